@@ -1,0 +1,1 @@
+"""Redoline on Dagster: assets, sensors, checks, IO managers and the command line."""

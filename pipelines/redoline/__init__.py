@@ -1,0 +1,1 @@
+"""Keeps ClickHouse tables an exact, fresh copy of Oracle tables."""
