@@ -1,0 +1,1 @@
+"""Writes ClickHouse: names, types, and one module per table engine."""

@@ -1,0 +1,1 @@
+"""What joins both ends: discovery, load, capture and checks."""

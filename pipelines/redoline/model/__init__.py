@@ -1,0 +1,1 @@
+"""What every layer shares: the config, tables, change batches, positions and errors."""

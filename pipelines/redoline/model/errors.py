@@ -1,0 +1,57 @@
+"""Every failure that Redoline expects, each with its cause and its remedy."""
+
+
+class RedolineError(Exception):
+    """Stops the command or run. Cursors stay where they are."""
+
+    def __init__(self, cause: str, *, remedy: str) -> None:
+        super().__init__(f"{cause}\n{remedy}")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class ConfigError(RedolineError):
+    """The config cannot be used as written."""
+
+
+class TransientError(RedolineError):
+    """The same work may well succeed a moment later."""
+
+
+class TableError(RedolineError):
+    """Pauses one table, while the others keep flowing."""
+
+
+class OracleError(RedolineError):
+    """Oracle refused a call. `code` is as printed: ORA-01555, DPY-4011."""
+
+    def __init__(self, code: str, cause: str, *, remedy: str) -> None:
+        super().__init__(cause, remedy=remedy)
+        self.code = code
+
+
+class TransientOracleError(OracleError, TransientError):
+    pass
+
+
+class ClickHouseError(RedolineError):
+    """ClickHouse refused a call. `code` is None if no reply came."""
+
+    def __init__(self, code: int | None, cause: str, *, remedy: str) -> None:
+        super().__init__(cause, remedy=remedy)
+        self.code = code
+
+
+class TransientClickHouseError(ClickHouseError, TransientError):
+    pass
+
+
+class RedoGapError(RedolineError):
+    """Redo that a table still needs is gone."""
+
+    def __init__(self, first_scn: int, last_scn: int, thread: int | None = None) -> None:
+        of_thread = f" of thread {thread}" if thread else ""
+        super().__init__(
+            f"Oracle no longer has the redo{of_thread} for SCN {first_scn} to {last_scn}.",
+            remedy="Restore those archived logs with RMAN and run again, or load afresh with `redoline reload TABLE`.",
+        )

@@ -1,0 +1,78 @@
+"""An Oracle table's layout, and the ClickHouse table that copies it."""
+
+import hashlib
+import json
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+from redoline.model.names import TableName, fold
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Kind(StrEnum):
+    """The families of Oracle types that are carried alike."""
+
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    NUMBER = "number"  # no declared precision
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+    TIMESTAMP = "timestamp"  # DATE too
+    INSTANT = "instant"  # WITH TIME ZONE and WITH LOCAL TIME ZONE
+    TEXT = "text"
+    BINARY = "binary"
+
+
+class Column(Frozen):
+    name: str
+    oracle_type: str
+    kind: Kind
+    nullable: bool
+    precision: int = 0
+    # Decimal places of a number, or of a second.
+    scale: int = 0
+    max_bytes: int = 22
+
+    @property
+    def target_name(self) -> str:
+        return fold(self.name)
+
+
+class Table(Frozen):
+    name: TableName
+    object_id: int
+    columns: tuple[Column, ...]
+    key: tuple[str, ...]
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+
+class Target(Frozen):
+    """One ClickHouse table, and the Oracle table that it copies."""
+
+    source: Table
+    database: str
+    name: str
+    engine: str = "replacing"
+    # Oracle's names. The source key is always among them.
+    order_by: tuple[str, ...]
+    partition_by: str | None = None
+    # The columns that decide where ClickHouse keeps a row: those of `order_by` and of `partition_by`.
+    placed_by: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.name}"
+
+    @property
+    def id(self) -> str:
+        """A short name that is safe in storage keys, file names and Dagster's op names."""
+        return digest([self.database, self.name])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

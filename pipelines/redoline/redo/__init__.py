@@ -1,0 +1,1 @@
+"""Turns LogMiner rows into committed, typed changes. No I/O but spill files."""
