@@ -1,0 +1,69 @@
+"""The change batch: all that the Oracle side hands to the ClickHouse side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from redoline.model.table import Table
+
+Mask = npt.NDArray[np.bool_]
+Ints = npt.NDArray[np.int64]
+
+
+class Operation(IntEnum):
+    """LogMiner's operation codes."""
+
+    INSERT = 1
+    DELETE = 2
+    UPDATE = 3
+    DDL = 5
+    START = 6
+    COMMIT = 7
+    MISSING_SCN = 34
+    ROLLBACK = 36
+    UNSUPPORTED = 255
+
+
+EVENT_SCHEMA = pa.schema(
+    {
+        "operation": pa.int16(),
+        "commit_scn": pa.int64(),
+        "commit_time": pa.timestamp("s", "UTC"),
+        # Counts up through the changes that one table has under one commit SCN.
+        "position": pa.int64(),
+        "change_scn": pa.int64(),
+        "transaction": pa.int64(),
+        "rowid": pa.string(),
+        # Whether this is the first, and the last, change to its row under this commit SCN. The first one's row before
+        # and the last one's row after are the net change.
+        "first_of_row": pa.bool_(),
+        "last_of_row": pa.bool_(),
+    }
+)
+
+# Gives the rows at these places of a batch, with these columns.
+ImageReader = Callable[[Ints, Sequence[str]], pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class ChangeBatch:
+    """Committed changes to one table, in redo order.
+
+    Row images are decoded on request, since an engine needs few of them whole. They are typed as `model.values` says.
+    """
+
+    table: Table
+    events: pa.RecordBatch
+    before: ImageReader
+    after: ImageReader
+
+    def __len__(self) -> int:
+        return len(self.events)
+
+    def event(self, name: str) -> npt.NDArray[np.generic]:
+        values: npt.NDArray[np.generic] = self.events[name].to_numpy(zero_copy_only=False)
+        return values

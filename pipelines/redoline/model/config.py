@@ -1,0 +1,148 @@
+"""The keys of redoline.yaml. `config_file` reads the file into them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from redoline.model.names import NamePattern
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _pattern(value: object) -> NamePattern:
+    if not isinstance(value, str):
+        raise ValueError("must be a name like SALES.ORDERS or SALES.%")
+    return NamePattern.parse(value)
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write it like Europe/Berlin") from None
+    return name
+
+
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Pattern = Annotated[NamePattern, PlainValidator(_pattern)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+EngineName = Literal["replacing", "merge", "append", "collapsing", "coalescing", "summing", "aggregating"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+class SourceConfig(Section):
+    dsn: Text
+    user: Text
+    password: SecretStr
+    fetch_size: int = Field(50_000, ge=1, le=1_000_000)
+    # The writer always needs one session, and a load or a check another.
+    max_sessions: int = Field(4, ge=2, le=256)
+    time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
+
+    @field_validator("dsn")
+    @classmethod
+    def _holds_no_login(cls, dsn: str) -> str:
+        if re.match(r"[^(]*@", dsn):
+            raise ValueError("must not hold a login; give it as `user` and `password`")
+        return dsn
+
+
+class TargetConfig(Section):
+    url: Text
+    user: Text = "default"
+    password: SecretStr = SecretStr("")
+    database: Text = "default"
+
+    @field_validator("url")
+    @classmethod
+    def _is_plain_http(cls, url: str) -> str:
+        if "@" in url or "?" in url:
+            raise ValueError("must not hold a login or options; give the login as `user` and `password`")
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must be ClickHouse's HTTP address, like https://clickhouse.example.com:8443")
+        return url
+
+
+class TableEntry(Section):
+    source: Pattern
+    target: Text | None = None
+    engine: Annotated[EngineName, AnyCase] = "replacing"
+    mode: Annotated[Literal["cdc", "poll"], AnyCase] = "cdc"
+    key: Names = ()
+    order_by: Names = ()
+    partition_by: Text | None = None
+    group_by: Names = ()
+    sum: Names = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_bare_name(cls, value: Any) -> Any:
+        return {"source": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_supported(self) -> "TableEntry":
+        if self.engine != "replacing":
+            raise ValueError(f"this release cannot write engine {self.engine!r}; use `engine: replacing`")
+        if self.mode != "cdc":
+            raise ValueError("this release cannot poll; remove `mode` to follow the table's redo")
+        if self.group_by or self.sum:
+            raise ValueError("`group_by` and `sum` belong to the summing and aggregating engines; remove them")
+        return self
+
+
+class LoadConfig(Section):
+    piece_size: ByteSize = Field(ByteSize(256 * 2**20), ge=1)
+
+
+class CaptureConfig(Section):
+    poll_seconds: float = Field(1, gt=0, le=3600)
+    window_size: ByteSize = Field(ByteSize(512 * 2**20), ge=1)
+    spill_after: ByteSize = Field(ByteSize(128 * 2**20), ge=0)
+    spill_directory: Path | None = None
+
+
+class RetryConfig(Section):
+    attempts: int = Field(10, ge=1)
+    first_wait_seconds: float = Field(2, ge=0)
+    longest_wait_seconds: float = Field(32, ge=0)
+    total_seconds: float = Field(600, ge=0)
+
+
+class Config(Section):
+    name: Annotated[str, Field(max_length=64)] = "redoline"
+    source: SourceConfig
+    target: TargetConfig
+    tables: Annotated[tuple[TableEntry, ...], BeforeValidator(_as_list), Field(min_length=1)]
+    exclude: Annotated[tuple[Pattern, ...], BeforeValidator(_as_list)] = ()
+    load: LoadConfig = LoadConfig()
+    capture: CaptureConfig = CaptureConfig()
+    retry: RetryConfig = RetryConfig()
+
+    @field_validator("name")
+    @classmethod
+    def _suits_dagster(cls, name: str) -> str:
+        if not re.fullmatch(r"[A-Za-z0-9_]+", name):
+            raise ValueError("may hold only letters, digits and _, as it names a Dagster asset group")
+        return name

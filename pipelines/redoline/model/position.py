@@ -1,0 +1,24 @@
+"""How far a table has followed the redo."""
+
+from typing import Self
+
+from redoline.model.table import Frozen
+
+
+class Position(Frozen):
+    """Every transaction that committed at or below `scn` has been delivered."""
+
+    scn: int
+    # The transactions that were open at `scn`, as "undo segment.slot.sequence", and the SCN at which each began.
+    open: dict[str, int] = {}
+    # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
+    # was taken somewhere between the two.
+    read_after: int
+
+    @classmethod
+    def at(cls, scn: int, open_transactions: dict[str, int]) -> Self:
+        return cls(scn=scn, open=open_transactions, read_after=scn)
+
+    @property
+    def oldest_needed_scn(self) -> int:
+        return min([self.read_after + 1, *self.open.values()])
