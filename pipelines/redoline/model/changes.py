@@ -33,8 +33,6 @@ EVENT_SCHEMA = pa.schema(
         "operation": pa.int16(),
         "commit_scn": pa.int64(),
         "commit_time": pa.timestamp("s", "UTC"),
-        # Counts up through the changes that one table has under one commit SCN.
-        "position": pa.int64(),
         "change_scn": pa.int64(),
         "transaction": pa.int64(),
         "rowid": pa.string(),
@@ -51,7 +49,7 @@ ImageReader = Callable[[Ints, Sequence[str]], pa.RecordBatch]
 
 @dataclass(frozen=True)
 class ChangeBatch:
-    """Committed changes to one table, in redo order.
+    """Committed changes to one table. Those of one transaction are in redo order.
 
     Row images are decoded on request, since an engine needs few of them whole. They are typed as `model.values` says.
     """

@@ -9,14 +9,14 @@ class Position(Frozen):
     """Every transaction that committed at or below `scn` has been delivered."""
 
     scn: int
-    # The transactions that were open at `scn`, as "undo segment.slot.sequence", and the SCN at which each began.
-    open: dict[str, int] = {}
+    # The transactions that were open at `scn`, by `mined.transaction_id`, and the SCN at which each began.
+    open: dict[int, int] = {}
     # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
     # was taken somewhere between the two.
     read_after: int
 
     @classmethod
-    def at(cls, scn: int, open_transactions: dict[str, int]) -> Self:
+    def at(cls, scn: int, open_transactions: dict[int, int]) -> Self:
         return cls(scn=scn, open=open_transactions, read_after=scn)
 
     @property

@@ -1,0 +1,37 @@
+"""LogMiner's rows, as the Oracle layer hands them to the redo layer."""
+
+from collections.abc import Collection, Iterator
+from typing import Protocol
+
+import pyarrow as pa
+
+MINED_SCHEMA = pa.schema(
+    {
+        "scn": pa.int64(),
+        "host_time": pa.timestamp("s"),
+        "operation": pa.int64(),
+        # The undo segment and its slot as one number. A slot serves one transaction at a time.
+        "slot": pa.int64(),
+        "sequence": pa.int64(),
+        # The row's place in the list of tables that were asked for. Null on a transaction's start and end.
+        "table": pa.int32(),
+        "rowid": pa.string(),
+        "undo": pa.int64(),
+        "status": pa.int64(),
+        "continues": pa.int64(),
+        "sql": pa.string(),
+    }
+)
+
+SLOTS_PER_SEGMENT = 2**16
+# LogMiner shows this sequence when it does not know the real one.
+UNKNOWN_SEQUENCE = 2**32 - 1
+
+
+class Miner(Protocol):
+    def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
+        """Yield the rows with SCNs in (after, end] in redo order; only those of these slots, if any are given."""
+
+
+def transaction_id(segment: int, slot: int, sequence: int) -> int:
+    return (segment * SLOTS_PER_SEGMENT + slot) << 32 | sequence

@@ -1,0 +1,73 @@
+"""Committed redo that cannot be applied. Each kind pauses its table; none is skipped."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.model.changes import Operation
+from redoline.model.errors import TableError
+from redoline.model.table import Table
+from redoline.redo.netting import ROWID_LENGTH
+
+_ROW_CHANGES = pa.array([Operation.INSERT, Operation.DELETE, Operation.UPDATE], pa.int64())
+# The file, block and row of a ROWID that LogMiner does not know.
+_NO_ADDRESS = "A" * 12
+_NAME = r'(?:"[^"]+"|[\w$#]+)'
+# DDL that changes no row, no column and no key.
+_HARMLESS_DDL = re.compile(
+    rf"""\s*(?:
+        (?:grant|revoke|comment|analyze|audit|noaudit)\b.*
+      | (?:create|alter|drop)\s+(?:unique\s+|bitmap\s+)?index\b.*
+      | alter\s+table\s+{_NAME}(?:\s*\.\s*{_NAME})?\s+
+        (?:add\s+supplemental\s+log\s+data\s*\([\w\s,]+\)\s*columns|logging)[\s;]*
+    )""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+RELOAD = "Run `redoline reload` for this table."
+
+
+def is_row_change(rows: pa.RecordBatch) -> pa.Array:
+    """Tell which rows are plain inserts, updates and deletes of a known row."""
+    has_address = pc.and_(
+        pc.equal(pc.binary_length(rows["rowid"]), ROWID_LENGTH), pc.invert(pc.ends_with(rows["rowid"], _NO_ADDRESS))
+    )
+    return pc.and_(pc.is_in(rows["operation"], _ROW_CHANGES), has_address).fill_null(False)
+
+
+def first_refusal(table: Table, rows: pa.RecordBatch) -> TableError | None:
+    """Say why rows that are no plain row changes stop their table, or return None if they change nothing."""
+    found = (
+        _refusal(table, *(rows[name][index].as_py() for name in ("operation", "scn", "sql")))
+        for index in range(len(rows))
+    )
+    return next(filter(None, found), None)
+
+
+def _refusal(table: Table, operation: int, scn: int, sql: str | None) -> TableError | None:
+    if operation == Operation.DDL:
+        if _HARMLESS_DDL.fullmatch(sql or ""):
+            return None
+        statement = " ".join((sql or "").split())[:200]
+        return TableError(
+            f"{table.name}: this release does not follow DDL, and at SCN {scn} Oracle ran: {statement}", remedy=RELOAD
+        )
+    if operation in _ROW_CHANGES.to_pylist():
+        return TableError(f"{table.name}: the change at SCN {scn} has no ROWID in the redo.", remedy=RELOAD)
+    return TableError(
+        f"{table.name}: LogMiner gives the change at SCN {scn} as operation {operation}, which this release "
+        "cannot read.",
+        remedy="Run `redoline check`, then `redoline reload` for this table.",
+    )
+
+
+def outdated_layout(table: Table, scn: int) -> TableError:
+    return TableError(
+        f"{table.name}: LogMiner can no longer name the columns of the change at SCN {scn}, because DDL has changed "
+        "the table since. This release does not follow DDL.",
+        remedy=RELOAD,
+    )
+
+
+def unmatched_undo(table: Table, scn: int) -> TableError:
+    return TableError(f"{table.name}: the redo at SCN {scn} undoes a change that LogMiner did not show.", remedy=RELOAD)

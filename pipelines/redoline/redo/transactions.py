@@ -1,0 +1,114 @@
+"""Follows transactions through one LogMiner pass: which began, which committed, and which are left open."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from redoline.model.changes import Ints, Mask, Operation
+from redoline.model.errors import RedolineError
+from redoline.model.mined import UNKNOWN_SEQUENCE
+
+CONTROLS = (Operation.START, Operation.COMMIT, Operation.ROLLBACK)
+_EVENT = np.dtype([(name, np.int64) for name in ("serial", "scn", "operation", "transaction", "host_time")])
+
+
+@dataclass(frozen=True)
+class Commits:
+    """Sorted by transaction."""
+
+    transaction: Ints
+    scn: Ints
+    host_time: Ints
+
+    def __len__(self) -> int:
+        return len(self.transaction)
+
+    def where(self, mask: Mask) -> "Commits":
+        return Commits(self.transaction[mask], self.scn[mask], self.host_time[mask])
+
+    def find(self, transactions: Ints) -> Ints:
+        """Return each transaction's place here, or -1."""
+        if not len(self):
+            return np.full(len(transactions), -1)
+        places = np.searchsorted(self.transaction, transactions).clip(max=len(self) - 1)
+        return np.where(self.transaction[places] == transactions, places, -1)
+
+
+def events_of(batch: pa.RecordBatch, serials: Ints, transactions: Ints, is_control: Mask) -> np.ndarray:
+    """Keep what `Transactions` needs of a batch: starts, ends, and the first change of each transaction."""
+    changes = np.flatnonzero(~is_control & ~_lacks_sequence(transactions))
+    first_changes = changes[np.unique(transactions[changes], return_index=True)[1]]
+    # An id of zero belongs to no transaction.
+    rows = np.r_[np.flatnonzero(is_control & (transactions != 0)), first_changes]
+    events = np.empty(len(rows), _EVENT)
+    events["serial"], events["transaction"] = serials[rows], transactions[rows]
+    for name in ("scn", "operation", "host_time"):
+        events[name] = batch[name].take(rows).cast(pa.int64()).fill_null(0).to_numpy()
+    return events
+
+
+class Transactions:
+    def __init__(self, events: list[np.ndarray]) -> None:
+        found = np.concatenate(events) if events else np.empty(0, _EVENT)
+        # In the order of each slot's history.
+        self._events = found[np.lexsort((found["serial"], found["transaction"] >> 32))]
+        self._starts = self._of(Operation.START)
+
+    def commits(self, after_scn: int) -> Commits:
+        rows = self._of(Operation.COMMIT)
+        rows = rows[rows["scn"] > after_scn]
+        if (unknown := _lacks_sequence(rows["transaction"])).any():
+            raise RedolineError(
+                f"LogMiner did not say which transaction committed at SCN {rows['scn'][unknown][0]}.",
+                remedy="Load the tables afresh with `redoline reload`.",
+            )
+        rows = rows[np.unique(rows["transaction"], return_index=True)[1]]
+        return Commits(rows["transaction"].copy(), rows["scn"].copy(), rows["host_time"].copy())
+
+    def began_here(self, transactions: Ints) -> Mask:
+        return np.isin(transactions, self._starts["transaction"])
+
+    def identify(self, transactions: Ints, serials: Ints) -> Ints:
+        """Give each undo row that lacks its sequence the id of the transaction that next ends in its slot."""
+        rows = np.flatnonzero(_lacks_sequence(transactions))
+        if not len(rows):
+            return transactions
+        controls = self._of(*CONTROLS)
+        if not len(controls):
+            return transactions
+        places = np.searchsorted(
+            _slot_order(controls["transaction"], controls["serial"]), _slot_order(transactions[rows], serials[rows])
+        )
+        following = controls[places.clip(max=len(controls) - 1)]
+        ends_it = (
+            (places < len(controls))
+            & (following["transaction"] >> 32 == transactions[rows] >> 32)
+            & (following["operation"] != Operation.START)
+        )
+        identified = transactions.copy()
+        identified[rows[ends_it]] = following["transaction"][ends_it]
+        return identified
+
+    def left_open(self, open_before: dict[int, int], earliest_scn: int) -> dict[int, int]:
+        """Return the open transactions and their start SCNs; `earliest_scn` stands in for a start never seen."""
+        slots = self._events["transaction"] >> 32
+        latest = self._events[np.diff(slots, append=-1) != 0]
+        used_slots = set((latest["transaction"] >> 32).tolist())
+        unfinished = latest["transaction"][~np.isin(latest["operation"], (Operation.COMMIT, Operation.ROLLBACK))]
+        starts = self._starts[np.isin(self._starts["transaction"], unfinished)]
+        known = dict(zip(starts["transaction"].tolist(), starts["scn"].tolist(), strict=True)) | open_before
+        untouched = {xid: scn for xid, scn in open_before.items() if xid >> 32 not in used_slots}
+        return untouched | {xid: known.get(xid, earliest_scn) for xid in unfinished.tolist()}
+
+    def _of(self, *operations: Operation) -> np.ndarray:
+        return np.asarray(self._events[np.isin(self._events["operation"], operations)])
+
+
+def _lacks_sequence(transactions: Ints) -> Mask:
+    return np.asarray(transactions & UNKNOWN_SEQUENCE == UNKNOWN_SEQUENCE)
+
+
+def _slot_order(transactions: Ints, serials: Ints) -> np.ndarray:
+    # NumPy orders complex numbers by their real part, then their imaginary part.
+    return (transactions >> 32) + 1j * serials

@@ -1,0 +1,184 @@
+"""One window of redo: the transactions that committed between two SCNs, whole, as change batches."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.model.changes import EVENT_SCHEMA, ChangeBatch, Ints
+from redoline.model.config import CaptureConfig
+from redoline.model.errors import TableError
+from redoline.model.mined import Miner
+from redoline.model.position import Position
+from redoline.model.table import Table
+from redoline.redo import netting, refusals
+from redoline.redo.continuation import whole_statements
+from redoline.redo.decode import DecodedStatements
+from redoline.redo.netting import Fate
+from redoline.redo.spool import Spool
+from redoline.redo.transactions import CONTROLS, Commits, Transactions, events_of
+
+
+@dataclass(frozen=True)
+class Bounds:
+    start: Position
+    end_scn: int
+    # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
+    log_start_scn: int
+    # The transactions that Oracle listed as open after `end_scn` was chosen and before mining. Their redo may be hidden.
+    open_now: dict[int, int]
+
+
+@dataclass
+class _Pass:
+    rows: Spool
+    transactions: Transactions
+    # The transactions that this pass saw whole, and so delivers.
+    commits: Commits
+
+
+class Window:
+    """Mine it, then read its changes. A table named in `refused` must keep its old position."""
+
+    def __init__(
+        self, tables: Sequence[Table], delivered_scns: Sequence[int], host_zone: str, config: CaptureConfig
+    ) -> None:
+        self._tables = tables
+        self._delivered_scns = np.array(delivered_scns, np.int64)
+        self._host_zone = host_zone
+        self._config = config
+        self._spools: list[Spool] = []
+        self._passes: list[_Pass] = []
+        self._row_count = 0
+        self.refused: dict[int, TableError] = {}
+        self.last_commit_time: datetime | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for spool in self._spools:
+            spool.close()
+
+    def mine(self, miner: Miner, bounds: Bounds) -> Position:
+        """Read the window's redo, and return the position that holds once its changes are written."""
+        start = bounds.start
+        rows, transactions = self._read(miner(start.read_after, bounds.end_scn))
+        commits = transactions.commits(start.scn)
+        whole = transactions.began_here(commits.transaction)
+
+        # An open transaction's redo can appear late, below an earlier window's end. So nothing is kept from one window
+        # to the next: a transaction that began earlier is mined again, from its start, once it has committed.
+        if earlier := commits.where(~whole):
+            first_scn = min(start.open.get(xid, bounds.log_start_scn) for xid in earlier.transaction.tolist())
+            slots = np.unique(earlier.transaction >> 32).tolist()
+            self._passes.append(_Pass(*self._read(miner(first_scn - 1, int(earlier.scn.max()), slots)), earlier))
+        self._passes.append(_Pass(rows, transactions, commits.where(whole)))
+
+        if commits:
+            self.last_commit_time = self._in_utc(commits.host_time[[commits.scn.argmax()]])[0].as_py()
+        left_open = transactions.left_open(start.open, bounds.log_start_scn)
+        for xid, scn in bounds.open_now.items():
+            if scn <= bounds.end_scn:
+                began = scn or bounds.log_start_scn  # 0 until a transaction has fully begun
+                left_open[xid] = min(began, left_open.get(xid, began))
+        return Position.at(bounds.end_scn, left_open)
+
+    def changes(self) -> Iterator[tuple[int, ChangeBatch]]:
+        """Yield each batch with its table's place in `tables`."""
+        row_changes = (self._row_changes(rows) for rows in self._committed())
+        fates = netting.fates(row_changes, self._row_count, lambda: self._new_spool(0))
+        for rows in self._committed():
+            fate = fates[rows["serial"].to_numpy()]
+            tables = rows["table"].to_numpy()
+            order = np.flatnonzero(fate)
+            order = order[np.argsort(tables[order], kind="stable")]
+            for places in np.split(order, np.flatnonzero(np.diff(tables[order])) + 1):
+                if not len(places) or (table := int(tables[places[0]])) in self.refused:
+                    continue
+                try:
+                    batch = self._decode(self._tables[table], _take(rows, places), fate[places])
+                except TableError as error:
+                    self.refused[table] = error
+                else:
+                    yield table, batch
+
+    def _read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
+        spool = self._new_spool(self._config.spill_after // 2)  # a window has up to two passes
+        events = []
+        for batch in whole_statements(batches):
+            serials = np.arange(self._row_count, self._row_count + len(batch))
+            self._row_count += len(batch)
+            transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
+            is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
+            events.append(events_of(batch, serials, transactions, is_control))
+            rows = batch.drop_columns(["host_time", "slot", "sequence", "continues"])
+            rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
+            if rows := _take(rows, np.flatnonzero(~is_control)):
+                spool.append(rows)
+        return spool, Transactions(events)
+
+    def _committed(self) -> Iterator[pa.RecordBatch]:
+        """Yield the rows that their tables are still owed, each with its commit."""
+        for mined in self._passes:
+            for rows in mined.rows if mined.commits else ():
+                transactions = mined.transactions.identify(rows["transaction"].to_numpy(), rows["serial"].to_numpy())
+                commit = mined.commits.find(transactions)
+                commit_scns = mined.commits.scn[commit]
+                owed = (commit >= 0) & (commit_scns > self._delivered_scns[rows["table"].to_numpy()])
+                rows = rows.set_column(
+                    rows.schema.get_field_index("transaction"), "transaction", pa.array(transactions)
+                )
+                rows = rows.append_column("commit_scn", pa.array(commit_scns))
+                rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
+                if rows := _take(rows, np.flatnonzero(owed)):
+                    yield rows
+
+    def _row_changes(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """Keep what netting needs of the plain row changes, and refuse the tables that have anything else."""
+        plain = refusals.is_row_change(rows)
+        if plain.false_count:
+            others = rows.filter(pc.invert(plain))
+            for table in set(others["table"].unique().to_pylist()) - self.refused.keys():
+                if error := refusals.first_refusal(
+                    self._tables[table], others.filter(pc.equal(others["table"], table))
+                ):
+                    self.refused[table] = error
+        return rows.select(netting.COLUMNS).filter(plain)
+
+    def _decode(self, table: Table, rows: pa.RecordBatch, fate: np.ndarray) -> ChangeBatch:
+        scns = rows["scn"].to_numpy()
+        if (unmatched := fate & Fate.UNMATCHED != 0).any():
+            raise refusals.unmatched_undo(table, scns[unmatched][0])
+        if (invalid := rows["status"].to_numpy() != 0).any():
+            raise refusals.outdated_layout(table, scns[invalid][0])
+        events = {
+            "operation": rows["operation"],
+            "commit_scn": rows["commit_scn"],
+            "commit_time": self._in_utc(rows["host_time"].to_numpy()),
+            "change_scn": rows["scn"],
+            "transaction": rows["transaction"],
+            "rowid": rows["rowid"],
+            "first_of_row": fate & Fate.FIRST != 0,
+            "last_of_row": fate & Fate.LAST != 0,
+        }
+        statements = DecodedStatements(table, rows["sql"])
+        return ChangeBatch(table, pa.record_batch(events).cast(EVENT_SCHEMA), statements.before, statements.after)
+
+    def _in_utc(self, host_times: Ints) -> pa.Array:
+        # Redo has only the host's wall clock, so the hour that repeats in autumn is read as its first occurrence.
+        local = pa.array(host_times).cast(pa.timestamp("s"))
+        zoned = pc.assume_timezone(local, self._host_zone, ambiguous="earliest", nonexistent="latest")
+        return zoned.cast(pa.timestamp("s", "UTC"))
+
+    def _new_spool(self, memory_bytes: int) -> Spool:
+        self._spools.append(Spool(memory_bytes, self._config.spill_directory))
+        return self._spools[-1]
+
+
+def _take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
+    return rows if len(ascending) == len(rows) else rows.take(ascending)
