@@ -172,8 +172,11 @@ class _Result:
 
 class _Engine:
     def __init__(self, directory: Path) -> None:
-        directory.mkdir(parents=True, exist_ok=True)
         self._path = str(directory.resolve())
+        if "?" in self._path:
+            # chdb would take the rest for options, and write to the directory named by the part before it.
+            raise ValueError("The embedded ClickHouse cannot use a path that holds a question mark.")
+        directory.mkdir(parents=True, exist_ok=True)
         # The engine, and its background merges, live only while some connection is open.
         self._keep_alive = chdb.connect(self._path)
 

@@ -3,6 +3,7 @@ import socket
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from urllib.parse import urlencode
 
 import clickhouse_connect
@@ -170,6 +171,13 @@ def test_a_server_needs_a_password(tmp_path):
         ClickHouseServer(tmp_path, password="")
 
 
+def test_a_path_that_chdb_would_misread_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="question mark"):
+        ClickHouseServer(tmp_path / "what?", password="secret")
+
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize(
     "cut_off", ["Content-Length: 8\r\n\r\n1,a\n", "Transfer-Encoding: chunked\r\n\r\n4\r\n1,a\n\r\n"]
 )
@@ -267,3 +275,18 @@ def test_parts_merge_in_the_background(client):
     while client.command(parts) == 20:
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+@pytest.mark.xfail(version("chdb-core") == "26.12.0", reason="Its mutations see no database: error 81", strict=True)
+def test_a_delete_can_take_its_keys_from_another_table(client):
+    client.insert_arrow("notes", NOTES)
+    client.command("CREATE TABLE stage ENGINE = MergeTree ORDER BY id AS SELECT 1 AS id")
+
+    client.command("DELETE FROM notes WHERE id IN (SELECT id FROM stage)")
+
+    assert client.query("SELECT id FROM notes").result_rows == [(2,)]
+
+
+def test_the_user_holds_the_grants_that_a_target_needs(client):
+    assert client.command("CHECK GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON *.*") == 1
+    assert b"INSERT" in client.raw_query("SHOW GRANTS")
