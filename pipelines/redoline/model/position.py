@@ -22,3 +22,14 @@ class Position(Frozen):
     @property
     def oldest_needed_scn(self) -> int:
         return min([self.read_after + 1, *self.open.values()])
+
+
+class DatabaseIdentity(Frozen):
+    """SCNs mean nothing in another database, or in another incarnation of this one."""
+
+    dbid: int
+    incarnation: int
+    pdb: str | None
+
+    def __str__(self) -> str:
+        return f"DBID {self.dbid}, incarnation {self.incarnation}" + (f", PDB {self.pdb}" if self.pdb else "")

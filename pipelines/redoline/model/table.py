@@ -48,22 +48,24 @@ class Table(Frozen):
     columns: tuple[Column, ...]
     key: tuple[str, ...]
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
     def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
+        return self.columns[self.column_names.index(name)]
 
 
-class Target(Frozen):
-    """One ClickHouse table, and the Oracle table that it copies."""
+class Route(Frozen):
+    """What the config asks for: this Oracle table, into that ClickHouse table. Column names are as typed."""
 
-    source: Table
+    source: TableName
     database: str
     name: str
     engine: str = "replacing"
-    # Oracle's names. The source key is always among them.
-    order_by: tuple[str, ...]
+    key: tuple[str, ...] = ()
+    order_by: tuple[str, ...] = ()
     partition_by: str | None = None
-    # The columns that decide where ClickHouse keeps a row: those of `order_by` and of `partition_by`.
-    placed_by: tuple[str, ...]
 
     def __str__(self) -> str:
         return f"{self.database}.{self.name}"
@@ -72,6 +74,22 @@ class Target(Frozen):
     def id(self) -> str:
         """A short name that is safe in storage keys, file names and Dagster's op names."""
         return digest([self.database, self.name])
+
+    @property
+    def view_name(self) -> str:
+        return f"{self.name}_current"
+
+
+class Target(Frozen):
+    """A route, settled against the Oracle table's layout. Column names are Oracle's."""
+
+    route: Route
+    source: Table
+    # The source key is always among them.
+    order_by: tuple[str, ...]
+    partition_sql: str | None = None
+    # The columns that decide where ClickHouse keeps a row: those of `order_by` and of `partition_sql`.
+    placed_by: tuple[str, ...]
 
 
 def digest(value: object) -> str:

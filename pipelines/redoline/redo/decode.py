@@ -24,7 +24,7 @@ _HIDDEN = re.compile(r"SYS_\w+[$:\d]*\$|ORA_ARCHIVE_STATE")
 class DecodedStatements:
     def __init__(self, table: Table, statements: pa.Array) -> None:
         self._table = table
-        self._names = tuple(column.name for column in table.columns)
+        self._names = table.column_names
         every_name = (table.name.owner, table.name.name, *self._names)
         try:
             self._cut = CutStatements(statements, quotes_in_names=any("'" in name for name in every_name))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.model.changes import EVENT_SCHEMA, ChangeBatch, Ints
+from redoline.model.changes import EVENT_SCHEMA, ChangeBatch, Ints, Operation
 from redoline.model.config import CaptureConfig
 from redoline.model.errors import TableError
 from redoline.model.mined import Miner
@@ -120,6 +120,9 @@ class Window:
             rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
             if rows := _take(rows, np.flatnonzero(~is_control)):
                 spool.append(rows)
+                # DDL takes effect whether or not LogMiner shows a commit for it.
+                is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
+                self._refuse(_take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
         return spool, Transactions(events)
 
     def _committed(self) -> Iterator[pa.RecordBatch]:
@@ -142,13 +145,13 @@ class Window:
         """Keep what netting needs of the plain row changes, and refuse the tables that have anything else."""
         plain = refusals.is_row_change(rows)
         if plain.false_count:
-            others = rows.filter(pc.invert(plain))
-            for table in set(others["table"].unique().to_pylist()) - self.refused.keys():
-                if error := refusals.first_refusal(
-                    self._tables[table], others.filter(pc.equal(others["table"], table))
-                ):
-                    self.refused[table] = error
+            self._refuse(rows.filter(pc.invert(plain)))
         return rows.select(netting.COLUMNS).filter(plain)
+
+    def _refuse(self, rows: pa.RecordBatch) -> None:
+        for table in set(rows["table"].unique().to_pylist()) - self.refused.keys():
+            if error := refusals.first_refusal(self._tables[table], rows.filter(pc.equal(rows["table"], table))):
+                self.refused[table] = error
 
     def _decode(self, table: Table, rows: pa.RecordBatch, fate: np.ndarray) -> ChangeBatch:
         scns = rows["scn"].to_numpy()

@@ -1,0 +1,33 @@
+"""Finds what would keep ClickHouse from holding the copy."""
+
+from collections.abc import Iterable, Iterator
+
+from redoline.clickhouse.client import Client, literal, quote
+from redoline.model.findings import Finding
+
+# The first with CHECK GRANT; CLONE AS came two releases before.
+OLDEST_RELEASE = (24, 12)
+_RIGHTS = ("SELECT", "INSERT", "CREATE TABLE", "DROP TABLE", "CREATE VIEW", "DROP VIEW")
+_SWAPPING_ENGINES = ("Atomic", "Shared")
+
+
+def findings(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
+    version = client.value("SELECT version()")
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_RELEASE:
+        yield Finding(f"ClickHouse {version} is too old.", f"Upgrade it to {OLDEST_RELEASE[0]}.{OLDEST_RELEASE[1]}.")
+        return
+    user = quote(client.config.user)
+    for database in sorted(set(databases)):
+        engines = client.rows(f"SELECT engine FROM system.databases WHERE name = {literal(database)}")
+        if engines and engines[0][0] not in _SWAPPING_ENGINES:
+            yield Finding(
+                f"ClickHouse database {database} has the engine {engines[0][0]}, which this release cannot use.",
+                "Name a new database in `target.database`.",
+            )
+        needed = _RIGHTS if engines else (*_RIGHTS, "CREATE DATABASE")
+        scope = f"{quote(database)}.*"
+        if missing := ", ".join(right for right in needed if not client.is_granted(f"{right} ON {scope}")):
+            yield Finding(
+                f"ClickHouse user {client.config.user} lacks {missing} on database {database}.",
+                f"GRANT {missing} ON {scope} TO {user};",
+            )

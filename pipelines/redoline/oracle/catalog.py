@@ -1,0 +1,127 @@
+"""Reads tables and their layouts from Oracle's data dictionary."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from redoline.model.errors import TableError
+from redoline.model.names import TableName
+from redoline.model.table import Column
+from redoline.oracle.session import Session
+from redoline.oracle.types import column_of
+
+# The recycle bin, materialized view logs, text indexes, queues and the like.
+_ORACLES_OWN = re.compile(r"BIN\$|MLOG\$_|RUPD\$_|DR\$|AQ\$_|MDRT_\w+\$|CMP\d\$|SYS_(?:IOT|EXPORT|IMPORT|JOURNAL|FBA)_")
+_THIS_TABLE = "owner = :owner AND table_name = :name"
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: TableName
+    # Temporary tables and Oracle's own. Patterns pass over them.
+    is_internal: bool
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that preflight and a load need to know about one table."""
+
+    name: TableName
+    object_id: int
+    columns: tuple[Column, ...]
+    # The columns that cannot be carried, and what each is.
+    unsupported: dict[str, str]
+    identity_columns: tuple[str, ...]
+    # The primary key, then each unique constraint whose columns are all NOT NULL.
+    keys: tuple[tuple[str, ...], ...]
+    is_temporary: bool
+    is_index_organized: bool
+    is_nologging: bool
+    logs_all_columns: bool
+    average_row_bytes: int | None
+
+
+def list_tables(session: Session, wants_owner: Callable[[str], bool]) -> list[Listed]:
+    listed = []
+    for owner, maintained in session.rows("SELECT username, oracle_maintained FROM all_users ORDER BY username"):
+        if wants_owner(owner):
+            tables = session.rows(
+                "SELECT table_name, temporary, nested, secondary FROM all_tables WHERE owner = :owner", owner=owner
+            )
+            for name, temporary, nested, secondary in sorted(tables):
+                internal = "Y" in (maintained, temporary, secondary) or nested == "YES" or _ORACLES_OWN.match(name)
+                listed.append(Listed(TableName(owner, name), bool(internal)))
+    return listed
+
+
+def describe(session: Session, table: TableName) -> Description:
+    binds = {"owner": table.owner, "name": table.name}
+    found = session.rows(
+        "SELECT o.object_id, t.temporary, t.iot_type, t.logging, t.avg_row_len FROM all_tables t "
+        "JOIN all_objects o ON o.owner = t.owner AND o.object_name = t.table_name AND o.object_type = 'TABLE' "
+        "WHERE t.owner = :owner AND t.table_name = :name",
+        **binds,
+    )
+    if not found:
+        raise missing_table(session, table)
+    object_id, temporary, iot_type, logging, row_bytes = found[0]
+    nologging_partitions = session.value(
+        "SELECT COUNT(*) FROM all_tab_partitions WHERE table_owner = :owner AND table_name = :name AND logging = 'NO'",
+        **binds,
+    )
+    log_groups = session.rows(f"SELECT log_group_type FROM all_log_groups WHERE {_THIS_TABLE}", **binds)
+
+    columns, unsupported, identity_columns = [], {}, []
+    for name, data_type, length, precision, scale, nullable, virtual, identity in session.rows(
+        "SELECT column_name, data_type, data_length, data_precision, data_scale, nullable, virtual_column, "
+        f"identity_column FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'YES' "
+        "ORDER BY column_id, internal_column_id",
+        **binds,
+    ):
+        column = column_of(name, data_type, length, precision, scale, nullable=nullable == "Y")
+        if virtual == "YES":
+            unsupported[name] = "a virtual column"
+        elif column is None:
+            unsupported[name] = f"{data_type}({length})" if re.search("CHAR|^RAW", data_type) else data_type
+        else:
+            columns.append(column)
+        if identity == "YES":
+            identity_columns.append(name)
+
+    return Description(
+        name=table,
+        object_id=object_id,
+        columns=tuple(columns),
+        unsupported=unsupported,
+        identity_columns=tuple(identity_columns),
+        keys=_keys(session, table, {column.name for column in columns if not column.nullable}),
+        is_temporary=temporary == "Y",
+        is_index_organized=iot_type is not None,
+        is_nologging=logging == "NO" or nologging_partitions > 0,
+        logs_all_columns=("ALL COLUMN LOGGING",) in log_groups,
+        average_row_bytes=row_bytes,
+    )
+
+
+def missing_table(session: Session, table: object) -> TableError:
+    return TableError(
+        f"Oracle has no table {table} that {session.config.user} can see.",
+        remedy=f"Check the name in `tables`, or run: GRANT SELECT, FLASHBACK ON {table} TO {session.config.user};",
+    )
+
+
+def _keys(session: Session, table: TableName, not_null: set[str]) -> tuple[tuple[str, ...], ...]:
+    # Rows that share a key would collapse into one, so only a constraint that Oracle has checked will do.
+    constraints: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for kind, constraint, column in session.rows(
+        "SELECT k.constraint_type, k.constraint_name, c.column_name FROM all_constraints k "
+        "JOIN all_cons_columns c ON c.owner = k.owner AND c.constraint_name = k.constraint_name "
+        "WHERE k.owner = :owner AND k.table_name = :name AND k.constraint_type IN ('P', 'U') "
+        "AND k.status = 'ENABLED' AND k.validated = 'VALIDATED' "
+        "ORDER BY k.constraint_type, k.constraint_name, c.position",
+        owner=table.owner,
+        name=table.name,
+    ):
+        constraints[kind, constraint].append(column)
+    return tuple(tuple(key) for (kind, _), key in constraints.items() if kind == "P" or not_null.issuperset(key))

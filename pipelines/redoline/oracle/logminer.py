@@ -1,0 +1,101 @@
+"""Runs LogMiner over a range of SCNs, for all tables at once."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.model.changes import Operation
+from redoline.model.errors import RedoGapError
+from redoline.model.mined import MINED_SCHEMA, SLOTS_PER_SEGMENT
+from redoline.model.position import DatabaseIdentity
+from redoline.model.table import Table
+from redoline.oracle.logs import logs_between
+from redoline.oracle.session import Session
+
+_NEW_LIST, _ADD_TO_LIST = 1, 3
+# DICT_FROM_ONLINE_CATALOG, NO_SQL_DELIMITER and NO_ROWID_IN_STMT. COMMITTED_DATA_ONLY would silently lose the rows that
+# a transaction wrote before the range.
+_OPTIONS = 16 + 64 + 2048
+_HOLE_IN_THE_LOGS = 1291
+_LONGEST_IN_LIST = 1000
+_SLOT = f"xidusn * {SLOTS_PER_SEGMENT} + xidslt"
+# The view's numbers have no precision, and the driver would make doubles of them.
+_COLUMNS = (
+    "CAST(scn AS NUMBER(18)), timestamp, CAST(operation_code AS NUMBER(9)), "
+    f"CAST({_SLOT} AS NUMBER(18)), CAST(xidsqn AS NUMBER(18)), seg_owner, table_name, CAST(data_obj# AS NUMBER(18)), "
+    "row_id, CAST(rollback AS NUMBER(9)), CAST(status AS NUMBER(9)), CAST(csf AS NUMBER(9)), sql_redo"
+)
+_CONTROLS = f"{Operation.START}, {Operation.COMMIT}, {Operation.ROLLBACK}"
+# Internal bookkeeping, SELECT FOR UPDATE and GoldenGate's markers.
+_CHANGING_NOTHING = "0, 25, 27"
+
+
+class LogMiner:
+    def __init__(self, session: Session, identity: DatabaseIdentity, tables: Sequence[Table]) -> None:
+        self._session = session
+        self._identity = identity
+        self._tables = tables
+        self._names = pa.array([f'{table.name.owner}"{table.name.name}' for table in tables], pa.large_string())
+        self._object_ids = pa.array([table.object_id for table in tables], pa.int64())
+
+    def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
+        logs = logs_between(self._session, self._identity.incarnation, after, end)
+        if not self._identity.pdb:  # in a PDB, LogMiner finds the logs itself and refuses a list
+            for index, log in enumerate(logs):
+                self._session.execute(
+                    "BEGIN SYS.DBMS_LOGMNR.ADD_LOGFILE(LOGFILENAME => :path, OPTIONS => :how); END;",
+                    path=log.path,
+                    how=_ADD_TO_LIST if index else _NEW_LIST,
+                )
+        self._session.execute(
+            "BEGIN SYS.DBMS_LOGMNR.START_LOGMNR(STARTSCN => :low, ENDSCN => :high, OPTIONS => :how); END;",
+            low=max(after + 1, logs[0].first_scn),
+            high=end,
+            how=_OPTIONS,
+        )
+        for batch in self._session.batches(*self._query(slots)):
+            yield self._normalized(batch, end)
+        # Frees LogMiner's memory. After an error the caller ends the whole session instead.
+        self._session.execute("BEGIN SYS.DBMS_LOGMNR.END_LOGMNR; END;")
+
+    def _query(self, slots: Collection[int] | None) -> tuple[str, dict[str, str]]:
+        binds = {}
+        for index, table in enumerate(self._tables):
+            binds |= {f"o{index}": table.name.owner, f"t{index}": table.name.name}
+        by_name = _is_in("(seg_owner, table_name)", [f"(:o{at}, :t{at})" for at in range(len(self._tables))])
+        # The catalog is today's, so a table that was renamed or dropped since shows only by its number.
+        by_number = _is_in("data_obj#", [str(table.object_id) for table in self._tables])
+        wanted = (
+            f"(operation_code IN ({_CONTROLS}) "
+            f"OR (operation_code NOT IN ({_CHANGING_NOTHING}) AND ({by_name} OR {by_number})))"
+        )
+        if slots:
+            wanted += f" AND {_is_in(_SLOT, [str(slot) for slot in slots])}"
+        if self._identity.pdb:
+            wanted += " AND src_con_name = :pdb"
+            binds["pdb"] = self._identity.pdb
+        missing = f"operation_code = {Operation.MISSING_SCN} OR status = {_HOLE_IN_THE_LOGS}"
+        return f"SELECT {_COLUMNS} FROM v$logmnr_contents WHERE {missing} OR ({wanted})", binds
+
+    def _normalized(self, batch: pa.RecordBatch, end: int) -> pa.RecordBatch:
+        scn, time, operation, slot, sequence, owner, name, object_id, rowid, undo, status, continues, sql = (
+            batch.columns
+        )
+        missing = pc.or_kleene(pc.equal(operation, Operation.MISSING_SCN.value), pc.equal(status, _HOLE_IN_THE_LOGS))
+        if missing.true_count:
+            raise RedoGapError(scn.filter(missing)[0].as_py(), end)
+        table = pc.index_in(object_id, self._object_ids)
+        if pc.and_(table.is_null(), name.is_valid()).true_count:  # a partition has a number of its own
+            names = pc.binary_join_element_wise(owner, name, pa.scalar('"', name.type))
+            table = pc.coalesce(table, pc.index_in(names, self._names))
+        slot, sequence, undo, status, continues = (
+            numbers.fill_null(0) for numbers in (slot, sequence, undo, status, continues)
+        )
+        columns = [scn, time, operation, slot, sequence, table, rowid, undo, status, continues, sql]
+        return pa.record_batch(columns, names=MINED_SCHEMA.names).cast(MINED_SCHEMA)
+
+
+def _is_in(expression: str, items: list[str]) -> str:
+    lists = (items[start : start + _LONGEST_IN_LIST] for start in range(0, len(items), _LONGEST_IN_LIST))
+    return "(" + " OR ".join(f"{expression} IN ({', '.join(part)})" for part in lists) + ")"

@@ -1,0 +1,90 @@
+"""Lists the redo logs for a range of SCNs, and proves that none is missing."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from redoline.model.errors import RedoGapError
+from redoline.oracle.session import Session
+
+_OPEN_ENDED = 2**63 - 1
+
+
+@dataclass(frozen=True, order=True)
+class Log:
+    """Holds SCNs from `first_scn` up to, but not including, `next_scn`."""
+
+    first_scn: int
+    next_scn: int
+    thread: int
+    sequence: int
+    path: str
+    size: int
+
+
+def logs_between(session: Session, incarnation: int, after: int, end: int) -> list[Log]:
+    """Return one copy of each log that holds SCNs in (after, end]. LogMiner would not complain of one left out."""
+    try:
+        return _covering(session, incarnation, after + 1, end)
+    except RedoGapError:
+        # A log switch between the two queries can hide a log, once.
+        return _covering(session, incarnation, after + 1, end)
+
+
+def window_end(logs: list[Log], end: int, size: int) -> int:
+    """Lower `end` to a log boundary, so that the window reads about `size` bytes of redo and at least one log."""
+    total = 0
+    for log in sorted(logs, key=lambda log: log.next_scn):
+        total += log.size
+        if total >= size:
+            return min(end, log.next_scn - 1)
+    return end
+
+
+def _covering(session: Session, incarnation: int, first: int, last: int) -> list[Log]:
+    # Online first: a log that is archived and reused between the queries is then still found. The archived copy wins.
+    online = session.rows(
+        "SELECT l.first_change#, l.next_change#, l.thread#, l.sequence#, MIN(f.member), l.bytes, l.status "
+        "FROM v$log l JOIN v$logfile f ON f.group# = l.group# "
+        "WHERE l.status IN ('CURRENT', 'ACTIVE', 'INACTIVE') AND f.status IS NULL "
+        "GROUP BY l.first_change#, l.next_change#, l.thread#, l.sequence#, l.bytes, l.status"
+    )
+    # Deleted logs are listed too: they tell a log that is lost from a time when its thread wrote nothing.
+    archived = session.rows(
+        "SELECT first_change#, next_change#, thread#, sequence#, "
+        "CASE WHEN status = 'A' AND deleted = 'NO' THEN name END, blocks * block_size FROM v$archived_log "
+        "WHERE standby_dest = 'NO' AND resetlogs_change# = :incarnation AND next_change# > :scn ORDER BY dest_id DESC",
+        incarnation=incarnation,
+        scn=first,
+    )
+    threads: dict[int, dict[int, Log]] = defaultdict(dict)
+    for first_scn, next_scn, thread, sequence, path, size, status in online:
+        next_scn = _OPEN_ENDED if status == "CURRENT" else int(next_scn)
+        threads[thread][sequence] = Log(int(first_scn), next_scn, thread, sequence, path, size)
+    for first_scn, next_scn, thread, sequence, path, size in archived:
+        if path or sequence not in threads[thread]:
+            threads[thread][sequence] = Log(int(first_scn), int(next_scn), thread, sequence, path or "", size)
+
+    enabled = dict(session.rows("SELECT thread#, enable_change# FROM v$thread WHERE enabled <> 'DISABLED'"))
+    logs = []
+    for thread in threads.keys() | enabled.keys():
+        history = [log for _, log in sorted(threads[thread].items())]
+        if thread in enabled and not history:
+            raise RedoGapError(first, last, thread)
+        logs += _of_thread(history, max(first, int(enabled.get(thread) or 0)), last)
+    if not logs:
+        raise RedoGapError(first, last)
+    return sorted(logs)
+
+
+def _of_thread(history: list[Log], first: int, last: int) -> list[Log]:
+    if history[0].first_scn > first <= last and history[0].sequence > 1:
+        raise RedoGapError(first, min(last, history[0].first_scn - 1), history[0].thread)
+    # An SCN jump between consecutive sequences is only a restart.
+    for earlier, later in pairwise(history):
+        if later.sequence != earlier.sequence + 1 and earlier.next_scn <= last and later.first_scn > first:
+            raise RedoGapError(max(first, earlier.next_scn), min(last, later.first_scn - 1), later.thread)
+    needed = [log for log in history if log.next_scn > first and log.first_scn <= last]
+    if lost := [log for log in needed if not log.path]:
+        raise RedoGapError(max(first, lost[0].first_scn), min(last, lost[-1].next_scn - 1), lost[0].thread)
+    return needed

@@ -1,0 +1,109 @@
+"""One session on Oracle. The driver's errors are translated here, once."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import oracledb
+import pyarrow as pa
+
+from redoline.model.config import SourceConfig
+from redoline.model.errors import OracleError, TransientOracleError
+
+# LogMiner spells values as the session would. SYYYY keeps the sign of a year BC.
+TIMESTAMP_MASK = "SYYYY-MM-DD HH24:MI:SS.FF9"
+_SETTINGS = (
+    "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN'",
+    f"ALTER SESSION SET NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS' NLS_TIMESTAMP_FORMAT = '{TIMESTAMP_MASK}' "
+    f"NLS_TIMESTAMP_TZ_FORMAT = '{TIMESTAMP_MASK} TZH:TZM' NLS_NUMERIC_CHARACTERS = '.,'",
+    "ALTER SESSION SET TIME_ZONE = '+00:00'",
+)
+
+_CHECK_NETWORK = "Check `source.dsn`, and that the database is up and can be reached from here."
+_CHECK_LOGS = "If it persists, check that the archived logs are on disk: RMAN's CROSSCHECK ARCHIVELOG ALL."
+_TRANSIENT = {
+    # The connection is lost, or the database is starting or stopping.
+    **dict.fromkeys(["DPY-1001", "DPY-4011", "DPY-6000", "DPY-6001", "DPY-6005", "ORA-00028"], _CHECK_NETWORK),
+    **dict.fromkeys(["ORA-01033", "ORA-01034", "ORA-01089", "ORA-01109", "ORA-03113", "ORA-03135"], _CHECK_NETWORK),
+    **dict.fromkeys(["ORA-12514", "ORA-12516", "ORA-12528", "ORA-16331"], _CHECK_NETWORK),
+    # A log was switched, moved or reused while it was being read.
+    **dict.fromkeys(["ORA-00308", "ORA-00310", "ORA-00334", "ORA-01284", "ORA-01285"], _CHECK_LOGS),
+    **dict.fromkeys(["ORA-01291", "ORA-01368"], _CHECK_LOGS),
+    **dict.fromkeys(["ORA-04030", "ORA-04036"], "Lower `capture.window_size`, or raise PGA_AGGREGATE_LIMIT."),
+    **dict.fromkeys(["ORA-00018", "ORA-00020", "ORA-02391"], "Lower `source.max_sessions`, or raise Oracle's limit."),
+    "ORA-01466": "Run again once the DDL on this table is a few seconds old.",
+    "ORA-01555": "Raise UNDO_RETENTION, or lower `load.piece_size`.",
+}
+_REMEDIES = {
+    "ORA-01017": "Check `source.user` and `source.password`.",
+    "ORA-28000": "Have the account unlocked: ALTER USER ... ACCOUNT UNLOCK.",
+    "ORA-28001": "Give the account a new password, and put it in `source.password`.",
+    "DPY-4000": "Write `source.dsn` as host:port/service.",
+    "DPY-4027": "Write `source.dsn` as host:port/service, or set TNS_ADMIN to use an alias.",
+}
+_RUN_CHECK = "Run `redoline check`, which prints the SQL for any missing grant or setting."
+
+
+class Session:
+    def __init__(self, config: SourceConfig, purpose: str) -> None:
+        self.config = config
+        with self._translated():
+            self._connection = oracledb.connect(
+                user=config.user,
+                password=config.password.get_secret_value(),
+                dsn=config.dsn,
+                program="redoline",
+                expire_time=1,  # keepalive, so that a dead network is noticed in mid-query
+            )
+            self._connection.module, self._connection.action = "redoline", purpose
+        for statement in _SETTINGS:
+            self.execute(statement)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(oracledb.Error):  # it may be dead already
+            self._connection.close()
+
+    def execute(self, sql: str, **binds: object) -> None:
+        with self._translated(), self._connection.cursor() as cursor:
+            cursor.execute(sql, binds)
+
+    def rows(self, sql: str, **binds: object) -> list[tuple[Any, ...]]:
+        with self._translated(), self._connection.cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, binds)
+            return list(cursor.fetchall())
+
+    def value(self, sql: str, **binds: object) -> Any:
+        return self.rows(sql, **binds)[0][0]
+
+    def batches(self, sql: str, binds: Mapping[str, object], size: int | None = None) -> Iterator[pa.RecordBatch]:
+        with self._translated():
+            for frame in self._connection.fetch_df_batches(sql, dict(binds), size=size or self.config.fetch_size):
+                yield from filter(len, pa.table(frame).to_batches())
+
+    def current_scn(self) -> int:
+        return int(self.value("SELECT current_scn FROM v$database"))
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except oracledb.Error as error:
+            detail = error.args[0]
+            message = " ".join(line for line in detail.message.splitlines() if not line.startswith("Help:"))
+            codes = re.findall(r"\b(?:ORA|DPY)-\d+", message) or [detail.full_code]
+            # ORA-00604 only wraps the real error.
+            code = next((code for code in codes if code != "ORA-00604"), codes[0])
+            cause = f"Oracle at {self.config.dsn}: {message}"
+            if code in _TRANSIENT or detail.is_session_dead or (code == "ORA-00600" and "krvrd" in message):
+                raise TransientOracleError(code, cause, remedy=_TRANSIENT.get(code, _CHECK_NETWORK)) from None
+            raise OracleError(code, cause, remedy=_REMEDIES.get(code, _RUN_CHECK)) from None
+        except OSError as error:  # the driver lets name lookups and TLS fail on their own
+            raise TransientOracleError("", f"Oracle at {self.config.dsn}: {error}", remedy=_CHECK_NETWORK) from None
