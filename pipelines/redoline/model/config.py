@@ -55,9 +55,9 @@ class SourceConfig(Section):
     dsn: Text
     user: Text
     password: SecretStr
-    fetch_size: int = Field(50_000, ge=1, le=1_000_000)
+    fetch_size: int = Field(default=50_000, ge=1, le=1_000_000)
     # The writer always needs one session, and a load or a check another.
-    max_sessions: int = Field(4, ge=2, le=256)
+    max_sessions: int = Field(default=4, ge=2, le=256)
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None
 
     @field_validator("dsn")
@@ -113,21 +113,21 @@ class TableEntry(Section):
 
 
 class LoadConfig(Section):
-    piece_size: ByteSize = Field(ByteSize(256 * 2**20), ge=1)
+    piece_size: ByteSize = Field(default=ByteSize(256 * 2**20), ge=1)
 
 
 class CaptureConfig(Section):
-    poll_seconds: float = Field(1, gt=0, le=3600)
-    window_size: ByteSize = Field(ByteSize(512 * 2**20), ge=1)
-    spill_after: ByteSize = Field(ByteSize(128 * 2**20), ge=0)
+    poll_seconds: float = Field(default=1, gt=0, le=3600)
+    window_size: ByteSize = Field(default=ByteSize(512 * 2**20), ge=1)
+    spill_after: ByteSize = Field(default=ByteSize(128 * 2**20), ge=0)
     spill_directory: Path | None = None
 
 
 class RetryConfig(Section):
-    attempts: int = Field(10, ge=1)
-    first_wait_seconds: float = Field(2, ge=0)
-    longest_wait_seconds: float = Field(32, ge=0)
-    total_seconds: float = Field(600, ge=0)
+    attempts: int = Field(default=10, ge=1)
+    first_wait_seconds: float = Field(default=2, ge=0)
+    longest_wait_seconds: float = Field(default=32, ge=0)
+    total_seconds: float = Field(default=600, ge=0)
 
 
 class Config(Section):

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from pathlib import Path
-from typing import get_args
+from typing import Any, cast, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -136,9 +136,9 @@ def _describe(problem: ErrorDetails) -> str:
 
 
 def _section_at(location: Location) -> type[BaseModel]:
-    section: type[BaseModel] = Config
+    section: Any = Config
     for key in location:
         if isinstance(key, str):
             annotation = section.model_fields[key].annotation
-            section = next(iter(get_args(annotation)), annotation)  # type: ignore[arg-type]
-    return section
+            section = next(iter(get_args(annotation)), annotation)
+    return cast(type[BaseModel], section)

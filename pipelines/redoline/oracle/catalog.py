@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from redoline.model.errors import TableError
@@ -42,17 +41,20 @@ class Description:
     average_row_bytes: int | None
 
 
-def list_tables(session: Session, wants_owner: Callable[[str], bool]) -> list[Listed]:
-    listed = []
-    for owner, maintained in session.rows("SELECT username, oracle_maintained FROM all_users ORDER BY username"):
-        if wants_owner(owner):
-            tables = session.rows(
-                "SELECT table_name, temporary, nested, secondary FROM all_tables WHERE owner = :owner", owner=owner
-            )
-            for name, temporary, nested, secondary in sorted(tables):
-                internal = "Y" in (maintained, temporary, secondary) or nested == "YES" or _ORACLES_OWN.match(name)
-                listed.append(Listed(TableName(owner, name), bool(internal)))
-    return listed
+def list_owners(session: Session) -> list[str]:
+    return [owner for (owner,) in session.rows("SELECT username FROM all_users")]
+
+
+def list_tables(session: Session, owner: str) -> list[Listed]:
+    tables = session.rows(
+        "SELECT t.table_name, t.temporary, t.nested, t.secondary, u.oracle_maintained FROM all_tables t "
+        "JOIN all_users u ON u.username = t.owner WHERE t.owner = :owner",
+        owner=owner,
+    )
+    return [
+        Listed(TableName(owner, name), bool({"Y", "YES"} & set(flags) or _ORACLES_OWN.match(name)))
+        for name, *flags in tables
+    ]
 
 
 def describe(session: Session, table: TableName) -> Description:

@@ -60,7 +60,7 @@ class LogMiner:
         self._session.execute("BEGIN SYS.DBMS_LOGMNR.END_LOGMNR; END;")
 
     def _query(self, slots: Collection[int] | None) -> tuple[str, dict[str, str]]:
-        binds = {}
+        binds: dict[str, str] = {}
         for index, table in enumerate(self._tables):
             binds |= {f"o{index}": table.name.owner, f"t{index}": table.name.name}
         by_name = _is_in("(seg_owner, table_name)", [f"(:o{at}, :t{at})" for at in range(len(self._tables))])

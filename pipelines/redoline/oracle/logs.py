@@ -65,21 +65,37 @@ def _covering(session: Session, incarnation: int, first: int, last: int) -> list
         if path or sequence not in threads[thread]:
             threads[thread][sequence] = Log(int(first_scn), int(next_scn), thread, sequence, path or "", size)
 
-    enabled = dict(session.rows("SELECT thread#, enable_change# FROM v$thread WHERE enabled <> 'DISABLED'"))
+    enabled = {thread for (thread,) in session.rows("SELECT thread# FROM v$thread WHERE status = 'OPEN'")}
     logs = []
-    for thread in threads.keys() | enabled.keys():
+    for thread in threads.keys() | enabled:
         history = [log for _, log in sorted(threads[thread].items())]
-        if thread in enabled and not history:
+        if not history:
             raise RedoGapError(first, last, thread)
-        logs += _of_thread(history, max(first, int(enabled.get(thread) or 0)), last)
+        if history[0].first_scn > first and not _nothing_precedes(session, incarnation, history[0], first):
+            raise RedoGapError(first, min(last, history[0].first_scn - 1), thread)
+        logs += _of_thread(history, first, last)
     if not logs:
         raise RedoGapError(first, last)
     return sorted(logs)
 
 
+def _nothing_precedes(session: Session, incarnation: int, log: Log, scn: int) -> bool:
+    """Tell whether the log's thread wrote nothing from `scn` until the log began."""
+    return (
+        log.sequence == 1
+        or session.value(
+            "SELECT COUNT(*) FROM v$archived_log WHERE resetlogs_change# = :incarnation AND thread# = :thread "
+            "AND sequence# = :previous AND next_change# <= :scn",
+            incarnation=incarnation,
+            thread=log.thread,
+            previous=log.sequence - 1,
+            scn=scn,
+        )
+        > 0
+    )
+
+
 def _of_thread(history: list[Log], first: int, last: int) -> list[Log]:
-    if history[0].first_scn > first <= last and history[0].sequence > 1:
-        raise RedoGapError(first, min(last, history[0].first_scn - 1), history[0].thread)
     # An SCN jump between consecutive sequences is only a restart.
     for earlier, later in pairwise(history):
         if later.sequence != earlier.sequence + 1 and earlier.next_scn <= last and later.first_scn > first:

@@ -1,7 +1,7 @@
 """Reads a table's rows, in ROWID ranges, as Arrow."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -48,7 +48,7 @@ def middle_of(session: Session, table: TableName, rows: RowRange) -> str | None:
     return sample[len(sample) // 2] if len(sample) > 1 else None
 
 
-def read_rows(session: Session, table: Table, rows: RowRange) -> Iterator[pa.RecordBatch]:
+def read_rows(session: Session, table: Table, rows: RowRange) -> Generator[pa.RecordBatch]:
     where, binds = _within(rows)
     sql = f"SELECT {', '.join(map(_exact_expression, table.columns))} FROM {table.name.sql}{where}"
     widest_row = sum(column.max_bytes for column in table.columns)

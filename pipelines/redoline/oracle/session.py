@@ -42,6 +42,7 @@ _REMEDIES = {
     "DPY-4000": "Write `source.dsn` as host:port/service.",
     "DPY-4027": "Write `source.dsn` as host:port/service, or set TNS_ADMIN to use an alias.",
 }
+LOGIN_FAILED = ("ORA-01017", "ORA-28000", "ORA-28001")
 _RUN_CHECK = "Run `redoline check`, which prints the SQL for any missing grant or setting."
 
 

@@ -88,7 +88,7 @@ def _paired(is_undo: Mask, starts_group: Mask) -> Mask:
     """Pair each undo row with the newest surviving change of its group, as a closing bracket with an opening one."""
     depth = np.cumsum(np.where(is_undo, -1, 1))
     level = depth + is_undo
-    group = np.cumsum(starts_group)
+    group = np.cumsum(starts_group.astype(np.int64))
     # On one level of one group, a change is followed by the row that undoes it, if there is one.
     order = np.lexsort((level, group))
     undoes_previous = is_undo[order] & ~_starts(group[order], level[order])

@@ -1,0 +1,133 @@
+"""Turns the config's patterns into routes, one for each Oracle table and target."""
+
+import re
+from collections import defaultdict
+
+from redoline.clickhouse.types import column_type
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state import Manifest
+from redoline.model.config import Config, TableEntry
+from redoline.model.errors import ConfigError
+from redoline.model.names import NamePattern, TableName, fold
+from redoline.model.table import Route, digest
+from redoline.oracle import catalog
+from redoline.oracle.session import Session
+
+MAX_TABLES = 10_000
+
+
+def discover(pipeline: Pipeline) -> Manifest:
+    """Ask Oracle which tables the config names, and remember them."""
+    with pipeline.oracle("discover") as session:
+        routes = find_routes(pipeline.config, session)
+        columns = {
+            route.id: {it.target_name: column_type(it) for it in catalog.describe(session, route.source).columns}
+            for route in routes
+        }
+    manifest = Manifest(config_digest=_digest_of(pipeline.config), routes=tuple(routes), columns=columns)
+    pipeline.state.save_manifest(manifest)
+    return manifest
+
+
+def known_manifest(pipeline: Pipeline) -> Manifest:
+    """Return the remembered tables, and ask Oracle only if the config now names others."""
+    manifest = pipeline.state.manifest()
+    return manifest if manifest and manifest.config_digest == _digest_of(pipeline.config) else discover(pipeline)
+
+
+def find_routes(config: Config, session: Session) -> list[Route]:
+    owners = [
+        it for it in catalog.list_owners(session) if any(entry.source.owner.matches(it) for entry in config.tables)
+    ]
+    tables = [table for owner in owners for table in catalog.list_tables(session, owner)]
+    excluded = [(pattern, _matching(pattern, tables)) for pattern in config.exclude]
+    entries: dict[TableName, list[TableEntry]] = defaultdict(list)
+    for entry in config.tables:
+        matching = _matching(entry.source, tables)
+        if not matching and not entry.source.is_wild:
+            raise catalog.missing_table(session, entry.source.text)
+        if not matching and not any(map(entry.source.owner.matches, owners)):
+            raise ConfigError(f"Oracle has no schema for {entry.source.text}.", remedy="Check the name in `tables`.")
+        for table in matching:
+            if not any(table in hit and pattern.specificity >= _rank(entry) for pattern, hit in excluded):
+                entries[table].append(entry)
+
+    routes = []
+    for table, candidates in sorted(entries.items()):
+        best = max(entry.source.specificity for entry in candidates)
+        routes += dict.fromkeys(_route(config, table, it) for it in candidates if it.source.specificity == best)
+    if len(routes) > MAX_TABLES:
+        raise ConfigError(f"`tables` names more than {MAX_TABLES:,} tables.", remedy="Split them over two configs.")
+    _require_distinct(routes)
+    return routes
+
+
+def routes_named(routes: tuple[Route, ...], typed: str) -> list[Route]:
+    """Find routes by what a command was given: the Oracle table's name, or the target's."""
+    found = [route for route in routes if typed in (str(route), route.name, str(route.source))]
+    if not found and "." in typed:
+        try:
+            sources = _matching(NamePattern.parse(typed), [catalog.Listed(it.source, False) for it in routes])
+        except ValueError:
+            sources = set()
+        found = [route for route in routes if route.source in sources]
+    found = found or [route for route in routes if typed.casefold() in (str(route).casefold(), route.name.casefold())]
+    if not found:
+        raise ConfigError(f"The config copies no table {typed}.", remedy="`redoline status` lists the tables.")
+    return found
+
+
+def _rank(entry: TableEntry) -> tuple[bool, int]:
+    """Every exclusion beats a pattern, but only an exact one beats a table that is named exactly."""
+    return not entry.source.is_wild, 0
+
+
+def _matching(pattern: NamePattern, tables: list[catalog.Listed]) -> set[TableName]:
+    found = {it.name for it in tables if pattern.matches(it.name) and not (pattern.is_wild and it.is_internal)}
+    if pattern.is_wild or len(found) < 2:
+        return found
+    # Names that differ only in case: as in SQL, a bare name means the one in capitals.
+    capitals = TableName(*(part.text if part.quoted else part.text.upper() for part in (pattern.owner, pattern.name)))
+    if capitals not in found:
+        raise ConfigError(
+            f"{pattern.text} could mean {' or '.join(map(str, sorted(found)))}.", remedy="Put the name in quotes."
+        )
+    return {capitals}
+
+
+def _route(config: Config, table: TableName, entry: TableEntry) -> Route:
+    template = entry.target or "{table}"
+    fields = {"schema": fold(table.owner), "table": fold(table.name)}
+    parts = template.split(".")
+    if len(parts) > 2 or not all(parts) or not fields.keys() >= set(re.findall(r"\{(.*?)\}", template.lower())):
+        raise ConfigError(
+            f"{template!r} is not a `target`.", remedy="Write table or database.table, with {schema} and {table}."
+        )
+    # Split first, as a dot in Oracle's name is only text.
+    *database, name = (re.sub(r"\{(.*?)\}", lambda field: fields[field[1].lower()], part) for part in parts)
+    return Route(
+        source=table,
+        database=database[0] if database else config.target.database,
+        name=name,
+        engine=entry.engine,
+        key=entry.key,
+        order_by=entry.order_by,
+        partition_by=entry.partition_by,
+    )
+
+
+def _require_distinct(routes: list[Route]) -> None:
+    taken: dict[tuple[str, str], Route] = {}
+    for route in routes:
+        for name in (route.name, route.view_name):
+            other = taken.setdefault((route.database, name), route)
+            if other is not route:
+                raise ConfigError(
+                    f"{other.source} and {route.source} would both be written to {route.database}.{name}.",
+                    remedy='Give each its own `target`; a template such as "{schema}_{table}" does it for a pattern.',
+                )
+
+
+def _digest_of(config: Config) -> str:
+    source = config.source
+    return digest([source.dsn, source.user, config.target.database, repr(config.tables), repr(config.exclude)])

@@ -1,0 +1,56 @@
+"""One table as the writer sees it: its load, its cursor, and the ClickHouse table that both must agree with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from redoline.clickhouse.client import Place
+from redoline.clickhouse.tables import Found, live_table, stage_table
+from redoline.flows.state import LoadPlan, TableCursor
+from redoline.model.errors import TableError
+from redoline.model.position import DatabaseIdentity
+from redoline.model.table import Route
+
+
+@dataclass
+class Follower:
+    route: Route
+    plan: LoadPlan
+    cursor: TableCursor
+    # Where its changes go: the load's stage, until that becomes the live table.
+    table: Place
+
+    @classmethod
+    def resume(cls, route: Route, plan: LoadPlan, cursor: TableCursor | None) -> "Follower":
+        return cls(route, plan, plan.cursor_from(cursor), stage_table(route, plan.load_id))
+
+    @property
+    def scn(self) -> int:
+        return self.cursor.position.scn
+
+    @property
+    def possible_tables(self) -> list[Place]:
+        return [live_table(self.route), stage_table(self.route, self.plan.load_id)]
+
+    def update(self, **fields: object) -> None:
+        self.cursor = self.cursor.model_copy(update=fields)
+
+    def verify(self, database: DatabaseIdentity, found: Mapping[Place, Found]) -> None:
+        """Find the table that the cursor describes, or raise: a cursor alone proves nothing."""
+        if self.route != self.plan.target.route:
+            raise self._needs_reload("its settings in the config have changed since it was loaded", "Undo the edit, or")
+        if database != self.plan.database:
+            change = f"it was loaded from {self.plan.database}, and `source.dsn` now leads to {database}"
+            raise self._needs_reload(change, "Point the config back, or")
+        # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
+        for table in self.possible_tables:
+            if (it := found.get(table)) and it.mark and it.mark.load_id == self.plan.load_id:
+                if self.cursor.has_rows and not it.has_rows:
+                    raise self._needs_reload(f"{table} was emptied in ClickHouse", "To fill it again,")
+                self.table = table
+                self.update(has_rows=it.has_rows)
+                return
+        missing = f"the table that was loaded as {self.route} is gone from ClickHouse, or was replaced"
+        raise self._needs_reload(missing, "Check `target.url`, or")
+
+    def _needs_reload(self, cause: str, or_else: str) -> TableError:
+        return TableError(f"{self.route.source}: {cause}.", remedy=f"{or_else} run `redoline reload` for this table.")

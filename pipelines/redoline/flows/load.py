@@ -1,0 +1,127 @@
+"""The initial load. It fills a stage while the writer sends every change there too, so it needs no long snapshot."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+
+from redoline.clickhouse.tables import Tables, stage_table
+from redoline.flows.background import in_background
+from redoline.flows.pipeline import Pipeline, Sink, log
+from redoline.flows.preflight import target_of
+from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan
+from redoline.flows.trouble import blamed_on
+from redoline.model.errors import OracleError, TableError
+from redoline.model.findings import require_none
+from redoline.model.table import Route
+from redoline.oracle import catalog, rows
+from redoline.oracle.database import starting_position
+from redoline.oracle.preflight import Preflight
+from redoline.oracle.rows import RowRange
+
+_SNAPSHOT_TOO_OLD = "ORA-01555"
+# A guess at a long column's usual size, for tables without statistics.
+_USUAL_BYTES = 200
+
+
+def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> LoadPlan:
+    """Return the table's load, and begin one if there is none or `afresh` is set."""
+    with pipeline.locks.hold(f"plan-{route.id}"):
+        plan = pipeline.state.plans([route]).get(route.id)
+        if afresh or plan is None:
+            with blamed_on(route):
+                plan = pipeline.retrying()(_new_plan, pipeline, route)
+            pipeline.state.save_plan(plan)
+        return plan
+
+
+def _new_plan(pipeline: Pipeline, route: Route) -> LoadPlan:
+    with pipeline.oracle("load") as session, pipeline.clickhouse() as client:
+        # The position comes first, so that any DDL after the layout is read is in the redo that follows it.
+        database, start = starting_position(session)
+        description = catalog.describe(session, route.source)
+        preflight = Preflight(session)
+        findings = [*preflight.database(), *preflight.table(description)]
+        require_none(findings, TableError)
+        for finding in findings:
+            log.warning("%s", finding.problem)
+        target = target_of(route, description)
+        tables = Tables(client, pipeline.config.name)
+        tables.require_ours(route)
+
+        row_bytes = description.average_row_bytes or sum(min(it.max_bytes, _USUAL_BYTES) for it in description.columns)
+        cuts = rows.cut_points(session, route.source, max(1, pipeline.config.load.piece_size // row_bytes), CHUNKS)
+        load_id = uuid.uuid4().hex[:16]
+        tables.create_stage(target, load_id)
+    return LoadPlan(load_id=load_id, target=target, database=database, start=start, cuts=tuple(cuts))
+
+
+@dataclass
+class ChunkLoad:
+    """Some chunks of one table, not yet read. A piece that ClickHouse has acknowledged is never read again."""
+
+    pipeline: Pipeline
+    plan: LoadPlan
+    chunks: Sequence[int]
+    on_rows: Callable[[int], None] = lambda _: None
+    after_piece: Callable[[], None] = lambda: None
+
+    def write_to(self, sink: Sink) -> int:
+        """Load what is missing, and return how many rows the chunks hold."""
+        return sum(self._load_chunk(chunk, sink) for chunk in self.chunks if self.plan.pieces_of(chunk))
+
+    def _load_chunk(self, chunk: int, sink: Sink) -> int:
+        route, state = self.plan.target.route, self.pipeline.state
+        with self.pipeline.locks.hold(f"chunk-{route.id}-{chunk}"):
+            if state.plans([route])[route.id].load_id != self.plan.load_id:
+                raise TableError(f"{route.source} is being reloaded.", remedy="Let the newer load finish.")
+            progress = state.progress(self.plan)[chunk]
+            bounds = (None, *self.plan.cuts, None)
+            for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
+                with blamed_on(route):
+                    count, scn = self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
+                progress = ChunkProgress(
+                    load_id=self.plan.load_id, pieces=progress.pieces + 1, rows=progress.rows + count, scn=scn
+                )
+                state.save_progress(route, chunk, progress)
+                self.after_piece()
+            return progress.rows
+
+    def _load_range(self, whole: RowRange, sink: Sink) -> tuple[int, int]:
+        remaining, total, scn = [whole], 0, 0
+        while remaining:
+            count, scn = self.pipeline.retrying()(self._read_last, remaining, sink)
+            total += count
+        return total, scn
+
+    def _read_last(self, remaining: list[RowRange], sink: Sink) -> tuple[int, int]:
+        """Copy the last range and strike it off, or halve it if Oracle's undo does not last that long."""
+        target = self.plan.target
+        stage = stage_table(target.route, self.plan.load_id)
+        count = 0
+
+        def write(batch: pa.RecordBatch) -> None:
+            sink.write_rows(target, stage, batch)
+            self.on_rows(len(batch))
+
+        with self.pipeline.oracle("load") as session:
+            try:
+                batches = rows.read_rows(session, target.source, remaining[-1])
+                with in_background() as submit, closing(batches):
+                    for batch in batches:
+                        submit(partial(write, batch))
+                        count += len(batch)
+            except OracleError as error:
+                start, stop = remaining[-1]
+                if error.code != _SNAPSHOT_TOO_OLD:
+                    raise
+                if not (middle := rows.middle_of(session, target.source.name, remaining[-1])):
+                    raise
+                remaining[-1:] = [RowRange(middle, stop), RowRange(start, middle)]
+                return 0, 0
+            scn = session.current_scn()
+        remaining.pop()
+        return count, scn

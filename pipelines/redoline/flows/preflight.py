@@ -1,0 +1,89 @@
+"""Tests both ends before anything is copied."""
+
+from collections.abc import Iterator, Sequence
+
+from redoline.clickhouse import layout
+from redoline.clickhouse import preflight as clickhouse_preflight
+from redoline.clickhouse.tables import Tables
+from redoline.flows.discovery import find_routes
+from redoline.flows.pipeline import Pipeline
+from redoline.model.errors import TableError
+from redoline.model.findings import Finding, require_none
+from redoline.model.names import quote
+from redoline.model.table import Route, Table, Target
+from redoline.oracle import catalog
+from redoline.oracle.catalog import Description
+from redoline.oracle.preflight import Preflight
+
+
+def check_everything(pipeline: Pipeline) -> tuple[list[Route], list[Finding]]:
+    """Return the tables that the config names, and all that is amiss. Changes nothing."""
+    with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
+        oracle = Preflight(session)
+        routes = find_routes(pipeline.config, session)
+        findings = [*oracle.database(), *clickhouse_preflight.findings(client, _databases(pipeline, routes))]
+        for route in routes:
+            description = catalog.describe(session, route.source)
+            findings += oracle.table(description)
+            findings += _route_findings(route, description, Tables(client, pipeline.config.name))
+    if not routes:
+        findings.append(no_tables(pipeline))
+    return routes, list(dict.fromkeys(findings))
+
+
+def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
+    """Stop on what no table could get past. A finding about one table stops only that table's load."""
+    with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
+        require_none(
+            [*Preflight(session).database(), *clickhouse_preflight.findings(client, _databases(pipeline, routes))]
+        )
+
+
+def no_tables(pipeline: Pipeline) -> Finding:
+    return Finding(
+        f"`tables` matches no table that {pipeline.config.source.user} can see.",
+        "Check `tables` and `exclude`, and that the user has SELECT on the tables.",
+        blocks=False,
+    )
+
+
+def target_of(route: Route, description: Description) -> Target:
+    table = Table(
+        name=description.name,
+        object_id=description.object_id,
+        columns=description.columns,
+        key=_key(route, description),
+    )
+    return layout.target_for(route, table)
+
+
+def _key(route: Route, table: Description) -> tuple[str, ...]:
+    add_key = f"ALTER TABLE {table.name.sql} ADD PRIMARY KEY"
+    if not route.key:
+        if not table.keys:
+            raise TableError(
+                f"{table.name} has no primary key, and no unique constraint on NOT NULL columns, that is enabled and "
+                "validated.",
+                remedy=f"{add_key} (...); -- or add the table to `exclude`",
+            )
+        return table.keys[0]
+    key = tuple(dict.fromkeys(layout.find_column(route, table.columns, typed, "key").name for typed in route.key))
+    if not any(set(key).issuperset(unique) for unique in table.keys):
+        raise TableError(
+            f"{table.name}: Oracle does not hold `key` unique, and rows that share a key would collapse into one.",
+            remedy=f"{add_key} ({', '.join(map(quote, key))});",
+        )
+    return key
+
+
+def _route_findings(route: Route, description: Description, tables: Tables) -> Iterator[Finding]:
+    try:
+        if not description.is_temporary and not description.unsupported:
+            target_of(route, description)
+        tables.require_ours(route)
+    except TableError as error:
+        yield Finding(error.cause, error.remedy)
+
+
+def _databases(pipeline: Pipeline, routes: Sequence[Route]) -> set[str]:
+    return {route.database for route in routes} or {pipeline.config.target.database}

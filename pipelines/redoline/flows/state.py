@@ -1,0 +1,161 @@
+"""What a pipeline remembers between runs.
+
+The storage has no compare-and-set, so each key is written only under one lock, named beside each record.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Protocol, TypeVar
+
+from redoline.model.errors import RedolineError
+from redoline.model.position import DatabaseIdentity, Position
+from redoline.model.table import Frozen, Route, Target
+
+FORMAT = 1
+# Every table has as many, since Dagster runs assets together only if their partitions agree. Small tables fill few.
+CHUNKS = 16
+
+
+class Storage(Protocol):
+    def get(self, keys: Collection[str]) -> Mapping[str, str]: ...
+
+    def set(self, key: str, text: str) -> None: ...
+
+
+class Manifest(Frozen):
+    """The tables that the config named when Oracle was last asked. Whoever discovers them last wins."""
+
+    config_digest: str
+    routes: tuple[Route, ...]
+    # Each route's columns, as ClickHouse's names and types, for display.
+    columns: dict[str, dict[str, str]]
+
+
+class LoadPlan(Frozen):
+    """One load of one table. Written under the table's plan lock, and replaced only by a reload."""
+
+    load_id: str
+    target: Target
+    database: DatabaseIdentity
+    start: Position
+    # The ROWIDs between the pieces.
+    cuts: tuple[str, ...]
+
+    def pieces_of(self, chunk: int) -> range:
+        count = len(self.cuts) + 1
+        return range(-(-count * chunk // CHUNKS), -(-count * (chunk + 1) // CHUNKS))
+
+    def cursor_from(self, stored: "TableCursor | None") -> "TableCursor":
+        """Return the stored cursor if it is this load's, and otherwise the one that the load starts with."""
+        if stored and stored.load_id == self.load_id:
+            return stored
+        return TableCursor(load_id=self.load_id, position=self.start)
+
+
+class ChunkProgress(Frozen):
+    """Written under the chunk's lock."""
+
+    load_id: str
+    pieces: int = 0
+    rows: int = 0
+    # No row of the chunk was read later than this.
+    scn: int = 0
+
+
+class CloneRequest(Frozen):
+    """Asks the writer for a still copy of a table. Written under the table's check lock."""
+
+    token: str
+
+
+class Clone(Frozen):
+    token: str
+    scn: int
+
+
+class TableCursor(Frozen):
+    load_id: str
+    position: Position
+    # False while the load's stage stands in for the table.
+    is_live: bool = False
+    paused: str | None = None
+    changes: int = 0
+    has_rows: bool = False
+    # The table holds all that Oracle had committed by this time.
+    fresh_as_of: datetime | None = None
+    clone: Clone | None = None
+
+
+class Cursors(Frozen):
+    """By route id. Written under the writer's lock."""
+
+    tables: dict[str, TableCursor] = {}
+
+
+Record = TypeVar("Record", bound=Frozen)
+
+
+class State:
+    def __init__(self, storage: Storage, pipeline: str) -> None:
+        self._storage = storage
+        self._prefix = f"redoline/{pipeline}/"
+
+    def manifest(self) -> Manifest | None:
+        return self._read(Manifest, {"": "manifest"}).get("")
+
+    def routes(self) -> tuple[Route, ...]:
+        manifest = self.manifest()
+        return manifest.routes if manifest else ()
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        self._write("manifest", manifest)
+
+    def plans(self, routes: Collection[Route]) -> dict[str, LoadPlan]:
+        return self._read(LoadPlan, {route.id: f"plan/{route.id}" for route in routes})
+
+    def save_plan(self, plan: LoadPlan) -> None:
+        self._write(f"plan/{plan.target.route.id}", plan)
+
+    def progress(self, plan: LoadPlan) -> list[ChunkProgress]:
+        keys = {str(chunk): f"chunk/{plan.target.route.id}/{chunk}" for chunk in range(CHUNKS)}
+        found = {chunk: it for chunk, it in self._read(ChunkProgress, keys).items() if it.load_id == plan.load_id}
+        return [found.get(chunk, ChunkProgress(load_id=plan.load_id)) for chunk in keys]
+
+    def loaded_scn(self, plan: LoadPlan) -> int | None:
+        """Return the SCN by which every row had been read, or None while pieces remain."""
+        chunks = self.progress(plan)
+        return max(chunk.scn for chunk in chunks) if sum(chunk.pieces for chunk in chunks) > len(plan.cuts) else None
+
+    def save_progress(self, route: Route, chunk: int, progress: ChunkProgress) -> None:
+        self._write(f"chunk/{route.id}/{chunk}", progress)
+
+    def clone_requests(self, routes: Collection[Route]) -> dict[str, CloneRequest]:
+        return self._read(CloneRequest, {route.id: f"clone/{route.id}" for route in routes})
+
+    def request_clone(self, route: Route, request: CloneRequest) -> None:
+        self._write(f"clone/{route.id}", request)
+
+    def cursors(self) -> dict[str, TableCursor]:
+        return dict(self._read(Cursors, {"": "cursors"}).get("", Cursors()).tables)
+
+    def save_cursors(self, cursors: dict[str, TableCursor]) -> None:
+        self._write("cursors", Cursors(tables=cursors))
+
+    def _read(self, kind: type[Record], keys: dict[str, str]) -> dict[str, Record]:
+        texts = self._storage.get({self._prefix + key for key in keys.values()})
+        found = {label: texts.get(self._prefix + key) for label, key in keys.items()}
+        return {label: kind.model_validate(_unwrap(text)) for label, text in found.items() if text}
+
+    def _write(self, key: str, record: Frozen) -> None:
+        self._storage.set(self._prefix + key, json.dumps({"format": FORMAT, "value": record.model_dump(mode="json")}))
+
+
+def _unwrap(text: str) -> object:
+    stored = json.loads(text)
+    if stored["format"] > FORMAT:
+        raise RedolineError(
+            f"The cursors are in format {stored['format']}, and this release reads only up to format {FORMAT}.",
+            remedy="Upgrade Redoline.",
+        )
+    return stored["value"]

@@ -1,0 +1,54 @@
+"""Where each table stands, from the stored state alone."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from redoline.flows.state import LoadPlan, State, TableCursor
+from redoline.model.table import Route
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    route: Route
+    state: Literal["not loaded", "loading", "catching up", "live", "paused"] = "not loaded"
+    scn: int | None = None
+    # Everything that Oracle committed longer ago than this is in the table.
+    lag_seconds: float | None = None
+    rows_loaded: int = 0
+    pieces_loaded: int = 0
+    pieces: int = 0
+    changes: int = 0
+    problem: str | None = None
+
+
+def table_statuses(state: State) -> list[TableStatus]:
+    routes = state.routes()
+    plans, cursors = state.plans(routes), state.cursors()
+    return [
+        _status(state, route, plans[route.id], cursors.get(route.id)) if route.id in plans else TableStatus(route)
+        for route in routes
+    ]
+
+
+def _status(state: State, route: Route, plan: LoadPlan, stored: TableCursor | None) -> TableStatus:
+    cursor, chunks = plan.cursor_from(stored), state.progress(plan)
+    pieces_loaded, pieces = sum(chunk.pieces for chunk in chunks), len(plan.cuts) + 1
+    lag = datetime.now(UTC) - cursor.fresh_as_of if cursor.is_live and cursor.fresh_as_of else None
+    return TableStatus(
+        route=route,
+        state="paused"
+        if cursor.paused
+        else "live"
+        if cursor.is_live
+        else "loading"
+        if pieces_loaded < pieces
+        else "catching up",
+        scn=cursor.position.scn,
+        lag_seconds=None if lag is None else round(lag.total_seconds(), 1),
+        rows_loaded=sum(chunk.rows for chunk in chunks),
+        pieces_loaded=pieces_loaded,
+        pieces=pieces,
+        changes=cursor.changes,
+        problem=cursor.paused,
+    )

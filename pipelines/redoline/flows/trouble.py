@@ -1,0 +1,20 @@
+"""Tells one table's trouble from everyone's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from redoline.clickhouse.client import LOGIN_FAILED
+from redoline.model.errors import ClickHouseError, OracleError, TableError, TransientError
+from redoline.model.table import Route
+from redoline.oracle.session import LOGIN_FAILED as ORACLE_LOGIN_FAILED
+
+
+@contextmanager
+def blamed_on(route: Route) -> Iterator[None]:
+    """Make a refusal of work on one table that table's error, unless it is of the login or will pass."""
+    try:
+        yield
+    except (ClickHouseError, OracleError) as error:
+        if isinstance(error, TransientError) or error.code in (*LOGIN_FAILED, *ORACLE_LOGIN_FAILED):
+            raise
+        raise TableError(f"{route.source}: {error.cause}", remedy=error.remedy) from None

@@ -1,0 +1,95 @@
+"""Waits for the writer to get somewhere, and is the writer meanwhile if nobody else is."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from redoline.flows.pipeline import Pipeline, Sink
+from redoline.flows.state import TableCursor
+from redoline.flows.writer import WRITER_LOCK, Writer
+from redoline.model.errors import RedolineError
+from redoline.model.table import Route
+
+_POLL_SECONDS = 0.1
+# Oracle writes redo of its own every few seconds, even when no user does.
+IDLE_LIMIT_SECONDS = 600
+
+Goal = Callable[[Route, TableCursor], bool]
+
+
+class Waiter:
+    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], held: ExitStack) -> None:
+        self._pipeline = pipeline
+        self._sinks = sinks
+        self._held = held
+        self._writer: Writer | None = None
+
+    def step(self) -> bool:
+        """Take one step as the writer if the post is free. Return whether there is more to do at once."""
+        if self._writer is None:
+            with ExitStack() as lock:
+                if not lock.enter_context(self._pipeline.locks.attempt(WRITER_LOCK)):
+                    return False
+                self._held.enter_context(lock.pop_all())
+            self._writer = self._held.enter_context(closing(Writer(self._pipeline, self._sinks)))
+        return self._writer.step()
+
+    def until(self, routes: Sequence[Route], goal: Goal, on_step: Callable[[], None] = lambda: None) -> None:
+        """Return once each table has met the goal or is paused. Every one of them must have a load."""
+        state = self._pipeline.state
+        previous, moved_at = None, time.monotonic()
+        while True:
+            is_behind = self.step()
+            on_step()
+            cursors, plans = state.cursors(), state.plans(routes)
+            if all(self._is_done(it, plans[it.id].cursor_from(cursors.get(it.id)), goal) for it in routes):
+                return
+            # Another process's window may take any time, so only our own idleness counts.
+            if cursors != previous or self._writer is None:
+                previous, moved_at = cursors, time.monotonic()
+            elif time.monotonic() > moved_at + IDLE_LIMIT_SECONDS:
+                raise RedolineError(
+                    f"Oracle has written no redo for {IDLE_LIMIT_SECONDS} s, so its last commits cannot be read yet.",
+                    remedy="Run ALTER SYSTEM ARCHIVE LOG CURRENT, or commit any change, and run again.",
+                )
+            if not is_behind:
+                time.sleep(_POLL_SECONDS)
+
+    def _is_done(self, route: Route, cursor: TableCursor, goal: Goal) -> bool:
+        if cursor.paused:  # an earlier writer's pause counts only once we have tried the table ourselves
+            return self._writer is None or cursor.load_id in self._writer.paused
+        return goal(route, cursor)
+
+
+@contextmanager
+def waiter(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> Iterator[Waiter]:
+    with ExitStack() as held:
+        yield Waiter(pipeline, sinks, held)
+
+
+def catch_up(
+    pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route], on_progress: Callable[[int, int], None]
+) -> None:
+    """Apply all that Oracle has committed by now to the tables that have a load, and publish the loaded ones."""
+    state = pipeline.state
+    plans = state.plans(routes)
+    routes = [route for route in routes if route.id in plans]
+    if not routes:
+        return
+    loaded = {route.id for route in routes if state.loaded_scn(plans[route.id]) is not None}
+
+    def current_scn() -> int:
+        with pipeline.oracle("capture") as session:
+            return session.current_scn()
+
+    def slowest_scn() -> int:
+        cursors = state.cursors()
+        return min(plan.cursor_from(cursors.get(route_id)).position.scn for route_id, plan in plans.items())
+
+    goal_scn, first_scn = pipeline.retrying()(current_scn), slowest_scn()
+    with waiter(pipeline, sinks) as wait:
+        wait.until(
+            routes,
+            lambda route, cursor: cursor.position.scn >= goal_scn and (cursor.is_live or route.id not in loaded),
+            lambda: on_progress(min(slowest_scn(), goal_scn) - first_scn, goal_scn - first_scn),
+        )
