@@ -1,11 +1,13 @@
 """Compares row counts at one SCN, so that the result holds while writes go on."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from redoline.clickhouse.tables import Tables, clone_table
+from redoline.flows.load import not_loaded
 from redoline.flows.pipeline import Pipeline
-from redoline.flows.state import CloneRequest
+from redoline.flows.state import CloneRequest, State
 from redoline.flows.trouble import blamed_on
 from redoline.flows.waiting import Waiter
 from redoline.model.errors import TableError
@@ -20,9 +22,14 @@ class Counts:
     clickhouse: int
 
 
+def never_counted(state: State, routes: Sequence[Route]) -> list[Route]:
+    """Return the live tables that have not been counted since their load."""
+    cursors = state.cursors()
+    return [route for route in routes if (it := cursors.get(route.id)) and it.is_live and not (it.clone or it.paused)]
+
+
 def compare_counts(pipeline: Pipeline, wait: Waiter, route: Route) -> Counts:
-    plan = pipeline.state.plans([route]).get(route.id)
-    if plan is None or pipeline.state.loaded_scn(plan) is None:
+    if not_loaded(pipeline.state, [route]):
         raise TableError(f"{route.source} is not loaded yet.", remedy="Finish its load, or run `redoline sync`.")
     with pipeline.locks.hold(f"check-{route.id}"), blamed_on(route):
         # A retry takes a new clone, since Oracle may be unable to look back to the old one's SCN.

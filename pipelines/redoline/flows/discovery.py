@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from datetime import UTC, datetime
 
 from redoline.clickhouse.types import column_type
 from redoline.flows.pipeline import Pipeline
@@ -24,7 +25,13 @@ def discover(pipeline: Pipeline) -> Manifest:
             route.id: {it.target_name: column_type(it) for it in catalog.describe(session, route.source).columns}
             for route in routes
         }
-    manifest = Manifest(config_digest=_digest_of(pipeline.config), routes=tuple(routes), columns=columns)
+    earlier = pipeline.state.manifest()
+    manifest = Manifest(
+        config_digest=_digest_of(pipeline.config),
+        first_day=earlier.first_day if earlier else datetime.now(UTC).date(),
+        routes=tuple(routes),
+        columns=columns,
+    )
     pipeline.state.save_manifest(manifest)
     return manifest
 
@@ -32,7 +39,8 @@ def discover(pipeline: Pipeline) -> Manifest:
 def known_manifest(pipeline: Pipeline) -> Manifest:
     """Return the remembered tables, and ask Oracle only if the config now names others."""
     manifest = pipeline.state.manifest()
-    return manifest if manifest and manifest.config_digest == _digest_of(pipeline.config) else discover(pipeline)
+    is_current = manifest and manifest.routes and manifest.config_digest == _digest_of(pipeline.config)
+    return manifest if manifest and is_current else discover(pipeline)
 
 
 def find_routes(config: Config, session: Session) -> list[Route]:
@@ -52,7 +60,7 @@ def find_routes(config: Config, session: Session) -> list[Route]:
             if not any(table in hit and pattern.specificity >= _rank(entry) for pattern, hit in excluded):
                 entries[table].append(entry)
 
-    routes = []
+    routes: list[Route] = []
     for table, candidates in sorted(entries.items()):
         best = max(entry.source.specificity for entry in candidates)
         routes += dict.fromkeys(_route(config, table, it) for it in candidates if it.source.specificity == best)

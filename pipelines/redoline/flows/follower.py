@@ -7,8 +7,8 @@ from redoline.clickhouse.client import Place
 from redoline.clickhouse.tables import Found, live_table, stage_table
 from redoline.flows.state import LoadPlan, TableCursor
 from redoline.model.errors import TableError
-from redoline.model.position import DatabaseIdentity
 from redoline.model.table import Route
+from redoline.oracle.database import Head
 
 
 @dataclass
@@ -34,13 +34,16 @@ class Follower:
     def update(self, **fields: object) -> None:
         self.cursor = self.cursor.model_copy(update=fields)
 
-    def verify(self, database: DatabaseIdentity, found: Mapping[Place, Found]) -> None:
+    def verify(self, head: Head, found: Mapping[Place, Found]) -> None:
         """Find the table that the cursor describes, or raise: a cursor alone proves nothing."""
         if self.route != self.plan.target.route:
             raise self._needs_reload("its settings in the config have changed since it was loaded", "Undo the edit, or")
-        if database != self.plan.database:
-            change = f"it was loaded from {self.plan.database}, and `source.dsn` now leads to {database}"
+        if head.identity != self.plan.database:
+            change = f"it was loaded from {self.plan.database}, and `source.dsn` now leads to {head.identity}"
             raise self._needs_reload(change, "Point the config back, or")
+        if head.current_scn < self.scn:
+            earlier = f"it is at SCN {self.scn}, and Oracle only at {head.current_scn}, so this is an older database"
+            raise self._needs_reload(earlier, "Point the config back, or")
         # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
         for table in self.possible_tables:
             if (it := found.get(table)) and it.mark and it.mark.load_id == self.plan.load_id:

@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from redoline.clickhouse.tables import Tables, stage_table
 from redoline.flows.background import in_background
-from redoline.flows.pipeline import Pipeline, Sink, log
-from redoline.flows.preflight import target_of
-from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan
+from redoline.flows.pipeline import Pipeline, Sink
+from redoline.flows.preflight import heed, target_of
+from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan, State
 from redoline.flows.trouble import blamed_on
 from redoline.model.errors import OracleError, TableError
-from redoline.model.findings import require_none
 from redoline.model.table import Route
 from redoline.oracle import catalog, rows
 from redoline.oracle.database import starting_position
@@ -25,6 +24,11 @@ from redoline.oracle.rows import RowRange
 _SNAPSHOT_TOO_OLD = "ORA-01555"
 # A guess at a long column's usual size, for tables without statistics.
 _USUAL_BYTES = 200
+
+
+def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
+    plans = state.plans(routes)
+    return [route for route in routes if route.id not in plans or state.loaded_scn(plans[route.id]) is None]
 
 
 def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> LoadPlan:
@@ -44,19 +48,19 @@ def _new_plan(pipeline: Pipeline, route: Route) -> LoadPlan:
         database, start = starting_position(session)
         description = catalog.describe(session, route.source)
         preflight = Preflight(session)
-        findings = [*preflight.database(), *preflight.table(description)]
-        require_none(findings, TableError)
-        for finding in findings:
-            log.warning("%s", finding.problem)
+        heed([*preflight.database(), *preflight.table(description)], TableError)
         target = target_of(route, description)
         tables = Tables(client, pipeline.config.name)
         tables.require_ours(route)
 
         row_bytes = description.average_row_bytes or sum(min(it.max_bytes, _USUAL_BYTES) for it in description.columns)
-        cuts = rows.cut_points(session, route.source, max(1, pipeline.config.load.piece_size // row_bytes), CHUNKS)
+        rows_per_piece = max(1, pipeline.config.load.piece_size // row_bytes)
+        cuts, estimate = rows.cut_points(session, route.source, rows_per_piece, CHUNKS)
         load_id = uuid.uuid4().hex[:16]
         tables.create_stage(target, load_id)
-    return LoadPlan(load_id=load_id, target=target, database=database, start=start, cuts=tuple(cuts))
+    return LoadPlan(
+        load_id=load_id, target=target, database=database, start=start, cuts=tuple(cuts), estimated_rows=estimate
+    )
 
 
 @dataclass

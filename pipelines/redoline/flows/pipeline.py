@@ -1,6 +1,7 @@
 """One config with its state and its locks: what every flow starts from."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,6 +36,8 @@ class Pipeline:
         self.config = read_config()
         self.state = State(storage, self.config.name)
         self.locks = Locks(lock_directory / self.config.name)
+        # When this process last made sure that the changes keep flowing.
+        self.captured_at = time.monotonic()
 
     @contextmanager
     def oracle(self, purpose: str) -> Iterator[Session]:

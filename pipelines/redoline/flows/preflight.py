@@ -6,9 +6,10 @@ from redoline.clickhouse import layout
 from redoline.clickhouse import preflight as clickhouse_preflight
 from redoline.clickhouse.tables import Tables
 from redoline.flows.discovery import find_routes
-from redoline.flows.pipeline import Pipeline
-from redoline.model.errors import TableError
-from redoline.model.findings import Finding, require_none
+from redoline.flows.pipeline import Pipeline, log
+from redoline.model.config import Config
+from redoline.model.errors import RedolineError, TableError
+from redoline.model.findings import Finding
 from redoline.model.names import quote
 from redoline.model.table import Route, Table, Target
 from redoline.oracle import catalog
@@ -27,23 +28,37 @@ def check_everything(pipeline: Pipeline) -> tuple[list[Route], list[Finding]]:
             findings += oracle.table(description)
             findings += _route_findings(route, description, Tables(client, pipeline.config.name))
     if not routes:
-        findings.append(no_tables(pipeline))
+        findings.append(no_tables(pipeline.config))
     return routes, list(dict.fromkeys(findings))
 
 
 def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
     """Stop on what no table could get past. A finding about one table stops only that table's load."""
     with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
-        require_none(
-            [*Preflight(session).database(), *clickhouse_preflight.findings(client, _databases(pipeline, routes))]
+        findings = [
+            *Preflight(session).database(),
+            *clickhouse_preflight.findings(client, _databases(pipeline, routes)),
+        ]
+    heed(findings if routes else [*findings, no_tables(pipeline.config)], RedolineError)
+
+
+def heed(findings: Sequence[Finding], error: type[RedolineError]) -> None:
+    """Raise on the findings that block, or else log them."""
+    if blocking := [finding for finding in findings if finding.blocks]:
+        raise error(
+            "\n".join(finding.problem for finding in blocking),
+            remedy="\n".join(dict.fromkeys(finding.fix for finding in blocking)),
         )
+    for finding in findings:
+        log.warning("%s", finding.problem)
 
 
-def no_tables(pipeline: Pipeline) -> Finding:
+def no_tables(config: Config) -> Finding:
     return Finding(
-        f"`tables` matches no table that {pipeline.config.source.user} can see.",
+        f"`tables` matches no table that {config.source.user} can see.",
         "Check `tables` and `exclude`, and that the user has SELECT on the tables.",
-        blocks=False,
+        # A whole schema may simply have no tables yet.
+        blocks=any(entry.source.name.text != "%" for entry in config.tables),
     )
 
 

@@ -5,7 +5,7 @@ The storage has no compare-and-set, so each key is written only under one lock, 
 
 import json
 from collections.abc import Collection, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from typing import Protocol, TypeVar
 
 from redoline.model.errors import RedolineError
@@ -27,6 +27,8 @@ class Manifest(Frozen):
     """The tables that the config named when Oracle was last asked. Whoever discovers them last wins."""
 
     config_digest: str
+    # The pipeline's first day, in UTC, and so the first partition of its changes.
+    first_day: date
     routes: tuple[Route, ...]
     # Each route's columns, as ClickHouse's names and types, for display.
     columns: dict[str, dict[str, str]]
@@ -41,6 +43,7 @@ class LoadPlan(Frozen):
     start: Position
     # The ROWIDs between the pieces.
     cuts: tuple[str, ...]
+    estimated_rows: int
 
     def pieces_of(self, chunk: int) -> range:
         count = len(self.cuts) + 1
@@ -90,7 +93,7 @@ class TableCursor(Frozen):
 class Cursors(Frozen):
     """By route id. Written under the writer's lock."""
 
-    tables: dict[str, TableCursor] = {}
+    tables: dict[str, TableCursor]
 
 
 Record = TypeVar("Record", bound=Frozen)
@@ -137,7 +140,7 @@ class State:
         self._write(f"clone/{route.id}", request)
 
     def cursors(self) -> dict[str, TableCursor]:
-        return dict(self._read(Cursors, {"": "cursors"}).get("", Cursors()).tables)
+        return dict(self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={})).tables)
 
     def save_cursors(self, cursors: dict[str, TableCursor]) -> None:
         self._write("cursors", Cursors(tables=cursors))

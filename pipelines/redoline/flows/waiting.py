@@ -13,6 +13,7 @@ from redoline.model.table import Route
 _POLL_SECONDS = 0.1
 # Oracle writes redo of its own every few seconds, even when no user does.
 IDLE_LIMIT_SECONDS = 600
+CAPTURE_EVERY_SECONDS = 60
 
 Goal = Callable[[Route, TableCursor], bool]
 
@@ -65,6 +66,29 @@ class Waiter:
 def waiter(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> Iterator[Waiter]:
     with ExitStack() as held:
         yield Waiter(pipeline, sinks, held)
+
+
+def follow(
+    pipeline: Pipeline, sinks: Mapping[str, Sink], seconds: float
+) -> Iterator[tuple[dict[str, TableCursor], dict[str, TableCursor]]]:
+    """Wait for the writer's post and keep it this long. Yield the cursors from before and after each step."""
+    with pipeline.locks.hold(WRITER_LOCK), closing(Writer(pipeline, sinks)) as writer:
+        cursors, deadline = pipeline.state.cursors(), time.monotonic() + seconds
+        while (began := time.monotonic()) < deadline:
+            is_behind = writer.step()
+            before, cursors = cursors, pipeline.state.cursors()
+            yield before, cursors
+            if not is_behind:
+                time.sleep(max(0, began + pipeline.config.capture.poll_seconds - time.monotonic()))
+
+
+def occasional_capture(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> None:
+    """Catch up if nobody has for a while, so that a load with no writer beside it can outlast the archived logs."""
+    if time.monotonic() > pipeline.captured_at + CAPTURE_EVERY_SECONDS:
+        with waiter(pipeline, sinks) as wait:
+            while wait.step():
+                pass
+        pipeline.captured_at = time.monotonic()
 
 
 def catch_up(

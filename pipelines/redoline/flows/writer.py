@@ -72,7 +72,7 @@ class Writer:
         found = self._tables.look_up([table for it in self._flowing() for table in it.possible_tables])
         for follower in self._flowing():
             with self._pausing(follower):
-                follower.verify(head.identity, found)
+                follower.verify(head, found)
 
         # One pass serves the tables at the head. Those behind share another, until they reach the head and join it.
         front_scn = max((it.scn for it in self._flowing()), default=0)

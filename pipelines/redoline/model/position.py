@@ -10,7 +10,7 @@ class Position(Frozen):
 
     scn: int
     # The transactions that were open at `scn`, by `mined.transaction_id`, and the SCN at which each began.
-    open: dict[int, int] = {}
+    open: dict[int, int]
     # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
     # was taken somewhere between the two.
     read_after: int
@@ -18,10 +18,6 @@ class Position(Frozen):
     @classmethod
     def at(cls, scn: int, open_transactions: dict[int, int]) -> Self:
         return cls(scn=scn, open=open_transactions, read_after=scn)
-
-    @property
-    def oldest_needed_scn(self) -> int:
-        return min([self.read_after + 1, *self.open.values()])
 
 
 class DatabaseIdentity(Frozen):

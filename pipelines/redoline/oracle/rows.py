@@ -27,8 +27,8 @@ class RowRange(NamedTuple):
     stop: str | None = None
 
 
-def cut_points(session: Session, table: TableName, rows_per_piece: int, wanted_pieces: int) -> list[str]:
-    """Return ROWIDs that cut the table into even pieces: `wanted_pieces` if it is large, and more if need be."""
+def cut_points(session: Session, table: TableName, rows_per_piece: int, wanted_pieces: int) -> tuple[list[str], int]:
+    """Return ROWIDs that cut the table evenly, into `wanted_pieces` or more if it is large, and roughly its rows."""
     for percent in _SAMPLE_PERCENTS:
         sample = _sample(session, table, percent, RowRange())
         most_rows = (len(sample) + _ENOUGH_SAMPLED_ROWS / 10) * 100 / percent
@@ -37,7 +37,7 @@ def cut_points(session: Session, table: TableName, rows_per_piece: int, wanted_p
     rows = len(sample) * 100 / percent
     pieces = max(math.ceil(rows / rows_per_piece), min(wanted_pieces, int(rows / _FEWEST_ROWS_WORTH_A_PIECE)))
     pieces = min(pieces, len(sample))
-    return [sample[len(sample) * piece // pieces] for piece in range(1, pieces)]
+    return [sample[len(sample) * piece // pieces] for piece in range(1, pieces)], int(rows)
 
 
 def middle_of(session: Session, table: TableName, rows: RowRange) -> str | None:

@@ -29,7 +29,7 @@ class Bounds:
     end_scn: int
     # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
     log_start_scn: int
-    # The transactions that Oracle listed as open after `end_scn` was chosen and before mining. Their redo may be hidden.
+    # The transactions that Oracle listed as open between choosing `end_scn` and mining. Their redo may be hidden.
     open_now: dict[int, int]
 
 

@@ -1,0 +1,1 @@
+orchestration/dagster_redoline/dagster.yaml

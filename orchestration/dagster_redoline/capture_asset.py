@@ -1,0 +1,97 @@
+"""The copies themselves: one asset for each table, partitioned by day, all fed by one LogMiner pass."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from dagster_redoline.checks import report_replicating
+from dagster_redoline.io_managers import IO_MANAGERS, sinks_of
+from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key
+from dagster_redoline.resources import PIPELINE, PROGRESS, as_failure
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state import Manifest, TableCursor
+from redoline.flows.waiting import catch_up, follow
+from redoline.model.table import Route
+
+# A run for each window could not get the lag under seven seconds, so one run writes many. It ends all the same, so
+# that its events stay few and an edited config is picked up.
+FOLLOW_SECONDS = 600
+REPORT_SECONDS = 60
+
+
+def today() -> str:
+    return datetime.now(UTC).date().isoformat()
+
+
+def capture_asset(name: str, manifest: Manifest) -> dg.AssetsDefinition:
+    @dg.multi_asset(
+        name=f"{name}_changes",
+        specs=[_spec(name, route, manifest.columns[route.id]) for route in manifest.routes],
+        can_subset=True,
+        partitions_def=dg.DailyPartitionsDefinition(start_date=manifest.first_day.isoformat(), end_offset=1),
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        required_resource_keys={PIPELINE, PROGRESS, *IO_MANAGERS},
+    )
+    def changes(context: dg.AssetExecutionContext) -> Iterator[dg.AssetMaterialization | dg.MaterializeResult[None]]:
+        pipeline: Pipeline = getattr(context.resources, PIPELINE)
+        selected = context.selected_asset_keys
+        routes = [route for route in manifest.routes if table_key(name, route) in selected]
+        is_following = context.run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}"
+        before = pipeline.state.cursors()
+        with as_failure():
+            if is_following:
+                yield from _follow(context, pipeline, routes)
+            else:
+                catch_up(pipeline, sinks_of(context), routes, getattr(context.resources, PROGRESS).caught_up)
+                report_replicating(context.instance, name, routes, before, pipeline.state.cursors())
+
+        cursors, problems = pipeline.state.cursors(), []
+        for route in routes:
+            cursor = cursors.get(route.id)
+            if cursor and cursor.is_live and not cursor.paused:
+                yield dg.MaterializeResult(asset_key=table_key(name, route), metadata=_metadata(cursor))
+            else:
+                problems.append((cursor and cursor.paused) or f"{route.source} is not loaded yet.")
+        if problems and not is_following:
+            raise dg.Failure("\n\n".join(problems), allow_retries=False)
+
+    return changes
+
+
+def _follow(
+    context: dg.AssetExecutionContext, pipeline: Pipeline, routes: list[Route]
+) -> Iterator[dg.AssetMaterialization]:
+    name = pipeline.config.name
+    reported_at: dict[str, float] = {}
+    for before, cursors in follow(pipeline, sinks_of(context), FOLLOW_SECONDS):
+        report_replicating(context.instance, name, routes, before, cursors)
+        due = time.monotonic() - REPORT_SECONDS
+        for route in routes:
+            cursor = cursors.get(route.id)
+            if cursor and cursor.is_live and not cursor.paused and reported_at.get(route.id, due) <= due:
+                reported_at[route.id] = time.monotonic()
+                yield dg.AssetMaterialization(table_key(name, route), partition=today(), metadata=_metadata(cursor))
+                break  # one a window, so that reporting on many tables adds no lag
+
+
+def _spec(name: str, route: Route, columns: dict[str, str]) -> dg.AssetSpec:
+    schema = dg.TableSchema([dg.TableColumn(column, kind) for column, kind in columns.items()])
+    return dg.AssetSpec(
+        table_key(name, route),
+        deps=[dg.AssetDep(load_key(name, route), partition_mapping=dg.AllPartitionMapping())],
+        description="The copy in ClickHouse. Materializing any day applies all that Oracle has committed so far.",
+        metadata={"source": str(route.source), "dagster/table_name": str(route), "dagster/column_schema": schema},
+        group_name=name,
+        kinds={"clickhouse"},
+        skippable=True,
+    ).with_io_manager_key(route.engine)
+
+
+def _metadata(cursor: TableCursor) -> dict[str, int | str]:
+    return {
+        # As text, since a browser rounds numbers past 2^53.
+        "scn": str(cursor.position.scn),
+        "changes_since_load": cursor.changes,
+    }

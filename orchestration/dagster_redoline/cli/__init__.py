@@ -1,0 +1,33 @@
+"""The `redoline` command."""
+
+import logging
+import sys
+
+import typer
+
+from dagster_redoline.cli import demo, replicate, setup
+from dagster_redoline.cli.terminal import tell_problem
+from redoline.model.errors import RedolineError
+
+app = typer.Typer(
+    help="Keeps ClickHouse tables an exact, fresh copy of Oracle tables.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's own tracebacks can print local variables, and so passwords.
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(demo.demo, demo.sandbox, setup.init, setup.check),
+    *(replicate.up, replicate.sync, replicate.reload, replicate.status),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    logging.getLogger("redoline").addHandler(handler)
+    try:
+        app()
+    except RedolineError as error:
+        tell_problem(str(error))
+        sys.exit(1)

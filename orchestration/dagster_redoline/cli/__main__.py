@@ -1,0 +1,3 @@
+from dagster_redoline.cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""`up`, `sync`, `reload` and `status`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dagster_redoline.cli.terminal import DEFAULT_CONFIG, DEFAULT_PORT, ConfigOption, PortOption, exit_on, out
+
+
+def up(config: ConfigOption = DEFAULT_CONFIG, port: PortOption = DEFAULT_PORT) -> None:
+    """Run the Dagster UI, daemon and sensor for this config, until stopped."""
+    from dagster_redoline.cli.ui import dagster_ui
+
+    with dagster_ui(config, port) as ui:
+        out.print(f"The Dagster UI is at {ui.url}. Stop with Ctrl+C.")
+        ui.wait()
+
+
+def sync(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Load what is not loaded, apply all that was committed before now, and exit."""
+    _sync(config, [])
+
+
+def reload(
+    tables: Annotated[list[str], typer.Argument(metavar="TABLE...", help="Oracle's name, or the target's.")],
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """Load tables afresh beside the old ones, and swap them in."""
+    _sync(config, tables)
+
+
+def status(
+    config: ConfigOption = DEFAULT_CONFIG,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show each table's state, position, lag and counts. Contacts neither database."""
+    from dagster_redoline.cli import report
+    from dagster_redoline.cli.opening import pipeline_of
+    from redoline.flows.status import table_statuses
+
+    with pipeline_of(config) as pipeline:
+        statuses = table_statuses(pipeline.state)
+    if as_json:
+        print(json.dumps({"name": pipeline.config.name, "tables": list(map(report.as_json, statuses))}, indent=2))
+    elif statuses:
+        report.print_table(statuses)
+    else:
+        out.print("No tables are known yet. Run `redoline sync` or `redoline up`.")
+    exit_on([it.problem for it in statuses if it.problem])
+
+
+def _sync(config: Path, reload: list[str]) -> None:
+    from dagster_redoline.cli import report
+    from dagster_redoline.cli.opening import jobs_of
+    from redoline.flows.status import table_statuses
+
+    with jobs_of(config) as jobs:
+        problems = jobs.sync(reload)
+        statuses = table_statuses(jobs.pipeline.state)
+    if statuses:
+        report.print_table(statuses)
+    exit_on(problems)

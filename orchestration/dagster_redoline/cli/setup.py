@@ -1,0 +1,34 @@
+"""`init` and `check`."""
+
+from pathlib import Path
+
+import typer
+
+from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, out, printable
+from redoline.model.errors import RedolineError
+
+
+def init(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Write a commented config to fill in."""
+    try:
+        config.touch(0o600, exist_ok=False)  # it may come to hold passwords
+        config.write_bytes(Path(__file__).with_name("template.yaml").read_bytes())
+    except OSError as error:
+        raise RedolineError(f"Cannot write {config}: {error.strerror}.", remedy="Name another file with -c.") from None
+    out.print(f"Wrote {config}. Fill it in, then run `redoline check`.")
+
+
+def check(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Test both ends, and print the SQL that fixes each finding."""
+    from dagster_redoline.cli.opening import pipeline_of
+    from redoline.flows.preflight import check_everything
+
+    with pipeline_of(config) as pipeline:
+        routes, findings = check_everything(pipeline)
+    for finding in findings:
+        label, colour = ("Problem", "red") if finding.blocks else ("Warning", "yellow")
+        out.print(printable(f"{label}: {finding.problem}"), style=colour)
+        out.print(printable("    " + finding.fix.replace("\n", "\n    ")))
+    if any(finding.blocks for finding in findings):
+        raise typer.Exit(1)
+    out.print(f"Both ends are ready. Tables to copy: {len(routes)}.")

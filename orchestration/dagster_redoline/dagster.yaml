@@ -1,0 +1,14 @@
+# Redoline copies this into a Dagster home that has no settings yet.
+telemetry:
+  enabled: false
+
+run_queue:
+  dequeue_interval_seconds: 1
+
+# The sensor ticks every few seconds, and Dagster would keep most ticks for ever.
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+      failure: 30
+      success: 7

@@ -1,0 +1,87 @@
+"""Runs a pipeline's Dagster jobs in this process, for the commands that need no daemon."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from dagster_redoline.capture_asset import today
+from dagster_redoline.definitions import build_definitions
+from dagster_redoline.load_assets import chunk_range_tags
+from dagster_redoline.naming import CAPTURE_JOB, CHECK_JOB, LOAD_JOB, ROW_COUNT, load_key, table_key
+from dagster_redoline.resources import Progress
+from redoline.flows.count import never_counted
+from redoline.flows.discovery import discover, routes_named
+from redoline.flows.load import not_loaded, plan_load
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.preflight import require_both_ends
+from redoline.flows.state import CHUNKS
+from redoline.model.table import Route
+
+# Failures are read from the result, and told once.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+@dataclass
+class Jobs:
+    """Each method returns the problems that it met. One table's problem does not stop the others."""
+
+    instance: dg.DagsterInstance
+    pipeline: Pipeline
+    config_path: Path
+    progress: Progress
+
+    def sync(self, reload: Sequence[str] = ()) -> list[str]:
+        routes = self.prepare()
+        for route in dict.fromkeys([route for typed in reload for route in routes_named(routes, typed)]):
+            plan_load(self.pipeline, route, afresh=True)
+        state = self.pipeline.state
+        problems = self.load(not_loaded(state, routes))
+        unloaded = not_loaded(state, routes)
+        problems += self.capture([route for route in routes if route not in unloaded])
+        return problems + self.count(never_counted(state, routes))
+
+    def prepare(self) -> tuple[Route, ...]:
+        manifest = discover(self.pipeline)
+        require_both_ends(self.pipeline, manifest.routes)
+        if manifest.routes:
+            self._definitions = build_definitions(self._name, self.config_path, manifest, self.progress)
+        return manifest.routes
+
+    def load(self, routes: Sequence[Route]) -> list[str]:
+        keys = [load_key(self._name, route) for route in routes]
+        return self._run(LOAD_JOB, keys, [], tags=chunk_range_tags(0, CHUNKS - 1))
+
+    def capture(self, routes: Sequence[Route]) -> list[str]:
+        return self._run(CAPTURE_JOB, [table_key(self._name, route) for route in routes], [], partition_key=today())
+
+    def count(self, routes: Sequence[Route]) -> list[str]:
+        return self._run(CHECK_JOB, [], [dg.AssetCheckKey(table_key(self._name, it), ROW_COUNT) for it in routes])
+
+    @property
+    def _name(self) -> str:
+        return self.pipeline.config.name
+
+    def _run(self, job: str, assets: list[dg.AssetKey], checks: list[dg.AssetCheckKey], **options: Any) -> list[str]:
+        if not assets and not checks:
+            return []
+        whole = self._definitions.resolve_job_def(f"{self._name}_{job}")
+        result = whole.get_subset(asset_selection=set(assets), asset_check_selection=set(checks)).execute_in_process(
+            _QUIET, instance=self.instance, raise_on_error=False, **options
+        )
+        problems = [_describe(event) for event in result.get_step_failure_events()]
+        problems += [str(it.metadata["problem"].value) for it in result.get_asset_check_evaluations() if not it.passed]
+        if not result.success and not problems:
+            problems.append(f"Dagster run {result.run_id} failed; its log in the UI says why.")
+        return problems
+
+
+def _describe(failure: dg.DagsterEvent) -> str:
+    data = failure.step_failure_data
+    if data.user_failure_data and data.user_failure_data.description:
+        return data.user_failure_data.description
+    if data.error and data.error.cls_name == "DagsterExecutionInterruptedError":
+        raise KeyboardInterrupt
+    return data.error.to_string() if data.error else str(failure.message)

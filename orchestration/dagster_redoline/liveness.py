@@ -1,0 +1,49 @@
+"""Finds runs whose process has died. Dagster's default launcher would leave them STARTED for ever."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from dagster_redoline.naming import PURPOSE_TAG
+from redoline.flows.pipeline import Pipeline
+
+# The pipeline whose lock the run holds, "" once it has let go, or DIED.
+LOCK_TAG = "redoline/lock"
+DIED = "(died)"
+UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
+# How long a run may take to reach its lock, or to end after letting go.
+_GRACE_SECONDS = 300
+
+
+@contextmanager
+def announced_alive(instance: dg.DagsterInstance, pipeline: Pipeline, run_id: str) -> Iterator[None]:
+    with pipeline.locks.hold(_lock_of(run_id)):
+        instance.add_run_tags(run_id, {LOCK_TAG: pipeline.config.name})
+        try:
+            yield
+        finally:
+            instance.add_run_tags(run_id, {LOCK_TAG: ""})
+    pipeline.locks.forget(_lock_of(run_id))
+
+
+def fail_dead_runs(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
+    name = pipeline.config.name
+    for record in instance.get_run_records(dg.RunsFilter(statuses=UNDER_WAY)):
+        run = record.dagster_run
+        if run.tags.get(LOCK_TAG) == name:
+            is_dead = not pipeline.locks.is_held(_lock_of(run.run_id))
+        else:
+            is_overdue = time.time() > record.update_timestamp.timestamp() + _GRACE_SECONDS
+            is_dead = is_overdue and run.tags.get(PURPOSE_TAG, "").startswith(f"{name}/")
+        # It may have ended by itself since the list was read.
+        now = instance.get_run_by_id(run.run_id) if is_dead else None
+        if now and not now.is_finished and now.tags == run.tags:
+            instance.add_run_tags(run.run_id, {LOCK_TAG: DIED})
+            instance.report_run_failed(now, "The run's process is gone. Another takes over from the saved cursors.")
+            pipeline.locks.forget(_lock_of(run.run_id))
+
+
+def _lock_of(run_id: str) -> str:
+    return f"run-{run_id}"

@@ -1,0 +1,52 @@
+"""The initial load: an asset for each table, partitioned into chunks."""
+
+from functools import partial
+
+import dagster as dg
+
+from dagster_redoline.io_managers import IO_MANAGERS, sinks_of
+from dagster_redoline.naming import load_key
+from dagster_redoline.resources import PIPELINE, PROGRESS, as_failure
+from redoline.flows.load import ChunkLoad, plan_load
+from redoline.flows.state import CHUNKS
+from redoline.flows.waiting import occasional_capture
+from redoline.model.table import Route
+
+CHUNK_KEYS = [f"{chunk:02}" for chunk in range(CHUNKS)]
+CHUNK_PARTITIONS = dg.StaticPartitionsDefinition(CHUNK_KEYS)
+
+
+def load_asset(name: str, route: Route) -> dg.AssetsDefinition:
+    @dg.asset(
+        key=load_key(name, route),
+        description="The table's initial load. A chunk that is loaded is never read again.",
+        metadata={"source": dg.MetadataValue.text(str(route.source))},
+        group_name=name,
+        kinds={"oracle"},
+        partitions_def=CHUNK_PARTITIONS,
+        backfill_policy=dg.BackfillPolicy.multi_run(max_partitions_per_run=4),
+        io_manager_key=route.engine,
+        required_resource_keys={PIPELINE, PROGRESS, *IO_MANAGERS},
+    )
+    def load(context: dg.AssetExecutionContext) -> dg.Output[ChunkLoad]:
+        pipeline = getattr(context.resources, PIPELINE)
+        with as_failure():
+            plan = plan_load(pipeline, route)
+        chunks = ChunkLoad(
+            pipeline,
+            plan,
+            [int(key) for key in context.partition_keys],
+            on_rows=partial(getattr(context.resources, PROGRESS).loaded, plan),
+            after_piece=partial(occasional_capture, pipeline, sinks_of(context)),
+        )
+        return dg.Output(chunks)
+
+    return load
+
+
+def chunk_range_tags(first: int, last: int) -> dict[str, str]:
+    """Make one run cover these chunks."""
+    return {
+        "dagster/asset_partition_range_start": CHUNK_KEYS[first],
+        "dagster/asset_partition_range_end": CHUNK_KEYS[last],
+    }

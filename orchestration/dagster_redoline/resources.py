@@ -1,0 +1,48 @@
+"""What every run is given: its pipeline, and a place to report progress."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+
+from dagster_redoline.instance import open_pipeline
+from dagster_redoline.liveness import announced_alive
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state import LoadPlan
+from redoline.model.errors import RedolineError
+
+PIPELINE, PROGRESS = "redoline", "progress"
+
+
+class Progress:
+    """Hears of long work. Commands draw it; in Dagster's own runs nobody listens."""
+
+    def loaded(self, plan: LoadPlan, rows: int) -> None:
+        """This many more rows have reached ClickHouse."""
+
+    def caught_up(self, done: int, total: int) -> None:
+        """This many of the SCNs to go have been applied."""
+
+
+def pipeline_resource(config_path: Path) -> dg.ResourceDefinition:
+    # The path is all that Dagster sees, so no password can reach its run config, tags or logs.
+    @dg.resource(description="The Redoline config, its cursors and its locks.")
+    def pipeline(context: dg.InitResourceContext) -> Iterator[Pipeline]:
+        assert context.instance is not None
+        assert context.run is not None
+        with as_failure():
+            opened = open_pipeline(context.instance, config_path)
+        with announced_alive(context.instance, opened, context.run.run_id):
+            yield opened
+
+    return pipeline
+
+
+@contextmanager
+def as_failure() -> Iterator[None]:
+    """Show an expected error in Dagster as its cause and remedy."""
+    try:
+        yield
+    except RedolineError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None

@@ -1,0 +1,85 @@
+"""The sensor keeps a writer running, loads what is not loaded, and has each finished load checked."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from dagster_redoline.capture_asset import today
+from dagster_redoline.instance import open_pipeline
+from dagster_redoline.liveness import DIED, LOCK_TAG, UNDER_WAY, fail_dead_runs
+from dagster_redoline.load_assets import chunk_range_tags
+from dagster_redoline.naming import CAPTURE_JOB, CHECK_JOB, LOAD_JOB, PURPOSE_TAG, check_keys, load_key
+from redoline.flows.count import never_counted
+from redoline.flows.load import not_loaded
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state import CHUNKS
+from redoline.model.table import Route
+
+# One writes while the other waits for its lock, so a handover or a crash adds no lag.
+_CAPTURE_RUNS = 2
+# Passing errors have been retried within the run, so what failed it needs a person.
+_SECONDS_AFTER_FAILURE = {CAPTURE_JOB: 30, LOAD_JOB: 300, CHECK_JOB: 300}
+
+
+def replication_sensor(
+    name: str, config_path: Path, routes: Sequence[Route], jobs: Sequence[Any]
+) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{name}_sensor",
+        description=__doc__,
+        jobs=jobs,
+        minimum_interval_seconds=5,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        pipeline = open_pipeline(context.instance, config_path)
+        fail_dead_runs(context.instance, pipeline)
+        # A table that has left the config since these definitions were built is let be.
+        current = set(pipeline.state.routes())
+        requests = list(_requests(context.instance, pipeline, [route for route in routes if route in current]))
+        return dg.SensorResult(requests, skip_reason=None if requests else "No further run is needed now.")
+
+    return sensor
+
+
+def _requests(instance: dg.DagsterInstance, pipeline: Pipeline, routes: list[Route]) -> Iterator[dg.RunRequest]:
+    name = pipeline.config.name
+
+    def tags(job: str) -> dict[str, str]:
+        return {PURPOSE_TAG: f"{name}/{job}"}
+
+    def has_room(job: str, most: int = 1) -> bool:
+        waiting = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
+        active = instance.get_runs_count(dg.RunsFilter(tags=tags(job), statuses=[*waiting, *UNDER_WAY]))
+        return active < most and not _failed_lately(instance, tags(job), _SECONDS_AFTER_FAILURE[job])
+
+    if has_room(LOAD_JOB) and (unloaded := not_loaded(pipeline.state, routes)):
+        # The driver holds the GIL, so chunks are read in parallel by separate runs.
+        runs = min(pipeline.config.source.max_sessions - 1, os.cpu_count() or 1, CHUNKS)
+        for run in range(runs):
+            yield dg.RunRequest(
+                job_name=f"{name}_{LOAD_JOB}",
+                asset_selection=[load_key(name, route) for route in unloaded],
+                tags=tags(LOAD_JOB) | chunk_range_tags(CHUNKS * run // runs, CHUNKS * (run + 1) // runs - 1),
+            )
+    if has_room(CAPTURE_JOB, _CAPTURE_RUNS):
+        yield dg.RunRequest(job_name=f"{name}_{CAPTURE_JOB}", partition_key=today(), tags=tags(CAPTURE_JOB))
+    if has_room(CHECK_JOB) and (unchecked := never_counted(pipeline.state, routes)):
+        yield dg.RunRequest(
+            job_name=f"{name}_{CHECK_JOB}",
+            asset_selection=[],
+            asset_check_keys=check_keys(name, unchecked),
+            tags=tags(CHECK_JOB),
+        )
+
+
+def _failed_lately(instance: dg.DagsterInstance, tags: dict[str, str], seconds: float) -> bool:
+    failures = instance.get_run_records(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.FAILURE]), limit=1)
+    return any(
+        it.dagster_run.tags.get(LOCK_TAG) != DIED and time.time() < it.update_timestamp.timestamp() + seconds
+        for it in failures
+    )
