@@ -1,0 +1,113 @@
+"""The redo of one transaction that runs `UPDATE orders SET o_orderkey = o_orderkey + 1` on keys 1 to n.
+
+Run as a module, it applies that transaction to ClickHouse. That is the process whose memory is measured.
+"""
+
+import json
+import string
+import sys
+from collections.abc import Collection, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.clickhouse.client import Client
+from redoline.clickhouse.replacing import Replacing
+from redoline.clickhouse.tables import live_table
+from redoline.flows.background import in_background
+from redoline.model.changes import Operation
+from redoline.model.config import CaptureConfig, TargetConfig
+from redoline.model.mined import MINED_SCHEMA, transaction_id
+from redoline.model.position import Position
+from redoline.model.table import Target
+from redoline.redo.window import Bounds, Window
+
+_TRANSACTION = transaction_id(segment=7, slot=12, sequence=3456)
+_START_SCN = 5_000_000_000
+_HOST_TIME = 1_800_000_000
+_ROWID_DIGITS = np.frombuffer((string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/").encode(), "u1")
+
+
+def rows_before(template: pa.RecordBatch, count: int) -> Iterator[pa.RecordBatch]:
+    """Yield the template's rows over and over, with keys 1 to `count`."""
+    for done in range(0, count, len(template)):
+        rows = template.slice(0, count - done)
+        yield rows.set_column(0, template.schema.names[0], pa.array(np.arange(len(rows)) + done + 1))
+
+
+class KeyShift:
+    """A `Miner` that makes each batch on demand, as the driver does. Key k changes k SCNs after the start."""
+
+    def __init__(self, template: pa.RecordBatch, count: int) -> None:
+        self._template, self._count = template, count
+        self.commit_scn = _START_SCN + count + 1
+
+    def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
+        for batch in self._whole_transaction():
+            if len(wanted := batch.filter((pc.field("scn") > after) & (pc.field("scn") <= end))):
+                yield wanted
+
+    def _whole_transaction(self) -> Iterator[pa.RecordBatch]:
+        yield _mined(Operation.START, scn=pa.array([_START_SCN]), sql="set transaction read write")
+        for rows in rows_before(self._template, self._count):
+            keys = rows[0].to_numpy()
+            scns = pa.array(_START_SCN + keys)
+            yield _mined(Operation.UPDATE, scn=scns, table=0, rowid=_rowids(keys), sql=_updates(rows))
+        yield _mined(Operation.COMMIT, scn=pa.array([self.commit_scn]), sql="commit")
+
+
+def _mined(operation: Operation, **given: object) -> pa.RecordBatch:
+    values = {"host_time": _HOST_TIME, "operation": int(operation), "table": None, "rowid": "A" * 18}
+    values |= {"slot": _TRANSACTION >> 32, "sequence": _TRANSACTION % 2**32, "undo": 0, "status": 0, "continues": 0}
+    values |= given
+    columns = [
+        value if isinstance(value, pa.Array) else pa.repeat(pa.scalar(value, field.type), len(values["scn"]))
+        for field in MINED_SCHEMA
+        for value in [values[field.name]]
+    ]
+    return pa.record_batch(columns, schema=MINED_SCHEMA)
+
+
+def _rowids(keys: np.ndarray) -> pa.Array:
+    """One object and one file, with 64 rows to a block."""
+    digits = np.tile(np.frombuffer(b"AAAR3sAAEAAAAAAAAA", "u1"), (len(keys), 1))
+    digits[:, 9:15] = _ROWID_DIGITS[keys[:, None] >> np.arange(36, 0, -6) & 63]
+    digits[:, 17] = _ROWID_DIGITS[keys & 63]
+    return pa.array(digits.view("S18").ravel()).cast(pa.string())
+
+
+def _updates(rows: pa.RecordBatch) -> pa.Array:
+    """Spell the updates as LogMiner does when the table logs all its columns."""
+    pieces = ['update "APP"."ORDERS" set "O_ORDERKEY" = \'', pc.add(rows[0], 1).cast(pa.string()), "'"]
+    for place, (name, values) in enumerate(zip(rows.schema.names, rows.columns, strict=True)):
+        is_date = pa.types.is_timestamp(values.type)
+        opening, closing = ("TO_DATE(' ", "', 'SYYYY-MM-DD HH24:MI:SS')") if is_date else ("'", "'")
+        pieces += [f' {"and" if place else "where"} "{name}" = {opening}', values.cast(pa.string()), closing]
+    return pc.binary_join_element_wise(*pieces, "")
+
+
+def _apply(target: Target, client: Client, miner: KeyShift) -> None:
+    """Do what `WindowCopier.copy` does. The window starts just after the transaction, so all of it is mined twice."""
+    start = Position.at(_START_SCN, {_TRANSACTION: _START_SCN})
+    write = partial(Replacing(client).write_changes, target, live_table(target.route))
+    with Window([target.source], [start.scn], "+00:00", CaptureConfig()) as window:
+        window.mine(miner, Bounds(start, miner.commit_scn, log_start_scn=_START_SCN, open_now={}))
+        with in_background() as submit:
+            for _, changes in window.changes():
+                submit(partial(write, changes))
+        for refusal in window.refused.values():
+            raise refusal
+
+
+def _main(directory: Path) -> None:
+    task = json.loads((directory / "task.json").read_text())
+    template = pa.ipc.open_stream((directory / "template.arrows").read_bytes()).read_next_batch()
+    with Client(TargetConfig(**task["clickhouse"])) as client:
+        _apply(Target.model_validate_json(task["target"]), client, KeyShift(template, task["changes"]))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]))

@@ -1,0 +1,90 @@
+"""Compares the peak memory of applying one huge transaction with that of one a tenth its size."""
+
+import argparse
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+
+from redoline.clickhouse.client import Client
+from redoline.clickhouse.layout import target_for
+from redoline.clickhouse.replacing import Replacing
+from redoline.clickhouse.tables import Tables, live_table
+from redoline.model.config import SourceConfig
+from redoline.model.names import TableName
+from redoline.model.table import Route, Table, Target
+from redoline.model.values import arrow_schema
+from redoline.oracle.types import column_of
+from tests.benchmarks import key_shift, orders
+from tests.benchmarks.clickhouse_process import TargetSection, clickhouse_process, fresh_database
+from tests.benchmarks.stopwatch import Run, run_module
+
+MOST_BYTES = 10**9
+MOST_GROWTH = 1.3
+
+# `orders.DEFINITION`, as Oracle's catalog lists it: name, type, bytes, precision and scale.
+_COLUMNS = [
+    ("O_ORDERKEY", "NUMBER", 22, 10, 0),
+    ("O_CUSTKEY", "NUMBER", 22, 10, 0),
+    ("O_ORDERSTATUS", "CHAR", 1, None, None),
+    ("O_TOTALPRICE", "NUMBER", 22, 12, 2),
+    ("O_ORDERDATE", "DATE", 7, None, None),
+    ("O_ORDERPRIORITY", "CHAR", 15, None, None),
+    ("O_CLERK", "CHAR", 15, None, None),
+    ("O_SHIPPRIORITY", "NUMBER", 22, 9, 0),
+    ("O_COMMENT", "VARCHAR2", 79, None, None),
+]
+
+
+def measure(server: TargetSection, template: pa.RecordBatch, changes: int) -> Run:
+    with fresh_database(server) as (clickhouse, client), TemporaryDirectory() as name:
+        target = _loaded_table(client, template, changes)
+        directory = Path(name)
+        task = {"clickhouse": clickhouse, "target": target.model_dump_json(), "changes": changes}
+        (directory / "task.json").write_text(json.dumps(task))
+        with pa.ipc.new_stream(directory / "template.arrows", template.schema) as stream:
+            stream.write_batch(template)
+
+        run = run_module(key_shift.__name__, directory)
+
+        others = ["|".join(map(str, order[1:])) for order in orders.as_orders(template)]
+        shifted = ((key + 1, others[(key - 1) % len(others)]) for key in range(1, changes + 1))
+        orders.verify(client, target.route.database, orders.checksum(shifted))
+    return run
+
+
+def _loaded_table(client: Client, template: pa.RecordBatch, count: int) -> Target:
+    columns = tuple(column_of(*column, nullable=False) for column in _COLUMNS)
+    source = Table(name=TableName("APP", "ORDERS"), object_id=1, columns=columns, key=("O_ORDERKEY",))
+    target = target_for(Route(source=source.name, database=client.config.database, name="orders"), source)
+    tables, sink = Tables(client, "benchmark"), Replacing(client)
+    tables.create_stage(target, "load")
+    tables.publish(target, "load")
+    for rows in key_shift.rows_before(template, count):
+        sink.write_rows(target, live_table(target.route), rows.cast(arrow_schema(source)))
+    return target
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.memory", description=__doc__)
+    parser.add_argument("--changes", type=int, default=5_000_000, help="in the larger transaction (%(default)s)")
+    largest = parser.parse_args().changes
+    if largest < 10:
+        parser.error("--changes must be at least 10")
+
+    (template,) = orders.generate(SourceConfig.model_fields["fetch_size"].default).combine_chunks().to_batches()
+    peaks = []
+    with clickhouse_process() as server:
+        for changes in (largest // 10, largest):
+            run = measure(server, template, changes)
+            peaks.append(run.peak_bytes)
+            print(f"{changes:>11,} changes  peak RSS {run.peak_bytes / 1e6:5,.0f} MB  {run.seconds:5.1f} s", flush=True)
+    growth = peaks[1] / peaks[0]
+    verdict = "met" if peaks[1] < MOST_BYTES and growth <= MOST_GROWTH else "missed"
+    print(f"Growth {growth:.2f} times. Goal, under {MOST_BYTES / 1e9:.0f} GB and {MOST_GROWTH} times: {verdict}.")
+    print("Both copies match the expected row count and checksum.")
+
+
+if __name__ == "__main__":
+    main()
