@@ -78,7 +78,11 @@ def _row_count(pipeline: Pipeline, wait: Waiter, route: Route, key: dg.AssetKey)
             f"{route.source}: at SCN {counts.scn} Oracle has {counts.oracle:,} rows and {route} has "
             f"{counts.clickhouse:,}.\nRun `redoline reload` for this table."
         )
-    figures: dict[str, int | str] = {"oracle_rows": counts.oracle, "clickhouse_rows": counts.clickhouse, "scn": str(counts.scn)}
+    figures: dict[str, int | str] = {
+        "oracle_rows": counts.oracle,
+        "clickhouse_rows": counts.clickhouse,
+        "scn": str(counts.scn),
+    }
     return dg.AssetCheckResult(
         asset_key=key, check_name=ROW_COUNT, passed=not problem, metadata={**figures, **_as_text(problem)}
     )

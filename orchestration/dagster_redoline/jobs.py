@@ -12,7 +12,7 @@ from dagster_redoline.definitions import build_definitions
 from dagster_redoline.load_assets import chunk_range_tags
 from dagster_redoline.naming import CAPTURE_JOB, CHECK_JOB, LOAD_JOB, ROW_COUNT, load_key, table_key
 from dagster_redoline.resources import Progress
-from redoline.flows.count import never_counted
+from redoline.flows.count import due_for_count
 from redoline.flows.discovery import discover, routes_named
 from redoline.flows.load import not_loaded, plan_load
 from redoline.flows.pipeline import Pipeline
@@ -41,7 +41,7 @@ class Jobs:
         problems = self.load(not_loaded(state, routes))
         unloaded = not_loaded(state, routes)
         problems += self.capture([route for route in routes if route not in unloaded])
-        return problems + self.count(never_counted(state, routes))
+        return problems + self.count(due_for_count(state, routes))
 
     def prepare(self) -> tuple[Route, ...]:
         manifest = discover(self.pipeline)

@@ -13,7 +13,7 @@ from dagster_redoline.instance import open_pipeline
 from dagster_redoline.liveness import DIED, LOCK_TAG, UNDER_WAY, fail_dead_runs
 from dagster_redoline.load_assets import chunk_range_tags
 from dagster_redoline.naming import CAPTURE_JOB, CHECK_JOB, LOAD_JOB, PURPOSE_TAG, check_keys, load_key
-from redoline.flows.count import never_counted
+from redoline.flows.count import due_for_count
 from redoline.flows.load import not_loaded
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import CHUNKS
@@ -68,7 +68,7 @@ def _requests(instance: dg.DagsterInstance, pipeline: Pipeline, routes: list[Rou
             )
     if has_room(CAPTURE_JOB, _CAPTURE_RUNS):
         yield dg.RunRequest(job_name=f"{name}_{CAPTURE_JOB}", partition_key=today(), tags=tags(CAPTURE_JOB))
-    if has_room(CHECK_JOB) and (unchecked := never_counted(pipeline.state, routes)):
+    if has_room(CHECK_JOB) and (unchecked := due_for_count(pipeline.state, routes)):
         yield dg.RunRequest(
             job_name=f"{name}_{CHECK_JOB}",
             asset_selection=[],

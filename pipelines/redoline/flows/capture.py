@@ -74,7 +74,7 @@ class WindowCopier:
 
         with Window(tables, delivered_scns, host_zone(session), self._config) as window:
             try:
-                position = window.mine(LogMiner(session, database, tables), bounds)
+                position = window.mine(LogMiner(session, database, tables, self._config), bounds)
             except OracleError as error:
                 if error.code in _OUT_OF_MEMORY:
                     self._most_scns = max(1, (bounds.end_scn - bounds.start.scn) // 2)

@@ -49,6 +49,8 @@ def find_routes(config: Config, session: Session) -> list[Route]:
     ]
     tables = [table for owner in owners for table in catalog.list_tables(session, owner)]
     excluded = [(pattern, _matching(pattern, tables)) for pattern in config.exclude]
+    if marker := config.capture.marker_table:
+        excluded.append((marker, {marker.in_sql}))
     entries: dict[TableName, list[TableEntry]] = defaultdict(list)
     for entry in config.tables:
         matching = _matching(entry.source, tables)
@@ -95,12 +97,11 @@ def _matching(pattern: NamePattern, tables: list[catalog.Listed]) -> set[TableNa
     if pattern.is_wild or len(found) < 2:
         return found
     # Names that differ only in case: as in SQL, a bare name means the one in capitals.
-    capitals = TableName(*(part.text if part.quoted else part.text.upper() for part in (pattern.owner, pattern.name)))
-    if capitals not in found:
+    if pattern.in_sql not in found:
         raise ConfigError(
             f"{pattern.text} could mean {' or '.join(map(str, sorted(found)))}.", remedy="Put the name in quotes."
         )
-    return {capitals}
+    return {pattern.in_sql}
 
 
 def _route(config: Config, table: TableName, entry: TableEntry) -> Route:
@@ -138,4 +139,11 @@ def _require_distinct(routes: list[Route]) -> None:
 
 def _digest_of(config: Config) -> str:
     source = config.source
-    return digest([source.dsn, source.user, config.target.database, repr(config.tables), repr(config.exclude)])
+    return digest(
+        [
+            source.dsn,
+            source.user,
+            config.target.database,
+            repr((config.tables, config.exclude, config.capture.marker_table)),
+        ]
+    )

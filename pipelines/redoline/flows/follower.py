@@ -1,11 +1,11 @@
 """One table as the writer sees it: its load, its cursor, and the ClickHouse table that both must agree with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from redoline.clickhouse.client import Place
 from redoline.clickhouse.tables import Found, live_table, stage_table
-from redoline.flows.state import LoadPlan, TableCursor
+from redoline.flows.state import Counts, LoadPlan, TableCursor
 from redoline.model.errors import TableError
 from redoline.model.table import Route
 from redoline.oracle.database import Head
@@ -36,6 +36,9 @@ class Follower:
 
     def verify(self, head: Head, found: Mapping[Place, Found]) -> None:
         """Find the table that the cursor describes, or raise: a cursor alone proves nothing."""
+        if self.cursor.needs_reload:
+            cause, _, remedy = str(self.cursor.paused).rpartition("\n")
+            raise TableError(cause, remedy=remedy)
         if self.route != self.plan.target.route:
             raise self._needs_reload("its settings in the config have changed since it was loaded", "Undo the edit, or")
         if head.identity != self.plan.database:
@@ -44,6 +47,10 @@ class Follower:
         if head.current_scn < self.scn:
             earlier = f"it is at SCN {self.scn}, and Oracle only at {head.current_scn}, so this is an older database"
             raise self._needs_reload(earlier, "Point the config back, or")
+        if not head.has_supplemental_logging:
+            self.update(needs_reload=True)
+            cause = "supplemental logging has been turned off, so the redo no longer shows every change"
+            raise self._needs_reload(cause, "Run the SQL that `redoline check` prints, then")
         # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
         for table in self.possible_tables:
             if (it := found.get(table)) and it.mark and it.mark.load_id == self.plan.load_id:
@@ -54,6 +61,26 @@ class Follower:
                 return
         missing = f"the table that was loaded as {self.route} is gone from ClickHouse, or was replaced"
         raise self._needs_reload(missing, "Check `target.url`, or")
+
+    def note_unlogged_writes(self, latest_scn: int, latest_in_tablespace: Callable[[], int]) -> None:
+        """Oracle records a write without redo only by datafile. If it was one of this table's, ask for a count."""
+        position = self.cursor.position
+        has_ended = position.scn >= latest_scn and all(began > latest_scn for began in position.open.values())
+        if latest_scn > self.cursor.unlogged_scn and has_ended:
+            if latest_in_tablespace() > self.cursor.unlogged_scn:
+                self.update(count_due_scn=position.scn)
+            self.update(unlogged_scn=latest_scn)
+
+    def heed_count(self, counts: Counts | None) -> None:
+        due_scn = self.cursor.count_due_scn
+        if due_scn and counts and counts.load_id == self.plan.load_id and counts.scn >= due_scn:
+            self.update(count_due_scn=None, needs_reload=counts.oracle != counts.clickhouse)
+            if self.cursor.needs_reload:
+                raise self._needs_reload(
+                    f"its tablespace took a NOLOGGING load, which leaves no redo; Oracle then had {counts.oracle:,} "
+                    f"rows to the copy's {counts.clickhouse:,}",
+                    "Run ALTER DATABASE FORCE LOGGING so that it cannot recur, then",
+                )
 
     def _needs_reload(self, cause: str, or_else: str) -> TableError:
         return TableError(f"{self.route.source}: {cause}.", remedy=f"{or_else} run `redoline reload` for this table.")

@@ -12,6 +12,7 @@ from redoline.clickhouse.tables import Tables, stage_table
 from redoline.flows.background import in_background
 from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.preflight import heed, target_of
+from redoline.flows.start import find_past_start
 from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan, State
 from redoline.flows.trouble import blamed_on
 from redoline.model.errors import OracleError, TableError
@@ -37,30 +38,33 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
         plan = pipeline.state.plans([route]).get(route.id)
         if afresh or plan is None:
             with blamed_on(route):
-                plan = pipeline.retrying()(_new_plan, pipeline, route)
+                plan = pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh)
             pipeline.state.save_plan(plan)
         return plan
 
 
-def _new_plan(pipeline: Pipeline, route: Route) -> LoadPlan:
+def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool) -> LoadPlan:
     with pipeline.oracle("load") as session, pipeline.clickhouse() as client:
         # The position comes first, so that any DDL after the layout is read is in the redo that follows it.
         database, start = starting_position(session)
         description = catalog.describe(session, route.source)
         preflight = Preflight(session)
         heed([*preflight.database(), *preflight.table(description)], TableError)
+        if not is_reload and (past := pipeline.past_start or find_past_start(session, pipeline.config)):
+            past.require_logged(route.source)
+            pipeline.past_start, database, start = past, past.database, past.position
         target = target_of(route, description)
         tables = Tables(client, pipeline.config.name)
         tables.require_ours(route)
 
         row_bytes = description.average_row_bytes or sum(min(it.max_bytes, _USUAL_BYTES) for it in description.columns)
         rows_per_piece = max(1, pipeline.config.load.piece_size // row_bytes)
-        cuts, estimate = rows.cut_points(session, route.source, rows_per_piece, CHUNKS)
+        cuts, estimate = None, 0
+        if is_reload or pipeline.config.start.load:
+            cuts, estimate = rows.cut_points(session, route.source, rows_per_piece, CHUNKS)
         load_id = uuid.uuid4().hex[:16]
         tables.create_stage(target, load_id)
-    return LoadPlan(
-        load_id=load_id, target=target, database=database, start=start, cuts=tuple(cuts), estimated_rows=estimate
-    )
+    return LoadPlan(load_id=load_id, target=target, database=database, start=start, cuts=cuts, estimated_rows=estimate)
 
 
 @dataclass
@@ -83,7 +87,7 @@ class ChunkLoad:
             if state.plans([route])[route.id].load_id != self.plan.load_id:
                 raise TableError(f"{route.source} is being reloaded.", remedy="Let the newer load finish.")
             progress = state.progress(self.plan)[chunk]
-            bounds = (None, *self.plan.cuts, None)
+            bounds = (None, *(self.plan.cuts or ()), None)
             for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
                 with blamed_on(route):
                     count, scn = self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)

@@ -12,6 +12,7 @@ import tenacity
 
 from redoline.clickhouse.client import Client, Place
 from redoline.flows.locks import Locks
+from redoline.flows.start import PastStart
 from redoline.flows.state import State, Storage
 from redoline.model.changes import ChangeBatch
 from redoline.model.config import Config
@@ -38,6 +39,7 @@ class Pipeline:
         self.locks = Locks(lock_directory / self.config.name)
         # When this process last made sure that the changes keep flowing.
         self.captured_at = time.monotonic()
+        self.past_start: PastStart | None = None
 
     @contextmanager
     def oracle(self, purpose: str) -> Iterator[Session]:

@@ -41,19 +41,24 @@ class LoadPlan(Frozen):
     target: Target
     database: DatabaseIdentity
     start: Position
-    # The ROWIDs between the pieces.
-    cuts: tuple[str, ...]
+    # The ROWIDs between the pieces, or None if the table takes changes only.
+    cuts: tuple[str, ...] | None
     estimated_rows: int
 
+    @property
+    def pieces(self) -> int:
+        return 0 if self.cuts is None else len(self.cuts) + 1
+
     def pieces_of(self, chunk: int) -> range:
-        count = len(self.cuts) + 1
-        return range(-(-count * chunk // CHUNKS), -(-count * (chunk + 1) // CHUNKS))
+        return range(-(-self.pieces * chunk // CHUNKS), -(-self.pieces * (chunk + 1) // CHUNKS))
 
     def cursor_from(self, stored: "TableCursor | None") -> "TableCursor":
         """Return the stored cursor if it is this load's, and otherwise the one that the load starts with."""
         if stored and stored.load_id == self.load_id:
             return stored
-        return TableCursor(load_id=self.load_id, position=self.start)
+        # A write without redo counts if it is later, or if its transaction may still have been open.
+        unlogged_scn = min([self.start.read_after, *(scn - 1 for scn in self.start.open.values())])
+        return TableCursor(load_id=self.load_id, position=self.start, unlogged_scn=unlogged_scn)
 
 
 class ChunkProgress(Frozen):
@@ -77,17 +82,32 @@ class Clone(Frozen):
     scn: int
 
 
+class Counts(Frozen):
+    """The latest comparison of row counts. Written under the table's check lock."""
+
+    load_id: str
+    scn: int
+    oracle: int
+    clickhouse: int
+
+
 class TableCursor(Frozen):
     load_id: str
     position: Position
     # False while the load's stage stands in for the table.
     is_live: bool = False
     paused: str | None = None
+    # Set once the table is known to lack changes. Only a reload ends such a pause.
+    needs_reload: bool = False
     changes: int = 0
     has_rows: bool = False
     # The table holds all that Oracle had committed by this time.
     fresh_as_of: datetime | None = None
     clone: Clone | None = None
+    # Oracle's writes without redo have been looked into up to this SCN.
+    unlogged_scn: int
+    # One of them may have gone to this table, which a count at or after this SCN will show.
+    count_due_scn: int | None = None
 
 
 class Cursors(Frozen):
@@ -128,7 +148,7 @@ class State:
     def loaded_scn(self, plan: LoadPlan) -> int | None:
         """Return the SCN by which every row had been read, or None while pieces remain."""
         chunks = self.progress(plan)
-        return max(chunk.scn for chunk in chunks) if sum(chunk.pieces for chunk in chunks) > len(plan.cuts) else None
+        return max(chunk.scn for chunk in chunks) if sum(chunk.pieces for chunk in chunks) == plan.pieces else None
 
     def save_progress(self, route: Route, chunk: int, progress: ChunkProgress) -> None:
         self._write(f"chunk/{route.id}/{chunk}", progress)
@@ -138,6 +158,12 @@ class State:
 
     def request_clone(self, route: Route, request: CloneRequest) -> None:
         self._write(f"clone/{route.id}", request)
+
+    def counts(self, routes: Collection[Route]) -> dict[str, Counts]:
+        return self._read(Counts, {route.id: f"counts/{route.id}" for route in routes})
+
+    def save_counts(self, route: Route, counts: Counts) -> None:
+        self._write(f"counts/{route.id}", counts)
 
     def cursors(self) -> dict[str, TableCursor]:
         return dict(self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={})).tables)

@@ -33,7 +33,7 @@ def table_statuses(state: State) -> list[TableStatus]:
 
 def _status(state: State, route: Route, plan: LoadPlan, stored: TableCursor | None) -> TableStatus:
     cursor, chunks = plan.cursor_from(stored), state.progress(plan)
-    pieces_loaded, pieces = sum(chunk.pieces for chunk in chunks), len(plan.cuts) + 1
+    pieces_loaded, pieces = sum(chunk.pieces for chunk in chunks), plan.pieces
     lag = datetime.now(UTC) - cursor.fresh_as_of if cursor.is_live and cursor.fresh_as_of else None
     return TableStatus(
         route=route,

@@ -50,8 +50,8 @@ class Waiter:
                 previous, moved_at = cursors, time.monotonic()
             elif time.monotonic() > moved_at + IDLE_LIMIT_SECONDS:
                 raise RedolineError(
-                    f"Oracle has written no redo for {IDLE_LIMIT_SECONDS} s, so its last commits cannot be read yet.",
-                    remedy="Run ALTER SYSTEM ARCHIVE LOG CURRENT, or commit any change, and run again.",
+                    f"No more redo has become readable for {IDLE_LIMIT_SECONDS} s, so the last commits are not copied.",
+                    remedy="Run ALTER SYSTEM ARCHIVE LOG CURRENT, and run again.",
                 )
             if not is_behind:
                 time.sleep(_POLL_SECONDS)

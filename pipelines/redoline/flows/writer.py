@@ -4,15 +4,16 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 
 from redoline.clickhouse.tables import Tables
 from redoline.flows.capture import WindowCopier, one_pass
 from redoline.flows.follower import Follower
 from redoline.flows.pipeline import Pipeline, Sink
-from redoline.flows.state import Clone
+from redoline.flows.state import Clone, TableCursor
 from redoline.flows.trouble import blamed_on
 from redoline.model.errors import RedoGapError, TableError
-from redoline.oracle.database import Head, read_head
+from redoline.oracle.database import Head, read_head, unlogged_scn_of
 from redoline.oracle.session import Session
 
 WRITER_LOCK = "writer"
@@ -41,6 +42,10 @@ class Writer:
         """Move every table on by up to one window. Return whether any is still behind the written redo."""
         return self._pipeline.retrying()(self._try_step)
 
+    def is_settled(self, cursor: TableCursor) -> bool:
+        """Tell whether the table holds nothing from beyond its position."""
+        return self._dirty_scn is not None and cursor.position.scn >= self._dirty_scn
+
     def _try_step(self) -> bool:
         try:
             self._connect()
@@ -65,7 +70,7 @@ class Writer:
             Follower.resume(it, plans[it.id], self._cursors.get(it.id)) for it in routes if it.id in plans
         ]
         began = datetime.now(UTC)
-        head = read_head(self._oracle)
+        head = read_head(self._oracle, archived_only=self._pipeline.config.capture.archived_only)
         if self._dirty_scn is None:
             self._dirty_scn = head.written_scn
 
@@ -82,9 +87,13 @@ class Writer:
         self._advance(behind, head, min(front_scn, head.written_scn), began)
 
         requests = state.clone_requests(routes)
+        counts = state.counts([it.route for it in self._flowing() if it.cursor.count_due_scn])
         for follower in self._flowing():
             with self._pausing(follower):
                 self._publish_if_loaded(follower)
+                follower.heed_count(counts.get(follower.route.id))
+                in_tablespace = partial(unlogged_scn_of, self._oracle, follower.route.source)
+                follower.note_unlogged_writes(head.unlogged_scn, in_tablespace)
                 if request := requests.get(follower.route.id):
                     self._clone_if_settled(follower, request.token)
         self._save()
@@ -110,7 +119,8 @@ class Writer:
                 self._pause(follower, error)
                 continue
             changes = follower.cursor.changes + outcome.changes[follower.route.id]
-            fresh_as_of = began if bounds.end_scn == head.written_scn else outcome.last_commit_time
+            is_current = bounds.end_scn == head.written_scn and not self._pipeline.config.capture.archived_only
+            fresh_as_of = began if is_current else outcome.last_commit_time
             follower.update(position=outcome.position, changes=changes, paused=None)
             follower.update(fresh_as_of=fresh_as_of or follower.cursor.fresh_as_of)
         self._save()
@@ -126,7 +136,7 @@ class Writer:
     def _clone_if_settled(self, follower: Follower, token: str) -> None:
         cursor = follower.cursor
         is_served = cursor.clone is not None and cursor.clone.token == token
-        if cursor.is_live and not is_served and follower.scn >= (self._dirty_scn or 0):
+        if cursor.is_live and not is_served and self.is_settled(cursor):
             self._tables.clone(follower.route)
             follower.update(clone=Clone(token=token, scn=follower.scn))
 

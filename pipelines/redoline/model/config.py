@@ -1,6 +1,8 @@
 """The keys of redoline.yaml. `config_file` reads the file into them."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -38,6 +40,13 @@ def _known_zone(name: str) -> str:
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f"{name!r} is not a time zone; write it like Europe/Berlin") from None
     return name
+
+
+def _moment(text: object) -> datetime:
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(str(text).upper().replace(" UTC", "Z"))).tzinfo:
+            return moment
+    raise ValueError("must be a time with its zone, year first, like 2027-01-31 09:00:00+01:00")
 
 
 Text = Annotated[str, Field(min_length=1)]
@@ -121,6 +130,30 @@ class CaptureConfig(Section):
     window_size: ByteSize = Field(default=ByteSize(512 * 2**20), ge=1)
     spill_after: ByteSize = Field(default=ByteSize(128 * 2**20), ge=0)
     spill_directory: Path | None = None
+    archived_only: bool = False
+    skip_users: Names = ()
+    marker_table: Pattern | None = None
+
+    @field_validator("marker_table")
+    @classmethod
+    def _is_one_table(cls, pattern: NamePattern) -> NamePattern:
+        if pattern.is_wild:
+            raise ValueError("must name one table, without %")
+        return pattern
+
+
+class StartConfig(Section):
+    """Where a table's changes begin, the first time that it is copied. By default, now."""
+
+    scn: int | None = Field(default=None, ge=1, lt=10**18)
+    time: Annotated[datetime, BeforeValidator(_moment)] | None = None
+    load: bool = True
+
+    @model_validator(mode="after")
+    def _is_one_point(self) -> "StartConfig":
+        if self.scn and self.time:
+            raise ValueError("give `scn` or `time`, not both")
+        return self
 
 
 class RetryConfig(Section):
@@ -136,6 +169,7 @@ class Config(Section):
     target: TargetConfig
     tables: Annotated[tuple[TableEntry, ...], BeforeValidator(_as_list), Field(min_length=1)]
     exclude: Annotated[tuple[Pattern, ...], BeforeValidator(_as_list)] = ()
+    start: StartConfig = StartConfig()
     load: LoadConfig = LoadConfig()
     capture: CaptureConfig = CaptureConfig()
     retry: RetryConfig = RetryConfig()

@@ -13,11 +13,13 @@ MINED_SCHEMA = pa.schema(
         # The undo segment and its slot as one number. A slot serves one transaction at a time.
         "slot": pa.int64(),
         "sequence": pa.int64(),
-        # The row's place in the list of tables that were asked for. Null on a transaction's start and end.
+        # The row's place in the list of tables that were asked for. Null on starts, ends and the marker table's rows.
         "table": pa.int32(),
         "rowid": pa.string(),
         "undo": pa.int64(),
         "status": pa.int64(),
+        # Whether the row marks its whole transaction as one to leave out.
+        "skips": pa.int64(),
         "continues": pa.int64(),
         "sql": pa.string(),
     }
@@ -31,6 +33,9 @@ UNKNOWN_SEQUENCE = 2**32 - 1
 class Miner(Protocol):
     def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
         """Yield the rows with SCNs in (after, end] in redo order; only those of these slots, if any are given."""
+
+    def log_start_before(self, scn: int, /) -> int:
+        """Return the first SCN of the log that holds the SCN just below this one."""
 
 
 def transaction_id(segment: int, slot: int, sequence: int) -> int:

@@ -45,6 +45,11 @@ class NamePart:
     def is_wild(self) -> bool:
         return not self.quoted and "%" in self.text
 
+    @property
+    def in_sql(self) -> str:
+        """The name that SQL would take this for."""
+        return self.text if self.quoted else self.text.upper()
+
     def matches(self, name: str) -> bool:
         if self.quoted:
             return name == self.text
@@ -73,9 +78,18 @@ class NamePattern:
         return self.owner.is_wild or self.name.is_wild
 
     @property
+    def in_sql(self) -> TableName:
+        return TableName(self.owner.in_sql, self.name.in_sql)
+
+    @property
     def specificity(self) -> tuple[bool, int]:
         """An exact name beats any pattern, and a pattern with more fixed text beats one with less."""
         return not self.is_wild, len((self.owner.text + self.name.text).replace("%", "")) if self.is_wild else 0
 
     def matches(self, table: TableName) -> bool:
         return self.owner.matches(table.owner) and self.name.matches(table.name)
+
+
+def user_name(typed: str) -> str:
+    """Return the user that SQL would take this for."""
+    return NamePart(typed.strip('"'), quoted=typed.startswith('"')).in_sql

@@ -1,7 +1,5 @@
 """How far a table has followed the redo."""
 
-from typing import Self
-
 from redoline.model.table import Frozen
 
 
@@ -14,10 +12,8 @@ class Position(Frozen):
     # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
     # was taken somewhere between the two.
     read_after: int
-
-    @classmethod
-    def at(cls, scn: int, open_transactions: dict[int, int]) -> Self:
-        return cls(scn=scn, open=open_transactions, read_after=scn)
+    # A start in the past cannot know what was open then. Up to this SCN, a commit may be of one that `open` lacks.
+    blind_until: int = 0
 
 
 class DatabaseIdentity(Frozen):

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from zoneinfo import available_timezones
+from datetime import datetime
+from zoneinfo import ZoneInfo, available_timezones
 
 from redoline.model.errors import ConfigError
 from redoline.model.mined import transaction_id
+from redoline.model.names import TableName
 from redoline.model.position import DatabaseIdentity, Position
 from redoline.oracle.session import Session
 
@@ -17,13 +19,51 @@ class Head:
     # All redo up to here is in the logs, but for that of `open_transactions`.
     written_scn: int
     open_transactions: dict[int, int]
+    has_supplemental_logging: bool
+    # The latest SCN at which any datafile was written without redo.
+    unlogged_scn: int
 
 
-def read_head(session: Session) -> Head:
+def read_head(session: Session, *, archived_only: bool = False) -> Head:
     identity, current_scn = _identity_and_scn(session)
-    # CURRENT_SCN runs ahead of the logs, and each RAC thread flushes on its own.
-    last_written = session.value("SELECT MIN(last_redo_change#) FROM v$thread WHERE status = 'OPEN'")
-    return Head(identity, current_scn, int(last_written or 0) - 1, _open_transactions(session))
+    if archived_only:
+        written = session.value(
+            "SELECT MIN(archived) FROM (SELECT NVL(MAX(a.next_change#), 0) archived FROM v$thread t "
+            "LEFT JOIN v$archived_log a ON a.thread# = t.thread# AND a.resetlogs_change# = :incarnation "
+            "AND a.standby_dest = 'NO' WHERE t.status = 'OPEN' GROUP BY t.thread#)",
+            incarnation=identity.incarnation,
+        )
+    else:
+        # CURRENT_SCN runs ahead of the logs, and each RAC thread flushes on its own.
+        written = session.value("SELECT MIN(last_redo_change#) FROM v$thread WHERE status = 'OPEN'")
+    open_transactions = _open_transactions(session)
+    ((logging, unlogged_scn),) = session.rows(
+        "SELECT supplemental_log_data_min, (SELECT MAX(unrecoverable_change#) FROM v$datafile) FROM v$database"
+    )
+    return Head(
+        identity, current_scn, int(written or 0) - 1, open_transactions, logging != "NO", int(unlogged_scn or 0)
+    )
+
+
+def unlogged_scn_of(session: Session, table: TableName) -> int:
+    """Return the latest SCN at which a tablespace of this table was written without redo."""
+    scn = session.value(
+        "SELECT MAX(f.unrecoverable_change#) FROM v$datafile f JOIN v$tablespace s ON s.ts# = f.ts# WHERE s.name IN ("
+        "SELECT tablespace_name FROM all_tables WHERE owner = :owner AND table_name = :name UNION ALL "
+        "SELECT tablespace_name FROM all_tab_partitions WHERE table_owner = :owner AND table_name = :name UNION ALL "
+        "SELECT tablespace_name FROM all_tab_subpartitions WHERE table_owner = :owner AND table_name = :name)",
+        owner=table.owner,
+        name=table.name,
+    )
+    return int(scn or 0)
+
+
+def scn_at(session: Session, moment: datetime) -> int:
+    """Return an SCN from up to about three seconds before this moment."""
+    zone = host_zone(session)
+    on_host = moment.astimezone(datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone))
+    sql = "SELECT TIMESTAMP_TO_SCN(TO_TIMESTAMP(:clock, 'YYYY-MM-DD HH24:MI:SS')) FROM dual"
+    return int(session.value(sql, clock=f"{on_host:%Y-%m-%d %H:%M:%S}"))
 
 
 def starting_position(session: Session) -> tuple[DatabaseIdentity, Position]:

@@ -1,16 +1,19 @@
 """Runs LogMiner over a range of SCNs, for all tables at once."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.model.changes import Operation
+from redoline.model.config import CaptureConfig
 from redoline.model.errors import RedoGapError
 from redoline.model.mined import MINED_SCHEMA, SLOTS_PER_SEGMENT
+from redoline.model.names import TableName, user_name
 from redoline.model.position import DatabaseIdentity
 from redoline.model.table import Table
-from redoline.oracle.logs import logs_between
+from redoline.oracle.logs import Log, logs_between
 from redoline.oracle.session import Session
 
 _NEW_LIST, _ADD_TO_LIST = 1, 3
@@ -32,7 +35,10 @@ _CHANGING_NOTHING = "0, 25, 27"
 
 
 class LogMiner:
-    def __init__(self, session: Session, identity: DatabaseIdentity, tables: Sequence[Table]) -> None:
+    def __init__(
+        self, session: Session, identity: DatabaseIdentity, tables: Sequence[Table], config: CaptureConfig
+    ) -> None:
+        self._config = config
         self._session = session
         self._identity = identity
         self._tables = tables
@@ -40,7 +46,28 @@ class LogMiner:
         self._object_ids = pa.array([table.object_id for table in tables], pa.int64())
 
     def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
-        logs = logs_between(self._session, self._identity.incarnation, after, end)
+        with self._mining(after, end):
+            for batch in self._session.batches(*self._query(slots)):
+                yield self._normalized(batch, end)
+
+    def log_start_before(self, scn: int, /) -> int:
+        return self._logs(scn - 2, scn - 1)[0].first_scn
+
+    def logging_changes(self, after: int, end: int) -> dict[TableName | None, int]:
+        """Return the last SCN at which supplemental logging was altered, for each table and (None) the database."""
+        with self._mining(after, end):
+            rows = self._session.rows(
+                "SELECT seg_owner, table_name, scn FROM v$logmnr_contents "
+                f"WHERE operation_code = {Operation.DDL} AND UPPER(sql_redo) LIKE 'ALTER%SUPPLEMENTAL%LOG%'"
+            )
+        return {TableName(owner, name) if name else None: int(scn) for owner, name, scn in rows}
+
+    def _logs(self, after: int, end: int) -> list[Log]:
+        return logs_between(self._session, self._identity.incarnation, after, end)
+
+    @contextmanager
+    def _mining(self, after: int, end: int) -> Iterator[None]:
+        logs = self._logs(after, end)
         if not self._identity.pdb:  # in a PDB, LogMiner finds the logs itself and refuses a list
             for index, log in enumerate(logs):
                 self._session.execute(
@@ -54,8 +81,7 @@ class LogMiner:
             high=end,
             how=_OPTIONS,
         )
-        for batch in self._session.batches(*self._query(slots)):
-            yield self._normalized(batch, end)
+        yield
         # Frees LogMiner's memory. After an error the caller ends the whole session instead.
         self._session.execute("BEGIN SYS.DBMS_LOGMNR.END_LOGMNR; END;")
 
@@ -66,22 +92,29 @@ class LogMiner:
         by_name = _is_in("(seg_owner, table_name)", [f"(:o{at}, :t{at})" for at in range(len(self._tables))])
         # The catalog is today's, so a table that was renamed or dropped since shows only by its number.
         by_number = _is_in("data_obj#", [str(table.object_id) for table in self._tables])
-        wanted = (
-            f"(operation_code IN ({_CONTROLS}) "
-            f"OR (operation_code NOT IN ({_CHANGING_NOTHING}) AND ({by_name} OR {by_number})))"
-        )
+        of_tables, skips = [by_name, by_number], []
+        if marker := self._config.marker_table:
+            binds |= {"marker_owner": marker.in_sql.owner, "marker_name": marker.in_sql.name}
+            of_tables.append("(seg_owner = :marker_owner AND table_name = :marker_name)")
+            skips.append(of_tables[-1])
+        if users := self._config.skip_users:
+            binds |= {f"u{index}": user_name(user) for index, user in enumerate(users)}
+            skips.append(_is_in("username", [f":u{index}" for index in range(len(users))]))
+        columns = _COLUMNS + (f", CAST(CASE WHEN {' OR '.join(skips)} THEN 1 ELSE 0 END AS NUMBER(9))" if skips else "")
+        changes = f"operation_code NOT IN ({_CHANGING_NOTHING}) AND ({' OR '.join(of_tables)})"
+        wanted = f"(operation_code IN ({_CONTROLS}) OR ({changes}))"
         if slots:
             wanted += f" AND {_is_in(_SLOT, [str(slot) for slot in slots])}"
         if self._identity.pdb:
             wanted += " AND src_con_name = :pdb"
             binds["pdb"] = self._identity.pdb
         missing = f"operation_code = {Operation.MISSING_SCN} OR status = {_HOLE_IN_THE_LOGS}"
-        return f"SELECT {_COLUMNS} FROM v$logmnr_contents WHERE {missing} OR ({wanted})", binds
+        return f"SELECT {columns} FROM v$logmnr_contents WHERE {missing} OR ({wanted})", binds
 
     def _normalized(self, batch: pa.RecordBatch, end: int) -> pa.RecordBatch:
-        scn, time, operation, slot, sequence, owner, name, object_id, rowid, undo, status, continues, sql = (
-            batch.columns
-        )
+        scn, time, operation, slot, sequence, owner, name, object_id, rowid, undo, status = batch.columns[:11]
+        continues, sql, *marks = batch.columns[11:]
+        skips = marks[0] if marks else pa.repeat(0, len(batch))
         missing = pc.or_kleene(pc.equal(operation, Operation.MISSING_SCN.value), pc.equal(status, _HOLE_IN_THE_LOGS))
         if missing.true_count:
             raise RedoGapError(scn.filter(missing)[0].as_py(), end)
@@ -92,7 +125,7 @@ class LogMiner:
         slot, sequence, undo, status, continues = (
             numbers.fill_null(0) for numbers in (slot, sequence, undo, status, continues)
         )
-        columns = [scn, time, operation, slot, sequence, table, rowid, undo, status, continues, sql]
+        columns = [scn, time, operation, slot, sequence, table, rowid, undo, status, skips, continues, sql]
         return pa.record_batch(columns, names=MINED_SCHEMA.names).cast(MINED_SCHEMA)
 
 

@@ -10,7 +10,7 @@ from redoline.oracle.catalog import Description
 from redoline.oracle.session import Session
 
 LONGEST_MINED_NAME = 30
-_VIEWS = ("DATABASE", "THREAD", "LOG", "LOGFILE", "ARCHIVED_LOG", "DATAFILE")
+_VIEWS = ("DATABASE", "THREAD", "LOG", "LOGFILE", "ARCHIVED_LOG", "DATAFILE", "TABLESPACE")
 _NOT_GRANTED = ("ORA-00942", "ORA-01031", "ORA-41900")
 
 

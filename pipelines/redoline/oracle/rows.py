@@ -27,7 +27,9 @@ class RowRange(NamedTuple):
     stop: str | None = None
 
 
-def cut_points(session: Session, table: TableName, rows_per_piece: int, wanted_pieces: int) -> tuple[list[str], int]:
+def cut_points(
+    session: Session, table: TableName, rows_per_piece: int, wanted_pieces: int
+) -> tuple[tuple[str, ...], int]:
     """Return ROWIDs that cut the table evenly, into `wanted_pieces` or more if it is large, and roughly its rows."""
     for percent in _SAMPLE_PERCENTS:
         sample = _sample(session, table, percent, RowRange())
@@ -37,7 +39,7 @@ def cut_points(session: Session, table: TableName, rows_per_piece: int, wanted_p
     rows = len(sample) * 100 / percent
     pieces = max(math.ceil(rows / rows_per_piece), min(wanted_pieces, int(rows / _FEWEST_ROWS_WORTH_A_PIECE)))
     pieces = min(pieces, len(sample))
-    return [sample[len(sample) * piece // pieces] for piece in range(1, pieces)], int(rows)
+    return tuple(sample[len(sample) * piece // pieces] for piece in range(1, pieces)), int(rows)
 
 
 def middle_of(session: Session, table: TableName, rows: RowRange) -> str | None:

@@ -39,6 +39,7 @@ _REMEDIES = {
     "ORA-01017": "Check `source.user` and `source.password`.",
     "ORA-28000": "Have the account unlocked: ALTER USER ... ACCOUNT UNLOCK.",
     "ORA-28001": "Give the account a new password, and put it in `source.password`.",
+    "ORA-08180": "Oracle no longer knows the SCN of `start.time`. Give `start.scn`, or a later time.",
     "DPY-4000": "Write `source.dsn` as host:port/service.",
     "DPY-4027": "Write `source.dsn` as host:port/service, or set TNS_ADMIN to use an alias.",
 }

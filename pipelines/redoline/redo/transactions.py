@@ -49,7 +49,8 @@ def events_of(batch: pa.RecordBatch, serials: Ints, transactions: Ints, is_contr
 
 
 class Transactions:
-    def __init__(self, events: list[np.ndarray]) -> None:
+    def __init__(self, events: list[np.ndarray], skipped: list[Ints]) -> None:
+        self._skipped = np.concatenate(skipped) if skipped else np.empty(0, np.int64)
         found = np.concatenate(events) if events else np.empty(0, _EVENT)
         # In the order of each slot's history.
         self._events = found[np.lexsort((found["serial"], found["transaction"] >> 32))]
@@ -68,6 +69,9 @@ class Transactions:
 
     def began_here(self, transactions: Ints) -> Mask:
         return np.isin(transactions, self._starts["transaction"])
+
+    def to_deliver(self, commits: Commits) -> Commits:
+        return commits.where(~np.isin(commits.transaction, self._skipped))
 
     def identify(self, transactions: Ints, serials: Ints) -> Ints:
         """Give each undo row that lacks its sequence the id of the transaction that next ends in its slot."""

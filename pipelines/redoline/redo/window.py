@@ -74,10 +74,10 @@ class Window:
         # An open transaction's redo can appear late, below an earlier window's end. So nothing is kept from one window
         # to the next: a transaction that began earlier is mined again, from its start, once it has committed.
         if earlier := commits.where(~whole):
-            first_scn = min(start.open.get(xid, bounds.log_start_scn) for xid in earlier.transaction.tolist())
-            slots = np.unique(earlier.transaction >> 32).tolist()
-            self._passes.append(_Pass(*self._read(miner(first_scn - 1, int(earlier.scn.max()), slots)), earlier))
-        self._passes.append(_Pass(rows, transactions, commits.where(whole)))
+            first_scn = self._first_scn(miner, bounds, earlier)
+            earlier_rows, again = self._read(miner(first_scn - 1, int(earlier.scn.max()), _slots(earlier.transaction)))
+            self._passes.append(_Pass(earlier_rows, again, again.to_deliver(earlier)))
+        self._passes.append(_Pass(rows, transactions, transactions.to_deliver(commits.where(whole))))
 
         if commits:
             self.last_commit_time = self._in_utc(commits.host_time[[commits.scn.argmax()]])[0].as_py()
@@ -86,7 +86,7 @@ class Window:
             if scn <= bounds.end_scn:
                 began = scn or bounds.log_start_scn  # 0 until a transaction has fully begun
                 left_open[xid] = min(began, left_open.get(xid, began))
-        return Position.at(bounds.end_scn, left_open)
+        return Position(scn=bounds.end_scn, open=left_open, read_after=bounds.end_scn, blind_until=start.blind_until)
 
     def changes(self) -> Iterator[tuple[int, ChangeBatch]]:
         """Yield each batch with its table's place in `tables`."""
@@ -107,23 +107,35 @@ class Window:
                 else:
                     yield table, batch
 
+    def _first_scn(self, miner: Miner, bounds: Bounds, commits: Commits) -> int:
+        """Return an SCN from which the redo holds these transactions whole."""
+        first = min(bounds.start.open.get(xid, bounds.log_start_scn) for xid in commits.transaction.tolist())
+        last, unsure = int(commits.scn.max()), commits.transaction[commits.scn <= bounds.start.blind_until]
+        while len(unsure):
+            rows, transactions = self._read(miner(first - 1, last, _slots(unsure)))
+            rows.close()
+            if len(unsure := unsure[~transactions.began_here(unsure)]):
+                first, last = miner.log_start_before(first), first - 1
+        return first
+
     def _read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
         spool = self._new_spool(self._config.spill_after // 2)  # a window has up to two passes
-        events = []
+        events, skipped = [], []
         for batch in whole_statements(batches):
             serials = np.arange(self._row_count, self._row_count + len(batch))
             self._row_count += len(batch)
             transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
             is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
             events.append(events_of(batch, serials, transactions, is_control))
-            rows = batch.drop_columns(["host_time", "slot", "sequence", "continues"])
+            skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
+            rows = batch.drop_columns(["host_time", "slot", "sequence", "skips", "continues"])
             rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
-            if rows := _take(rows, np.flatnonzero(~is_control)):
+            if rows := _take(rows, np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
                 spool.append(rows)
                 # DDL takes effect whether or not LogMiner shows a commit for it.
                 is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
                 self._refuse(_take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
-        return spool, Transactions(events)
+        return spool, Transactions(events, skipped)
 
     def _committed(self) -> Iterator[pa.RecordBatch]:
         """Yield the rows that their tables are still owed, each with its commit."""
@@ -181,6 +193,10 @@ class Window:
     def _new_spool(self, memory_bytes: int) -> Spool:
         self._spools.append(Spool(memory_bytes, self._config.spill_directory))
         return self._spools[-1]
+
+
+def _slots(transactions: Ints) -> list[int]:
+    return list(np.unique(transactions >> 32).tolist())
 
 
 def _take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:

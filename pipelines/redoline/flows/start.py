@@ -1,0 +1,44 @@
+"""Chooses the position from which a newly copied table follows the redo."""
+
+from dataclasses import dataclass
+
+from redoline.model.config import Config
+from redoline.model.errors import RedoGapError, TableError
+from redoline.model.names import TableName
+from redoline.model.position import DatabaseIdentity, Position
+from redoline.oracle.database import read_head, scn_at, starting_position
+from redoline.oracle.logminer import LogMiner
+from redoline.oracle.session import Session
+
+
+@dataclass(frozen=True)
+class PastStart:
+    """The config's `start`. Finding it reads all the redo since, so one serves every table."""
+
+    database: DatabaseIdentity
+    position: Position
+    logging_changes: dict[TableName | None, int]
+
+    def require_logged(self, table: TableName) -> None:
+        if changed_at := max(self.logging_changes.get(scope, 0) for scope in (table, None)):
+            raise TableError(
+                f"{table}: supplemental logging was altered at SCN {changed_at}, so earlier redo may lack rows.",
+                remedy=f"Set `start.scn` above {changed_at}, or remove `start`.",
+            )
+
+
+def find_past_start(session: Session, config: Config) -> PastStart | None:
+    first_scn = scn_at(session, config.start.time) if config.start.time else config.start.scn
+    if first_scn is None:
+        return None
+    database, now = starting_position(session)
+    if first_scn > now.scn + 1:
+        raise TableError(f"`start` is SCN {first_scn}, and Oracle is only at {now.scn}.", remedy="Correct `start`.")
+    position = Position(scn=first_scn - 1, open=now.open, read_after=first_scn - 1, blind_until=now.scn)
+    written_scn = read_head(session, archived_only=config.capture.archived_only).written_scn
+    try:
+        miner = LogMiner(session, database, [], config.capture)
+        changes = miner.logging_changes(position.scn, written_scn) if position.scn < written_scn else {}
+    except RedoGapError as gap:
+        raise TableError(gap.cause, remedy="Restore those archived logs, or move `start` past them.") from None
+    return PastStart(database, position, changes)
