@@ -91,7 +91,7 @@ def _updates(rows: pa.RecordBatch) -> pa.Array:
 
 def _apply(target: Target, client: Client, miner: KeyShift) -> None:
     """Do what `WindowCopier.copy` does. The window starts just after the transaction, so all of it is mined twice."""
-    start = Position.at(_START_SCN, {_TRANSACTION: _START_SCN})
+    start = Position(scn=_START_SCN, open={_TRANSACTION: _START_SCN}, read_after=_START_SCN)
     write = partial(Replacing(client).write_changes, target, live_table(target.route))
     with Window([target.source], [start.scn], "+00:00", CaptureConfig()) as window:
         window.mine(miner, Bounds(start, miner.commit_scn, log_start_scn=_START_SCN, open_now={}))
