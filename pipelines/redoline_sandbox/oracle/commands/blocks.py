@@ -1,0 +1,210 @@
+"""Anonymous PL/SQL blocks: calls, SQL, variables, IF, numeric FOR loops and WHEN OTHERS.
+
+Expressions are handed to SQL, with each variable turned into a bind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from redoline_sandbox.oracle.commands import procedures
+from redoline_sandbox.oracle.errors import OracleError, not_simulated, plsql_error
+from redoline_sandbox.oracle.grammar.tokens import Cursor, Token
+from redoline_sandbox.oracle.queries.scope import Outcome
+from redoline_sandbox.oracle.values import types
+from redoline_sandbox.oracle.values.python import Typed, bind_value
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+Step = Callable[[], object]
+Tokens = Sequence[Token]
+
+
+def run_block(session: Session, cursor: Cursor, binds: Mapping[str, Any]) -> Outcome:
+    block = _Block(session, cursor, binds)
+    try:
+        step = block.call() if cursor.accept("CALL") else block.statement()
+        cursor.finish()
+    except OracleError as error:
+        raise error if error.code in (3001, 6550) else plsql_error(f"PLS-00103: {error.message}") from None
+    transaction, mark = session.transaction, session.mark()
+    try:
+        step()
+    except OracleError:
+        session.undo_to(mark if session.transaction is transaction else 0)
+        raise
+    return Outcome(assigned=block.assigned)
+
+
+class _Block:
+    def __init__(self, session: Session, cursor: Cursor, binds: Mapping[str, Any]) -> None:
+        self._session, self._cursor = session, cursor
+        # Binds are filed with their colon, so that they cannot clash with variables.
+        self._values = {f":{name}": bind_value(each) for name, each in binds.items()}
+        self._caught: OracleError | None = None
+        self.assigned: dict[str, Typed] = {}
+
+    def _run_sql(self, prefix: str, tokens: Tokens, suffix: str = "") -> Outcome:
+        cursor, parts, values = Cursor(tokens), [], []
+        while not cursor.done:
+            if (number := procedures.accept_constant(cursor)) is not None:
+                parts.append(str(number))
+                continue
+            qualified, token = cursor.peek(-1).key == ".", cursor.take()
+            name = _variable_name(token)
+            if name in self._values and not qualified and not cursor.at(".", "("):
+                values.append(self._values[name])
+                parts.append(f":{len(values)}")
+            else:
+                parts.append(token.raw)
+        return self._session.execute(f"{prefix} {' '.join(parts)} {suffix}", values)
+
+    def _evaluate(self, tokens: Tokens) -> Typed:
+        outcome = self._run_sql("SELECT", tokens, "FROM dual")
+        return outcome.fields[0].type, outcome.rows[0][0]
+
+    def _assign(self, target: Token, typed: Typed) -> None:
+        self._values[_variable_name(target)] = typed
+        if target.kind == "bind":
+            self.assigned[target.value] = typed
+
+    def _sequence(self, *ends: str) -> Step:
+        steps = [self.statement()]
+        while not self._cursor.at(*ends):
+            steps.append(self.statement())
+        return lambda: [step() for step in steps]
+
+    def statement(self) -> Step:
+        step = self._unterminated()
+        self._cursor.expect(";")
+        return step
+
+    def _unterminated(self) -> Step:
+        cursor = self._cursor
+        if cursor.at("DECLARE", "BEGIN"):
+            return self._block()
+        if cursor.accept("NULL"):
+            return lambda: None
+        if cursor.accept("RAISE"):
+            return self._raise_again
+        if cursor.accept("IF"):
+            step = self._if()
+            cursor.expect("END IF")
+            return step
+        if cursor.accept("FOR"):
+            return self._for()
+        if cursor.accept("EXECUTE IMMEDIATE"):
+            text = cursor.until(";", "USING")
+            binds = cursor.list_of(lambda: cursor.until(",", ";")) if cursor.accept("USING") else []
+            return lambda: self._session.execute(self._evaluate(text)[1], [self._evaluate(each) for each in binds])
+        if cursor.at("SELECT"):
+            return self._select_into()
+        if cursor.at("INSERT", "UPDATE", "DELETE", "MERGE", "COMMIT", "ROLLBACK", "SAVEPOINT"):
+            sql = cursor.until(";")
+            return lambda: self._run_sql("", sql)
+        if cursor.at("WHILE", "LOOP", "FORALL", "OPEN", "CASE"):
+            raise not_simulated(f"{cursor.peek().value} in PL/SQL")
+        if cursor.peek(1).key == ":=":
+            target, _, source = cursor.take(), cursor.take(), cursor.until(";")
+            return lambda: self._assign(target, self._evaluate(source))
+        return self.call()
+
+    def _block(self) -> Step:
+        cursor, declared = self._cursor, []
+        if cursor.accept("DECLARE"):
+            while not cursor.at("BEGIN"):
+                name, _ = cursor.name(), cursor.until(":=", ";")
+                declared.append((name, cursor.until(";") if cursor.accept(":=") else None))
+                cursor.expect(";")
+        cursor.expect("BEGIN")
+        body = self._sequence("END", "EXCEPTION")
+        handler = self._sequence("END") if cursor.accept("EXCEPTION WHEN OTHERS THEN") else None
+        cursor.expect("END")
+
+        def run() -> None:
+            for name, initial in declared:
+                self._values[name] = self._evaluate(initial) if initial else (types.NULL, None)
+            try:
+                body()
+            except OracleError as error:
+                if handler is None:
+                    raise
+                self._caught, self._values["SQLCODE"] = error, (types.NUMBER, -error.code)
+                handler()
+
+        return run
+
+    def _raise_again(self) -> None:
+        raise self._caught or plsql_error(
+            "PLS-00367: a RAISE statement with no exception name must be inside a handler"
+        )
+
+    def _if(self) -> Step:
+        cursor = self._cursor
+        test = cursor.until("THEN")
+        cursor.expect("THEN")
+        then = self._sequence("ELSIF", "ELSE", "END")
+        otherwise = (
+            self._if() if cursor.accept("ELSIF") else self._sequence("END") if cursor.accept("ELSE") else lambda: None
+        )
+        return lambda: then() if self._run_sql("SELECT 1 FROM dual WHERE", test).rows else otherwise()
+
+    def _for(self) -> Step:
+        cursor = self._cursor
+        name, _, low = cursor.name(), cursor.expect("IN"), cursor.until("..", "LOOP")
+        if not cursor.accept(".."):
+            raise not_simulated("cursor FOR loops")
+        high, _, body = cursor.until("LOOP"), cursor.expect("LOOP"), self._sequence("END")
+        cursor.expect("END LOOP")
+
+        def run() -> None:
+            for number in range(self._evaluate(low)[1], self._evaluate(high)[1] + 1):
+                self._values[name] = (types.NUMBER, number)
+                body()
+
+        return run
+
+    def _select_into(self) -> Step:
+        cursor = self._cursor
+        head, _, targets, tail = (
+            cursor.until("INTO"),
+            cursor.expect("INTO"),
+            cursor.list_of(cursor.take),
+            cursor.until(";"),
+        )
+
+        def run() -> None:
+            outcome = self._run_sql("", [*head, *tail])
+            if len(outcome.rows) != 1:
+                raise (
+                    OracleError(1422, "exact fetch returns too many rows")
+                    if outcome.rows
+                    else OracleError(1403, "no data found")
+                )
+            for target, field, each in zip(targets, outcome.fields, outcome.rows[0], strict=False):
+                self._assign(target, (field.type, each))
+
+        return run
+
+    def call(self) -> Step:
+        cursor, path = self._cursor, [self._cursor.name()]
+        while cursor.accept("."):
+            path.append(cursor.name())
+        invoke = procedures.find(self._session, ".".join(path).removeprefix("SYS."))
+        arguments = [] if cursor.accept("( )") or not cursor.at("(") else cursor.bracketed(self._argument)
+        return lambda: invoke(
+            [self._evaluate(tokens)[1] for name, tokens in arguments if not name],
+            {name.lower(): self._evaluate(tokens)[1] for name, tokens in arguments if name},
+        )
+
+    def _argument(self) -> tuple[str, Tokens]:
+        cursor = self._cursor
+        name = cursor.take().value if cursor.peek(1).key == "=>" else ""
+        cursor.accept("=>")
+        return name, cursor.until(",")
+
+
+def _variable_name(token: Token) -> str:
+    return f":{token.value}" if token.kind == "bind" else token.key

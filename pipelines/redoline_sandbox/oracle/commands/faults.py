@@ -1,0 +1,94 @@
+"""The package `sandbox`: things that go wrong with a real database, on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from redoline_sandbox.oracle.database import PlannedFailure
+from redoline_sandbox.oracle.redo.noise import write_noise
+from redoline_sandbox.oracle.values.datetimes import SECOND
+from redoline_sandbox.oracle.values.numbers import Number
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+
+def purge_logs(session: Session, keep_listed: int = 0) -> None:
+    """All redo so far is gone. With `keep_listed`, as after `rm`, V$ARCHIVED_LOG still offers the files."""
+    session.database.journal.purge(keep_listed=bool(keep_listed))
+    write_noise(session.database)
+
+
+def expire_undo(session: Session) -> None:
+    session.database.oldest_undo_scn = session.database.journal.advance()
+    write_noise(session.database)
+
+
+def drop_connections(session: Session) -> None:
+    for other in list(session.database.sessions.values()):
+        if other.disconnect and other is not session:
+            other.kill()
+
+
+def heartbeat(session: Session) -> None:
+    """Write redo on every thread, which takes LAST_REDO_CHANGE# past all commits so far."""
+    write_noise(session.database)
+
+
+def _crash(session: Session) -> None:
+    drop_connections(session)
+    for survivor in session.database.sessions.values():
+        survivor.rollback()
+
+
+def restart(session: Session) -> None:
+    """Connections drop, open transactions roll back, and the SCN jumps between two consecutive logs."""
+    _crash(session)
+    journal = session.database.journal
+    for thread in journal.threads:
+        journal.switch(thread)
+    journal.scn += 20_000
+    for thread in journal.threads:
+        thread.current.first_scn = journal.scn
+    write_noise(session.database)
+
+
+def resetlogs(session: Session) -> None:
+    _reincarnate(session, session.database.journal.incarnation.dbid)
+
+
+def change_dbid(session: Session) -> None:
+    """The same address now leads to another database, such as a clone."""
+    _reincarnate(session, session.database.journal.incarnation.dbid + 1)
+
+
+def _reincarnate(session: Session, dbid: int) -> None:
+    _crash(session)
+    session.database.journal.reincarnate(dbid)
+    write_noise(session.database)
+
+
+def fail_next(session: Session, code: int, sql_fragment: str | None = None, after_rows: int | None = None) -> None:
+    """Fail the next statement over the network that contains the fragment: at once, or in mid-fetch."""
+    session.database.planned_failures.append(PlannedFailure(abs(code), (sql_fragment or "").upper(), after_rows))
+
+
+def hold_archiver(session: Session, held: int = 1) -> None:
+    session.database.journal.archiver_held = bool(held)
+    session.database.journal.run_archiver()
+
+
+def hide_start_scn(session: Session, hidden: int = 1) -> None:
+    """V$TRANSACTION shows START_SCN 0 for transactions whose redo is still private."""
+    session.database.hide_start_scn = bool(hidden)
+
+
+def advance_clock(session: Session, seconds: Number) -> None:
+    session.database.journal.clock_shift += int(seconds * SECOND)
+
+
+ALL: tuple[Callable[..., None], ...] = (
+    *(purge_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, change_dbid),
+    *(fail_next, hold_archiver, hide_start_scn, advance_clock),
+)

@@ -1,0 +1,141 @@
+"""The packages that a block can call. Parameters carry Oracle's names, in lower case."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from redoline_sandbox.oracle.commands import faults
+from redoline_sandbox.oracle.commands.definition import committed_rows
+from redoline_sandbox.oracle.database import PDB
+from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, not_simulated, plsql_error
+from redoline_sandbox.oracle.grammar.tokens import Cursor
+from redoline_sandbox.oracle.redo import miner
+from redoline_sandbox.oracle.storage.tables import Statistics, Table
+from redoline_sandbox.oracle.values.stored import STORED_BYTES
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+_LOGMNR_CONSTANTS = {"NEW": miner.NEW, "ADDFILE": miner.ADDFILE, "REMOVEFILE": miner.REMOVEFILE} | {
+    name: int(option) for name, option in miner.Option.__members__.items()
+}
+
+
+def accept_constant(cursor: Cursor) -> int | None:
+    if cursor.peek().key not in ("SYS", "DBMS_LOGMNR") or not cursor.accept("SYS . DBMS_LOGMNR .", "DBMS_LOGMNR ."):
+        return None
+    name = cursor.take().value
+    if name not in _LOGMNR_CONSTANTS:
+        raise plsql_error(f"PLS-00302: component '{name}' must be declared")
+    return _LOGMNR_CONSTANTS[name]
+
+
+def _require_logmining(session: Session) -> None:
+    if not session.user.has("LOGMINING"):
+        raise insufficient_privileges()
+
+
+def _add_logfile(session: Session, logfilename: str, options: int = miner.ADDFILE) -> None:
+    _require_logmining(session)
+    if session.container == PDB:
+        raise OracleError(65040, "operation not allowed from within a pluggable database")
+    session.miner.add_logfile(logfilename, int(options))
+    session.database.counters.logs_added += 1
+
+
+def _remove_logfile(session: Session, logfilename: str) -> None:
+    session.miner.add_logfile(logfilename, miner.REMOVEFILE)
+
+
+def _start_logmnr(
+    session: Session,
+    startscn: int | None = 0,
+    endscn: int | None = 0,
+    starttime: int | None = None,
+    endtime: int | None = None,
+    dictfilename: str | None = None,
+    options: int | None = 0,
+) -> None:
+    _require_logmining(session)
+    if starttime or endtime or dictfilename:
+        raise not_simulated("mining by time, or with a dictionary file")
+    container = PDB if session.container == PDB else None
+    session.miner.start(int(startscn or 0), int(endscn or 0), miner.Option(int(options or 0)), container)
+    session.database.counters.mining_starts += 1
+
+
+def _gather(session: Session, table: Table) -> None:
+    rows = committed_rows(table)
+    encoders, sample = [STORED_BYTES[column.type.kind] for column in table.columns], rows[:200]
+    size = sum(
+        len(encode(each)) + 1 for row in sample for encode, each in zip(encoders, row, strict=False) if each is not None
+    )
+    blocks = sum(segment.blocks for segment in table.segments)
+    table.statistics = Statistics(len(rows), blocks, size // max(len(sample), 1), session.database.sysdate())
+
+
+def _gather_table_stats(session: Session, ownname: str | None, tabname: str, **tuning: Any) -> None:
+    owner, name = (
+        each.strip('"') if each.startswith('"') else each.upper() for each in (ownname or session.schema, tabname)
+    )
+    table = session.visible_objects().get((owner, name))
+    if not isinstance(table, Table) or not session.user.may("ALTER", owner, name):
+        raise OracleError(
+            20000, f'Unable to analyze TABLE "{owner}"."{name}", insufficient privileges or does not exist'
+        )
+    session.commit()
+    _gather(session, table)
+
+
+def _gather_schema_stats(session: Session, ownname: str | None, **tuning: Any) -> None:
+    for table in session.database.tables():
+        if table.owner == (ownname or session.schema).upper():
+            _gather_table_stats(session, f'"{table.owner}"', f'"{table.name}"')
+
+
+def _raise_application_error(session: Session, num: int, msg: str) -> None:
+    raise OracleError(-num, msg)
+
+
+_PROCEDURES: dict[str, Callable[..., object]] = {
+    "DBMS_LOGMNR.ADD_LOGFILE": _add_logfile,
+    "DBMS_LOGMNR.REMOVE_LOGFILE": _remove_logfile,
+    "DBMS_LOGMNR.START_LOGMNR": _start_logmnr,
+    "DBMS_LOGMNR.END_LOGMNR": lambda session: session.miner.end(),
+    "DBMS_STATS.GATHER_TABLE_STATS": _gather_table_stats,
+    "DBMS_STATS.GATHER_SCHEMA_STATS": _gather_schema_stats,
+    "DBMS_SESSION.SLEEP": lambda session, seconds: session.sleep(float(seconds)),
+    "DBMS_SESSION.SET_IDENTIFIER": lambda session, client_id: session.tags.update(client_identifier=client_id),
+    "DBMS_APPLICATION_INFO.SET_MODULE": (
+        lambda session, module_name, action_name: session.tags.update(module=module_name, action=action_name)
+    ),
+    "DBMS_APPLICATION_INFO.SET_ACTION": lambda session, action_name: session.tags.update(action=action_name),
+    "DBMS_OUTPUT.PUT_LINE": lambda session, a: None,
+    "RAISE_APPLICATION_ERROR": _raise_application_error,
+    **{f"SANDBOX.{fault.__name__.upper()}": fault for fault in faults.ALL},
+}
+
+
+def _may_execute(session: Session, package: str) -> bool:
+    user = session.user
+    if package == "DBMS_LOGMNR":
+        return user.has("EXECUTE_CATALOG_ROLE") or ("EXECUTE", "SYS", package) in user.object_grants
+    return package != "SANDBOX" or user.has("ALTER SYSTEM")
+
+
+def find(session: Session, name: str) -> Callable[[list[Any], dict[str, Any]], None]:
+    """Return a function of the positional and the named arguments."""
+    if name not in _PROCEDURES or not _may_execute(session, name.partition(".")[0]):
+        raise plsql_error(f"PLS-00201: identifier '{name}' must be declared")
+    procedure = _PROCEDURES[name]
+
+    def invoke(positional: list[Any], named: dict[str, Any]) -> None:
+        try:
+            inspect.signature(procedure).bind(session, *positional, **named)
+        except TypeError:
+            raise plsql_error(f"PLS-00306: wrong number or types of arguments in call to '{name}'") from None
+        procedure(session, *positional, **named)
+
+    return invoke

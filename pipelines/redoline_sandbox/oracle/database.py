@@ -1,0 +1,105 @@
+"""The state that all sessions share. One lock guards all of it."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from redoline_sandbox.oracle.redo.journal import Journal
+from redoline_sandbox.oracle.storage.tables import Constraint, SchemaObject, Segment, Table
+from redoline_sandbox.oracle.storage.users import CAPTURE_GRANTS, User
+from redoline_sandbox.oracle.values.datetimes import SECOND, Zoned, parse_zone
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+ROOT, PDB, OTHER_PDB = "CDB$ROOT", "ORCLPDB1", "OTHERPDB"
+
+
+@dataclass
+class Counters:
+    """What clients did over the network, by upper-case user name. In-process sessions are not counted."""
+
+    open_sessions: Counter[str] = field(default_factory=Counter)
+    peak_sessions: Counter[str] = field(default_factory=Counter)
+    logins: Counter[str] = field(default_factory=Counter)
+    statements: Counter[str] = field(default_factory=Counter)
+    rows_queried: Counter[str] = field(default_factory=Counter)
+    mining_starts: int = 0
+    logs_added: int = 0
+
+
+@dataclass
+class PlannedFailure:
+    code: int
+    sql_fragment: str
+    after_rows: int | None
+
+
+class Database:
+    def __init__(
+        self, *, seed: int, capture_password: str, multitenant: bool, threads: int, host_zone: str, log_size_bytes: int
+    ) -> None:
+        self.lock = threading.Condition()
+        """Notified whenever a transaction ends."""
+        self.journal = Journal(seed, threads, log_size_bytes)
+        # Apart from the journal's, so that timers and samples do not change what the seed does to real transactions.
+        self.chance = random.Random(seed + 1)
+        self.multitenant = multitenant
+        self.name = "ORCLCDB" if multitenant else "ORCL"
+        self.home_container = PDB if multitenant else None
+        self.host_zone = parse_zone(host_zone)
+        self.created = self.sysdate()
+        self.users = {
+            "SYS": User("SYS", None, oracle_maintained=True),
+            "SYSTEM": User("SYSTEM", None, oracle_maintained=True),
+            "APP": User("APP", "app", {"DBA"}),
+            "CDC": User("CDC", capture_password, set(CAPTURE_GRANTS)),
+        }
+        self.objects: dict[tuple[str, str], SchemaObject] = {}
+        self.catalog_version = 0
+        self.supplemental_logging = {"MINIMAL", "ALL"}
+        self.force_logging = False
+        self.oldest_undo_scn = 0
+        self.unrecoverable_scn = 0
+        self.unrecoverable_time: int | None = None
+        self.hide_start_scn = False
+        self.sessions: dict[int, Session] = {}
+        self.session_numbers = itertools.count(101)
+        self.counters = Counters()
+        self.planned_failures: list[PlannedFailure] = []
+        self._object_ids = itertools.count(73_000)
+
+    def host_date(self, moment: int) -> int:
+        return Zoned.at(moment - moment % SECOND, self.host_zone).wall
+
+    def sysdate(self) -> int:
+        return self.host_date(self.journal.now())
+
+    def new_object_id(self) -> int:
+        return next(self._object_ids)
+
+    def new_segment(self, name: str | None, bound: Any = None) -> Segment:
+        """An empty name asks for a generated one."""
+        number = self.new_object_id()
+        return Segment(f"SYS_P{number}" if name == "" else name, number, number, bound)
+
+    def tables(self) -> Iterator[Table]:
+        return (each for each in self.objects.values() if isinstance(each, Table) and not each.dropped)
+
+    def references_to(self, parent: Table) -> list[tuple[Table, Constraint]]:
+        return [
+            (table, each)
+            for table in self.tables()
+            for each in table.constraints
+            if each.parent and each.parent[0] is parent
+        ]
+
+    def note_unlogged_write(self) -> None:
+        if self.unrecoverable_scn != self.journal.scn:
+            self.unrecoverable_scn, self.unrecoverable_time = self.journal.advance(), self.sysdate()

@@ -1,0 +1,57 @@
+"""Views of users, privileges and language settings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from redoline_sandbox.oracle.dictionary.registry import view, y_n, yes_no
+from redoline_sandbox.oracle.storage.users import ROLES
+from redoline_sandbox.oracle.values.masks import Nls
+from redoline_sandbox.oracle.values.types import Row
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+_USERS = "USERNAME, USER_ID NUMBER, CREATED DATE, COMMON VARCHAR2(3), ORACLE_MAINTAINED VARCHAR2(1)"
+
+view("DUAL", "DUMMY VARCHAR2(1)")(lambda session: [("X",)])
+view("SESSION_PRIVS", "PRIVILEGE VARCHAR2(40)")(
+    lambda session: [(each,) for each in sorted(session.user.effective_grants - ROLES)]
+)
+view("SESSION_ROLES", "ROLE")(lambda session: [(each,) for each in sorted(session.user.effective_grants & ROLES)])
+view("USER_SYS_PRIVS", "USERNAME, PRIVILEGE VARCHAR2(40)")(
+    lambda session: [(session.user.name, each) for each in sorted(session.user.grants - ROLES)]
+)
+view("USER_ROLE_PRIVS", "USERNAME, GRANTED_ROLE")(
+    lambda session: [(session.user.name, each) for each in sorted(session.user.grants & ROLES)]
+)
+
+
+@view("ALL_USERS", _USERS)
+@view("DBA_USERS", _USERS)
+def _users(session: Session) -> Iterable[Row]:
+    for number, user in enumerate(session.database.users.values()):
+        yield user.name, number, session.database.created, yes_no(user.common), y_n(user.oracle_maintained)
+
+
+@view("ALL_TAB_PRIVS", "GRANTOR, GRANTEE, TABLE_SCHEMA, TABLE_NAME, PRIVILEGE VARCHAR2(40), GRANTABLE VARCHAR2(3)")
+def _object_privileges(session: Session) -> Iterable[Row]:
+    for user in session.database.users.values():
+        for privilege, owner, name in sorted(user.object_grants):
+            if session.user.name in (user.name, owner):
+                yield owner, user.name, owner, name, privilege, "NO"
+    if session.user.has("EXECUTE_CATALOG_ROLE"):
+        yield "SYS", "EXECUTE_CATALOG_ROLE", "SYS", "DBMS_LOGMNR", "EXECUTE", "NO"
+
+
+def _nls_rows(nls: Nls) -> list[Row]:
+    settings = [(f"NLS_{name.upper()}", setting) for name, setting in vars(nls).items() if name != "time_zone"]
+    return [("NLS_LANGUAGE", "AMERICAN"), ("NLS_TERRITORY", "AMERICA"), ("NLS_SORT", "BINARY"), *settings]
+
+
+_CHARACTER_SETS = [("NLS_CHARACTERSET", "AL32UTF8"), ("NLS_NCHAR_CHARACTERSET", "AL16UTF16")]
+_PARAMETERS = "PARAMETER, VALUE VARCHAR2(64)"
+view("NLS_SESSION_PARAMETERS", _PARAMETERS)(lambda session: _nls_rows(session.nls))
+view("NLS_DATABASE_PARAMETERS", _PARAMETERS)(lambda session: [*_nls_rows(Nls()), *_CHARACTER_SETS])
+view("V$NLS_PARAMETERS", _PARAMETERS)(lambda session: [*_nls_rows(session.nls), *_CHARACTER_SETS])

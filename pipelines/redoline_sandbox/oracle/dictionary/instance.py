@@ -1,0 +1,191 @@
+"""The V$ views: the database, its logs, its sessions and its transactions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from redoline_sandbox.oracle.dictionary.registry import instance_view, shared_view, view, yes_no
+from redoline_sandbox.oracle.redo import contents
+from redoline_sandbox.oracle.redo.logs import DESTINATIONS, MEMBERS, Log, member_name
+from redoline_sandbox.oracle.values.types import Row
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+_BANNER = "Oracle Database 19c Enterprise Edition Release 19.0.0.0.0 - Redoline sandbox"
+_RANGE = "FIRST_CHANGE# NUMBER, FIRST_TIME DATE, NEXT_CHANGE# NUMBER, NEXT_TIME DATE"
+
+# Its rows depend on the query, which therefore reads them itself.
+view("V$LOGMNR_CONTENTS", contents.COLUMNS)(lambda session: ())
+view("V$VERSION", "BANNER VARCHAR2(80), BANNER_FULL VARCHAR2(160)")(
+    lambda session: [(_BANNER, f"{_BANNER}\nVersion 19.21.0.0.0")]
+)
+view("V$PARAMETER", "NAME VARCHAR2(80), VALUE VARCHAR2(4000)")(
+    lambda session: [
+        *(("undo_retention", "900"), ("db_block_size", "8192"), ("compatible", "19.0.0")),
+        *(
+            ("max_string_size", "STANDARD"),
+            ("cluster_database", str(len(session.database.journal.threads) > 1).upper()),
+        ),
+    ]
+)
+
+
+def _range(session: Session, log: Log) -> Row:
+    date = session.database.host_date
+    return log.first_scn, date(log.first_time), log.next_scn, log.next_time and date(log.next_time)
+
+
+@shared_view(
+    "DATABASE",
+    """DBID NUMBER, NAME VARCHAR2(9), DB_UNIQUE_NAME VARCHAR2(30), CREATED DATE, RESETLOGS_CHANGE# NUMBER,
+    RESETLOGS_TIME DATE, LOG_MODE VARCHAR2(12), OPEN_MODE VARCHAR2(20), DATABASE_ROLE VARCHAR2(16), CURRENT_SCN NUMBER,
+    CHECKPOINT_CHANGE# NUMBER, FORCE_LOGGING VARCHAR2(39), CDB VARCHAR2(3), FLASHBACK_ON VARCHAR2(18),
+    PLATFORM_NAME VARCHAR2(101), SUPPLEMENTAL_LOG_DATA_MIN VARCHAR2(8), SUPPLEMENTAL_LOG_DATA_PK VARCHAR2(3),
+    SUPPLEMENTAL_LOG_DATA_UI VARCHAR2(3), SUPPLEMENTAL_LOG_DATA_FK VARCHAR2(3), SUPPLEMENTAL_LOG_DATA_ALL VARCHAR2(3)""",
+)
+def _database(session: Session) -> Iterable[Row]:
+    database, journal = session.database, session.database.journal
+    incarnation, levels = journal.incarnation, database.supplemental_logging
+    yield (
+        *(incarnation.dbid, database.name, database.name, database.created, incarnation.resetlogs_scn),
+        *(database.host_date(incarnation.resetlogs_time), "ARCHIVELOG" if journal.archiving else "NOARCHIVELOG"),
+        # As in Oracle, reading CURRENT_SCN takes a new one.
+        *("READ WRITE", "PRIMARY", journal.advance(), min(thread.current.first_scn for thread in journal.threads)),
+        *(yes_no(database.force_logging), yes_no(database.multitenant), "NO", "Linux x86 64-bit"),
+        "YES" if "MINIMAL" in levels else "IMPLICIT" if levels else "NO",
+        *(yes_no(level in levels) for level in ("PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "ALL")),
+    )
+
+
+@instance_view(
+    "INSTANCE",
+    "INSTANCE_NUMBER NUMBER, THREAD# NUMBER, INSTANCE_NAME, VERSION, VERSION_FULL, STATUS, STARTUP_TIME DATE",
+)
+def _instances(session: Session) -> Iterable[Row]:
+    database = session.database
+    for thread in database.journal.threads:
+        yield *(thread.number,) * 3, database.name, "19.0.0.0.0", "19.21.0.0.0", "OPEN", database.created
+
+
+@shared_view(
+    "THREAD",
+    """THREAD# NUMBER, STATUS VARCHAR2(6), ENABLED VARCHAR2(8), GROUPS NUMBER, INSTANCE VARCHAR2(80),
+    CURRENT_GROUP# NUMBER, SEQUENCE# NUMBER, CHECKPOINT_CHANGE# NUMBER, ENABLE_CHANGE# NUMBER, DISABLE_CHANGE# NUMBER,
+    LAST_REDO_SEQUENCE# NUMBER, LAST_REDO_CHANGE# NUMBER, LAST_REDO_TIME DATE""",
+)
+def _threads(session: Session) -> Iterable[Row]:
+    database = session.database
+    for thread in database.journal.threads:
+        log = thread.current
+        yield (
+            *(thread.number, "OPEN", "PUBLIC", len(thread.groups), database.name, log.group, log.sequence),
+            *(log.first_scn, log.incarnation.resetlogs_scn, 0),
+            *(log.sequence, thread.last_redo_scn, database.host_date(thread.last_redo_time)),
+        )
+
+
+@shared_view(
+    "LOG",
+    f"""GROUP# NUMBER, THREAD# NUMBER, SEQUENCE# NUMBER, BYTES NUMBER, BLOCKSIZE NUMBER, MEMBERS NUMBER,
+    ARCHIVED VARCHAR2(3), STATUS VARCHAR2(16), {_RANGE}""",
+)
+def _online_logs(session: Session) -> Iterable[Row]:
+    journal = session.database.journal
+    shape = (journal.log_size_bytes, 512, len(MEMBERS))
+    for thread in journal.threads:
+        logs = {log.group: log for log in thread.online}
+        for group in thread.groups:
+            if log := logs.get(group):
+                status = "CURRENT" if log is thread.current else "INACTIVE" if log.archived else "ACTIVE"
+                yield group, thread.number, log.sequence, *shape, yes_no(log.archived), status, *_range(session, log)
+            else:
+                yield group, thread.number, 0, *shape, "YES", "UNUSED", 0, None, 0, None
+
+
+@shared_view(
+    "LOGFILE",
+    "GROUP# NUMBER, STATUS VARCHAR2(7), TYPE VARCHAR2(7), MEMBER VARCHAR2(513), IS_RECOVERY_DEST_FILE VARCHAR2(3)",
+)
+def _members(session: Session) -> Iterable[Row]:
+    groups = [group for thread in session.database.journal.threads for group in thread.groups]
+    return [(group, None, "ONLINE", member_name(group, member), "NO") for group in groups for member in MEMBERS]
+
+
+@shared_view(
+    "ARCHIVED_LOG",
+    f"""RECID NUMBER, NAME VARCHAR2(513), DEST_ID NUMBER, THREAD# NUMBER, SEQUENCE# NUMBER, RESETLOGS_CHANGE# NUMBER,
+    RESETLOGS_TIME DATE, RESETLOGS_ID NUMBER, {_RANGE}, BLOCKS NUMBER, BLOCK_SIZE NUMBER, STANDBY_DEST VARCHAR2(3),
+    ARCHIVED VARCHAR2(3), APPLIED VARCHAR2(9), DELETED VARCHAR2(3), STATUS VARCHAR2(1), COMPLETION_TIME DATE,
+    DICTIONARY_BEGIN VARCHAR2(3), DICTIONARY_END VARCHAR2(3)""",
+)
+def _archived_logs(session: Session) -> Iterable[Row]:
+    database = session.database
+    copies = [(log, destination) for log in database.journal.logs if log.archived for destination in DESTINATIONS]
+    for number, (log, destination) in enumerate(copies, start=1):
+        incarnation, covered = log.incarnation, _range(session, log)
+        yield (
+            *(number, None if log.deleted else log.archive_name(destination), destination, log.thread, log.sequence),
+            *(incarnation.resetlogs_scn, database.host_date(incarnation.resetlogs_time), incarnation.resetlogs_id),
+            *(*covered, -(-log.size // 512), 512, "NO", "YES", "NO", yes_no(log.deleted), "D" if log.deleted else "A"),
+            *(covered[-1], "NO", "NO"),
+        )
+
+
+@view(
+    "V$LOGMNR_LOGS",
+    "FILENAME VARCHAR2(512), THREAD_ID NUMBER, THREAD_SQN NUMBER, LOW_SCN NUMBER, NEXT_SCN NUMBER, STATUS NUMBER",
+)
+def _added_logs(session: Session) -> Iterable[Row]:
+    return [
+        (each.name, each.log.thread, each.log.sequence, each.log.first_scn, each.log.next_scn, 0)
+        for each in session.miner.added
+    ]
+
+
+@instance_view(
+    "TRANSACTION",
+    """ADDR RAW(8), SES_ADDR RAW(8), XID RAW(8), XIDUSN NUMBER, XIDSLOT NUMBER, XIDSQN NUMBER, STATUS VARCHAR2(16),
+    START_SCN NUMBER, START_DATE DATE, USED_UREC NUMBER, CON_ID NUMBER""",
+)
+def _transactions(session: Session) -> Iterable[Row]:
+    database = session.database
+    for each in database.journal.open_transactions.values():
+        if each.container == session.container:
+            start = 0 if database.hide_start_scn and each.private_redo is not None else each.start_scn
+            yield (
+                *(each.thread, each.xid.raw(), each.session_id.to_bytes(8), each.xid.raw(), *each.xid, "ACTIVE", start),
+                *(
+                    database.host_date(each.start_time),
+                    len(each.undo),
+                    contents.CONTAINER_IDS.get(each.container or "", 0),
+                ),
+            )
+
+
+@instance_view(
+    "SESSION",
+    """SADDR RAW(8), SID NUMBER, SERIAL# NUMBER, USERNAME, STATUS VARCHAR2(8), TYPE VARCHAR2(10), LOGON_TIME DATE,
+    TADDR VARCHAR2(16), BLOCKING_SESSION NUMBER, PROGRAM VARCHAR2(84), MACHINE VARCHAR2(64), MODULE VARCHAR2(64),
+    ACTION VARCHAR2(64), CLIENT_INFO VARCHAR2(64), CLIENT_IDENTIFIER VARCHAR2(64)""",
+)
+def _sessions(session: Session) -> Iterable[Row]:
+    for each in session.database.sessions.values():
+        status = "ACTIVE" if each is session or each.waiting_for else "INACTIVE"
+        yield (
+            *(each.thread, each.id.to_bytes(8), each.id, 1, each.user.name, status, "USER", each.logon_time),
+            each.transaction.xid.raw().hex().upper() if each.transaction else None,
+            each.waiting_for.session_id if each.waiting_for else None,
+            *map(each.tags.get, ("program", "machine", "module", "action", "client_info", "client_identifier")),
+        )
+
+
+@shared_view(
+    "DATAFILE",
+    "FILE# NUMBER, TS# NUMBER, NAME VARCHAR2(513), STATUS VARCHAR2(7), UNRECOVERABLE_CHANGE# NUMBER, UNRECOVERABLE_TIME DATE",
+)
+def _data_files(session: Session) -> Iterable[Row]:
+    database = session.database
+    yield 1, 0, "/u01/oradata/ORCL/system01.dbf", "SYSTEM", 0, None
+    yield 4, 4, "/u01/oradata/ORCL/users01.dbf", "ONLINE", database.unrecoverable_scn, database.unrecoverable_time

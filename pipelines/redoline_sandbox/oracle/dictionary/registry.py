@@ -1,0 +1,109 @@
+"""The table of dictionary views, and the decorators that fill it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from redoline_sandbox.oracle.grammar.datatypes import parse_type
+from redoline_sandbox.oracle.grammar.tokens import Cursor, tokenize
+from redoline_sandbox.oracle.storage.tables import SchemaObject
+from redoline_sandbox.oracle.storage.users import User
+from redoline_sandbox.oracle.values.types import DataType, Row
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.session import Session
+
+Producer = Callable[["Session"], Iterable[Row]]
+ObjectProducer = Callable[["Session", SchemaObject], Iterable[Row]]
+
+
+@dataclass
+class DictionaryView:
+    name: str
+    declaration: str
+    """Columns as in CREATE TABLE. One with no type is a name: VARCHAR2(128)."""
+    rows: Producer
+
+    @functools.cached_property
+    def columns(self) -> list[tuple[str, DataType]]:
+        cursor = Cursor(tokenize(self.declaration))
+        name_type = Cursor(tokenize("VARCHAR2(128)")).tokens
+        return cursor.list_of(
+            lambda: (cursor.take().value, parse_type(Cursor(name_type) if cursor.done or cursor.at(",") else cursor))
+        )
+
+
+_VIEWS: dict[str, DictionaryView] = {}
+
+
+def find(name: str, user: User) -> DictionaryView | None:
+    name = name.replace("V_$", "V$")
+    restricted = name.startswith(("V$", "GV$", "DBA_")) and name != "V$VERSION"
+    return None if restricted and not user.may_read_dictionary(name) else _VIEWS.get(name)
+
+
+def view(name: str, declaration: str) -> Callable[[Producer], Producer]:
+    def register(producer: Producer) -> Producer:
+        _VIEWS[name] = DictionaryView(name, declaration, producer)
+        return producer
+
+    return register
+
+
+def instance_view(name: str, declaration: str) -> Callable[[Producer], Producer]:
+    """Rows start with the instance. GV$ shows them all, and V$ only those of the session's own."""
+
+    def register(producer: Producer) -> Producer:
+        view(f"GV${name}", f"INST_ID NUMBER, {declaration}")(producer)
+        view(f"V${name}", declaration)(
+            lambda session: (row[1:] for row in producer(session) if row[0] == session.thread)
+        )
+        return producer
+
+    return register
+
+
+def shared_view(name: str, declaration: str) -> Callable[[Producer], Producer]:
+    """Every instance shows the same rows, so GV$ repeats them."""
+
+    def register(producer: Producer) -> Producer:
+        def repeated(session: Session) -> Iterable[Row]:
+            return ((thread.number, *row) for thread in session.database.journal.threads for row in producer(session))
+
+        view(f"GV${name}", f"INST_ID NUMBER, {declaration}")(repeated)
+        return view(f"V${name}", declaration)(producer)
+
+    return register
+
+
+def object_view(
+    name: str, declaration: str, *, owner: str = "OWNER", public: bool = True
+) -> Callable[[ObjectProducer], ObjectProducer]:
+    """Register the DBA_, ALL_ and USER_ forms of a view that describes schema objects."""
+
+    def register(producer: ObjectProducer) -> ObjectProducer:
+        def rows(prefix: str, session: Session) -> Iterable[Row]:
+            for each in session.visible_objects().values():
+                if prefix == "USER" and each.owner == session.user.name:
+                    yield from producer(session, each)
+                elif prefix == "DBA" or (prefix == "ALL" and session.user.sees(each.owner, each.name)):
+                    yield from ((each.owner, *row) for row in producer(session, each))
+
+        for prefix in ("DBA", "ALL", "USER") if public else ("DBA", "USER"):
+            view(f"{prefix}_{name}", declaration if prefix == "USER" else f"{owner}, {declaration}")(
+                functools.partial(rows, prefix)
+            )
+        return producer
+
+    return register
+
+
+def yes_no(flag: object) -> str:
+    return "YES" if flag else "NO"
+
+
+def y_n(flag: object) -> str:
+    return "Y" if flag else "N"

@@ -1,0 +1,1 @@
+"""Queries and DML, compiled from syntax trees to closures."""

@@ -1,0 +1,87 @@
+"""Unique and foreign keys. They are checked when a statement ends, so its rows may collide on the way."""
+
+from collections.abc import Iterator
+
+from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.storage.tables import Constraint, KeyMap, Table, Version
+from redoline_sandbox.oracle.storage.transactions import RowLockedError, Transaction
+from redoline_sandbox.oracle.values.types import Row
+
+
+def holders(table: Table, keys: KeyMap, key: Row, transaction: Transaction | None) -> Iterator[Row]:
+    """The rows that have this key. If another transaction is giving or taking it, wait for that one."""
+    for rowid in keys.holders([key]):
+        if not (version := table.newest(rowid)):
+            continue
+        has_key = version.row is not None and keys.key(version.row) == key
+        if (
+            version.transaction.open
+            and version.transaction is not transaction
+            and has_key != _had_key(version, keys, key)
+        ):
+            raise RowLockedError(version.transaction)
+        if has_key and version.row:
+            yield version.row
+
+
+def _had_key(newest: Version, keys: KeyMap, key: Row) -> bool:
+    version: Version | None = newest
+    while version and version.transaction.open:
+        version = version.previous
+    return bool(version and version.row and keys.key(version.row) == key)
+
+
+class UniqueKey:
+    def __init__(self, table: Table, name: str, columns: list[str], *, deferred: bool = False) -> None:
+        self._table, self._name, self.deferred = table, name, deferred
+        self.keys = table.key_map(table.positions(columns))
+
+    def check(self, row: Row, transaction: Transaction | None) -> None:
+        key = self.keys.key(row)
+        if len(self.keys.rowids[key]) == 1 or all(part is None for part in key):
+            return
+        if len(list(holders(self._table, self.keys, key, transaction))) > 1:
+            raise OracleError(1, f"unique constraint ({self._table.owner}.{self._name}) violated")
+
+
+class ForeignKey:
+    def __init__(self, child: Table, constraint: Constraint) -> None:
+        assert constraint.parent
+        self.child, self.constraint, self.deferred = child, constraint, constraint.deferred
+        self._parent, parent_key = constraint.parent
+        self.keys = child.key_map(child.positions(constraint.columns))
+        self.parent_keys = self._parent.key_map(self._parent.positions(parent_key.columns))
+
+    def check(self, row: Row, transaction: Transaction | None) -> None:
+        key = self.keys.key(row)
+        if None in key or any(holders(self._parent, self.parent_keys, key, transaction)):
+            return
+        if any(holders(self.child, self.keys, key, transaction)):
+            raise self._violation(2291, "parent key not found")
+
+    def orphans(self, old_parent: Row, transaction: Transaction | None) -> list[Row]:
+        key = self.parent_keys.key(old_parent)
+        if None in key or any(holders(self._parent, self.parent_keys, key, transaction)):
+            return []
+        return list(holders(self.child, self.keys, key, transaction))
+
+    def check_no_orphans(self, old_parent: Row, transaction: Transaction | None) -> None:
+        if self.orphans(old_parent, transaction):
+            raise self._violation(2292, "child record found")
+
+    def _violation(self, code: int, what: str) -> OracleError:
+        return OracleError(code, f"integrity constraint ({self.child.owner}.{self.constraint.name}) violated - {what}")
+
+
+def keys_of(table: Table) -> list[UniqueKey | ForeignKey]:
+    enabled = [constraint for constraint in table.constraints if constraint.enabled]
+    constrained = [constraint.index for constraint in enabled]
+    return [
+        *(UniqueKey(table, each.name, each.columns, deferred=each.deferred) for each in enabled if each.kind in "PU"),
+        *(
+            UniqueKey(table, index.name, index.columns)
+            for index in table.indexes
+            if index.unique and not index.function_based and index not in constrained
+        ),
+        *(ForeignKey(table, each) for each in enabled if each.kind == "R"),
+    ]

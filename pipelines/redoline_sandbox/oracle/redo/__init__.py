@@ -1,0 +1,1 @@
+"""Redo logs, and LogMiner's view of them."""

@@ -1,0 +1,159 @@
+"""The rows of V$LOGMNR_CONTENTS. Text is costly, so it is added only to rows that the query keeps."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from redoline_sandbox.oracle.redo.logs import Log
+from redoline_sandbox.oracle.redo.miner import Miner, Option
+from redoline_sandbox.oracle.redo.records import Layout, Operation, Record
+from redoline_sandbox.oracle.redo.statements import StatementWriter, Style
+from redoline_sandbox.oracle.storage.tables import Segment
+from redoline_sandbox.oracle.storage.transactions import BEGINNING
+from redoline_sandbox.oracle.values.datetimes import SECOND, Zone, Zoned
+from redoline_sandbox.oracle.values.masks import Nls
+from redoline_sandbox.oracle.values.rowids import data_object_of, make_rowid, rowid_text
+from redoline_sandbox.oracle.values.types import MAX_STRING_BYTES, Row
+
+COLUMNS = """SCN NUMBER, START_SCN NUMBER, COMMIT_SCN NUMBER, TIMESTAMP DATE, START_TIMESTAMP DATE,
+    COMMIT_TIMESTAMP DATE, THREAD# NUMBER, XIDUSN NUMBER, XIDSLT NUMBER, XIDSQN NUMBER, XID RAW(8), PXID RAW(8),
+    TX_NAME VARCHAR2(256), OPERATION VARCHAR2(32), OPERATION_CODE NUMBER, ROLLBACK NUMBER, USERNAME VARCHAR2(384),
+    SESSION# NUMBER, SEQUENCE# NUMBER, RS_ID VARCHAR2(32), SSN NUMBER, RBASQN NUMBER, RBABLK NUMBER, RBABYTE NUMBER,
+    SRC_CON_NAME VARCHAR2(384), SRC_CON_ID NUMBER, SRC_CON_DBID NUMBER, SEG_OWNER VARCHAR2(386),
+    SEG_NAME VARCHAR2(256), TABLE_NAME VARCHAR2(386), SEG_TYPE NUMBER, DATA_OBJ# NUMBER, DATA_OBJD# NUMBER,
+    DATA_OBJV# NUMBER, ROW_ID VARCHAR2(18), STATUS NUMBER, INFO VARCHAR2(64),
+    CSF NUMBER, SQL_REDO VARCHAR2(4000), SQL_UNDO VARCHAR2(4000)"""
+TEXT_COLUMNS = ("CSF", "SQL_REDO", "SQL_UNDO")
+CONTAINER_IDS = {"CDB$ROOT": 1, "ORCLPDB1": 3, "OTHERPDB": 4}
+
+_PLACEHOLDER = "A" * 18
+_UNKNOWN_SEQUENCE = 0xFFFFFFFF
+_TABLE, _TABLE_PARTITION = 2, 19
+_CONTROL_TEXT = {
+    Operation.START: "set transaction read write",
+    Operation.COMMIT: "commit",
+    Operation.ROLLBACK: "rollback",
+}
+_NAMES = {operation: operation.name.replace("XML_DOC_", "XML DOC ") for operation in Operation}
+_ROW_CHANGES = (Operation.INSERT, Operation.UPDATE, Operation.DELETE, Operation.SELECT_FOR_UPDATE)
+
+
+class Contents:
+    """One query's reading of the mined range."""
+
+    def __init__(self, miner: Miner, nls: Nls, host_zone: Zone) -> None:
+        self._miner, self._host_zone = miner, host_zone
+        self._committed_only = Option.COMMITTED_DATA_ONLY in miner.options
+        self._style = Style(
+            nls,
+            has_dictionary=Option.DICT_FROM_ONLINE_CATALOG in miner.options,
+            delimiter="" if Option.NO_SQL_DELIMITER in miner.options else ";",
+            with_rowid=Option.NO_ROWID_IN_STMT not in miner.options,
+        )
+        self._writers: dict[tuple[Segment, int], StatementWriter] = {}
+        self._dates: dict[int, int] = {}
+
+    def headers(self) -> Iterator[Row]:
+        """Rows that end with their record in place of the text columns."""
+        mined = self._miner.records()
+        begun = {record.transaction for record, _ in mined if record.operation is Operation.START}
+        commits = {record.transaction: record for record, _ in mined if record.operation is Operation.COMMIT}
+        for record, log in mined:
+            start_seen = record.transaction in begun
+            yield self._header(
+                record, log, start_seen, commits.get(record.transaction) if self._committed_only else None
+            )
+
+    def _header(self, record: Record, log: Log, start_seen: bool, commit: Record | None) -> Row:
+        transaction, operation = record.transaction, record.operation
+        xid = transaction.xid
+        undoes = record.is_undo or operation is Operation.ROLLBACK
+        if undoes and (transaction.vague_undo or not start_seen):
+            xid = xid._replace(sequence=_UNKNOWN_SEQUENCE)
+        if record.layout and self._writer(record).unsupported:
+            operation = Operation.UNSUPPORTED
+        if operation is Operation.DDL:
+            commit = None
+        address = (log.sequence, record.address // 4 + 2, record.address % 4 * 112 + 16)
+        if operation is Operation.ROLLBACK and transaction.vague_undo:
+            address = (0, 0, 0)
+        start_known, container, raw_xid = commit and start_seen, transaction.container, xid.raw()
+        return (
+            *(record.scn, transaction.start_scn if start_known else None, commit and commit.scn),
+            *(self._date(record.time), self._date(transaction.start_time) if start_known else None),
+            *(commit and self._date(commit.time), log.thread, *xid, raw_xid, raw_xid, None),
+            *(_NAMES[operation], int(operation), int(record.is_undo)),
+            transaction.user if start_seen and transaction is not BEGINNING else "UNKNOWN",
+            *(transaction.session_id if start_seen else 0, record.address if commit else 1),
+            *(" 0x{:06x}.{:08x}.{:04x} ".format(*address), record.ssn, *address),
+            *(container, CONTAINER_IDS.get(container or "", 0), 0),
+            *self._subject(record),
+            record,
+        )
+
+    def _date(self, time: int) -> int:
+        second = time - time % SECOND
+        if second not in self._dates:
+            self._dates[second] = Zoned.at(second, self._host_zone).wall
+        return self._dates[second]
+
+    def _subject(self, record: Record) -> Row:
+        """The columns from SEG_OWNER to INFO."""
+        if text := record.verbatim:
+            status = 1291 if record.operation is Operation.MISSING_SCN else 0
+            kind = _TABLE if text.name else 0
+            return text.owner, text.name, text.name, kind, text.object_id, 0, 0, _PLACEHOLDER, status, text.info
+        if not record.layout or not record.segment:
+            return None, None, None, 0, 0, 0, 0, _PLACEHOLDER, 0, None
+        writer, table, segment = self._writer(record), record.layout.table, record.segment
+        rowid = (record.after or record.before or (0,))[-1]
+        data_object = data_object_of(rowid)
+        if table.index_organized:
+            rowid = make_rowid(data_object, 0, 0, file=0)
+        owner, name = (None, None) if segment.dropped else (writer.owner, writer.name)
+        valid = writer.decoded and not writer.unsupported and record.operation in _ROW_CHANGES
+        return (
+            *(owner, f"{name},{segment.name}" if segment.name and writer.known else name, name),
+            *(_TABLE_PARTITION if segment.name else _TABLE, segment.object_id, data_object, record.layout.version),
+            *(_PLACEHOLDER if record.hides_rowid else rowid_text(rowid), 0 if valid else 2),
+            None if writer.decoded else "Dictionary Version Mismatch" if writer.known else "Dictionary Mismatch",
+        )
+
+    def _writer(self, record: Record) -> StatementWriter:
+        layout: Layout | None = record.layout
+        segment = record.segment
+        assert layout
+        assert segment
+        key = (segment, layout.version)
+        if key not in self._writers:
+            self._writers[key] = StatementWriter(
+                layout, segment.object_id, self._style, segment_dropped=segment.dropped
+            )
+        return self._writers[key]
+
+    def with_text(self, header: Row, *, wants_undo: bool) -> list[Row]:
+        record: Record = header[-1]
+        redo = undo = None
+        if record.verbatim:
+            redo = record.verbatim.sql and record.verbatim.sql + self._style.delimiter
+        elif record.layout:
+            writer = self._writer(record)
+            redo = writer.redo(record)
+            # A long SQL_UNDO adds rows even for a query that does not select it.
+            if wants_undo or len(redo or "") > MAX_STRING_BYTES // 4:
+                undo = writer.undo(record)
+        elif record.operation in _CONTROL_TEXT:
+            redo = _CONTROL_TEXT[record.operation] + self._style.delimiter
+        pieces = list(zip_longest(_cut(redo), _cut(undo)))
+        return [(*header[:-1], int(number < len(pieces)), *texts) for number, texts in enumerate(pieces, start=1)]
+
+
+def _cut(text: str | None) -> list[str | None]:
+    """Cut every 4000 bytes, inside tokens but between characters."""
+    if not text or len(text) <= MAX_STRING_BYTES // 4:
+        return [text or None]
+    pieces: list[str | None] = []
+    while text:
+        piece = text[:MAX_STRING_BYTES].encode()[:MAX_STRING_BYTES].decode(errors="ignore")
+        pieces.append(piece)
+        text = text[len(piece) :]
+    return pieces

@@ -1,0 +1,178 @@
+"""The SCN, the open transactions, and the writing of redo."""
+
+import bisect
+import random
+import time
+
+from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.redo.logs import DESTINATIONS, GROUPS_PER_THREAD, Incarnation, Log, Thread
+from redoline_sandbox.oracle.redo.records import Operation, Record
+from redoline_sandbox.oracle.storage.transactions import BEGINNING, Transaction, Xid
+from redoline_sandbox.oracle.values.datetimes import SECOND, UNIX_EPOCH
+
+# Past 2^32, so that a reader that keeps SCNs in 32 bits fails at once.
+_FIRST_SCN = 5_000_000_000
+_PRIVATE_RECORDS = 64
+_RECORD_BYTES = 200
+_UNDO_SEGMENTS = 4
+
+
+class Journal:
+    def __init__(self, seed: int, threads: int, log_size_bytes: int) -> None:
+        self.random = random.Random(seed)
+        self.log_size_bytes = log_size_bytes
+        self.clock_shift = 0
+        self.scn = _FIRST_SCN + self.random.randrange(1_000_000)
+        self.incarnation = Incarnation(self.random.randrange(10**9, 2 * 10**9), self.scn, self.now(), 1_100_000_000)
+        self.logs: list[Log] = []
+        self.archive: dict[str, Log] = {}
+        self.archiving = True
+        self.archiver_held = False
+        self.threads = [self._new_thread(number) for number in range(1, threads + 1)]
+        self.open_transactions: dict[tuple[int, int], Transaction] = {}
+        self._slot_uses: dict[tuple[int, int], int] = {}
+        self._shareable_commit_scn = 0
+        self._timeline = [(self.scn, self.now())]
+
+    def now(self) -> int:
+        return time.time_ns() + UNIX_EPOCH + self.clock_shift
+
+    def advance(self) -> int:
+        """Take a new SCN. No later commit will have it or a lower one."""
+        self.scn += 1
+        return self.scn
+
+    def time_of(self, scn: int) -> int:
+        if not self._timeline[0][0] <= scn <= self.scn:
+            raise OracleError(8181, "specified number is not a valid system change number")
+        return self._timeline[bisect.bisect_right(self._timeline, scn, key=lambda entry: entry[0]) - 1][1]
+
+    def scn_at(self, moment: int) -> int:
+        if moment > self.now():
+            raise OracleError(8186, "invalid timestamp specified")
+        index = bisect.bisect_right(self._timeline, moment, key=lambda entry: entry[1])
+        if not index:
+            raise OracleError(8180, "no snapshot found based on specified time")
+        return self._timeline[index - 1][0]
+
+    def begin(self, user: str, thread: int, container: str | None, chance: random.Random | None = None) -> Transaction:
+        chance = chance or self.random
+        # Few slots are in play, so that they are soon reused.
+        place = ((thread - 1) * _UNDO_SEGMENTS + chance.randint(1, _UNDO_SEGMENTS), chance.randrange(4))
+        while place in self.open_transactions:
+            place = (place[0], place[1] + 1)
+        self._slot_uses[place] = self._slot_uses.get(place, 1000) + 1
+        transaction = Transaction(Xid(*place, self._slot_uses[place]), user, thread, container)
+        transaction.private_redo = [] if chance.random() < 0.75 else None
+        transaction.vague_undo = chance.random() < 0.2
+        transaction.rare_spelling = chance.random() < 0.1
+        self.open_transactions[place] = transaction
+        if chance.random() < 0.1:
+            self._publish(Record(Operation.START, BEGINNING, scn=self.advance(), time=self.now()), thread)
+        self.write(Record(Operation.START, transaction), chance=chance)
+        transaction.start_scn, transaction.start_time = transaction.last_scn, self.now()
+        return transaction
+
+    def write(
+        self, record: Record, *, size: int = 0, beside: Record | None = None, chance: random.Random | None = None
+    ) -> None:
+        """Log a change. With `beside`, it shares that record's SCN and address, as the rows of an array operation do."""
+        transaction = record.transaction
+        thread = self.threads[transaction.thread - 1]
+        if beside and beside.scn >= thread.current.first_scn:
+            record.scn, record.time, record.address = beside.scn, beside.time, beside.address
+        else:
+            self.scn += (chance or self.random).random() < 0.5
+            thread.address += 1
+            record.scn, record.time, record.address = self.scn, self.now(), thread.address
+        transaction.last_scn = record.scn
+        thread.current.size += _RECORD_BYTES + size
+        if transaction.private_redo is None:
+            self._publish(record, transaction.thread)
+        else:
+            transaction.private_redo.append(record)
+            if len(transaction.private_redo) > _PRIVATE_RECORDS:
+                self.flush(transaction)
+        if thread.current.size > self.log_size_bytes:
+            self.switch(thread)
+
+    def flush(self, transaction: Transaction) -> None:
+        """Private redo reaches the log late, under the SCNs it was made with."""
+        for record in transaction.private_redo or ():
+            self._publish(record, transaction.thread)
+        transaction.private_redo = None
+
+    def end(self, transaction: Transaction, operation: Operation) -> None:
+        self.flush(transaction)
+        # Transactions that overlapped may commit at one SCN, as long as nobody has taken a later one.
+        overlapped = transaction.last_scn < self._shareable_commit_scn == self.scn
+        self._shareable_commit_scn = self.scn if overlapped else self.advance()
+        thread = self.threads[transaction.thread - 1]
+        thread.address += 1
+        thread.current.size += _RECORD_BYTES
+        now = self.now()
+        self._publish(Record(operation, transaction, scn=self.scn, time=now, address=thread.address), thread.number)
+        if operation is Operation.COMMIT:
+            transaction.commit_scn = self.scn
+        transaction.open = False
+        del self.open_transactions[transaction.xid[:2]]
+        if now - self._timeline[-1][1] > SECOND // 100:
+            self._timeline.append((self.scn, now))
+
+    def _publish(self, record: Record, thread_number: int) -> None:
+        thread = self.threads[thread_number - 1]
+        thread.current.add(record)
+        if record.scn > thread.last_redo_scn:
+            thread.last_redo_scn, thread.last_redo_time = record.scn, record.time
+
+    def switch(self, thread: Thread) -> None:
+        old = self._close_current(thread)
+        thread.online.append(self._new_log(thread.number, old.sequence + 1))
+        if len(thread.online) > GROUPS_PER_THREAD:
+            # Oracle would stall here until the archiver caught up.
+            self._archive(thread.online.pop(0))
+        self.run_archiver()
+
+    def _close_current(self, thread: Thread) -> Log:
+        for transaction in self.open_transactions.values():
+            if transaction.thread == thread.number:
+                self.flush(transaction)
+        thread.current.next_scn = thread.last_redo_scn = self.advance()
+        thread.current.next_time = thread.last_redo_time = self.now()
+        return thread.current
+
+    def run_archiver(self) -> None:
+        if not self.archiver_held:
+            for thread in self.threads:
+                for log in thread.online[:-1]:
+                    self._archive(log)
+
+    def _archive(self, log: Log) -> None:
+        if self.archiving and not log.archived:
+            log.archived = True
+            self.archive.update({log.archive_name(destination): log for destination in DESTINATIONS})
+
+    def purge(self, *, keep_listed: bool) -> None:
+        """Overwrite every online log, then remove every archived one."""
+        for thread in self.threads:
+            for _ in range(GROUPS_PER_THREAD):
+                self.switch(thread)
+        for log in self.logs:
+            if log not in self.threads[log.thread - 1].online:
+                log.missing, log.deleted, log.records = True, log.deleted or not keep_listed, []
+
+    def reincarnate(self, dbid: int) -> None:
+        """OPEN RESETLOGS: sequences start again at 1, and the old incarnation's archives stay listed."""
+        for thread in self.threads:
+            self._close_current(thread)
+            for log in thread.online:
+                self._archive(log)
+        self.incarnation = Incarnation(dbid, self.advance(), self.now(), self.incarnation.resetlogs_id + 1)
+        self.threads = [self._new_thread(thread.number) for thread in self.threads]
+
+    def _new_thread(self, number: int) -> Thread:
+        return Thread(number, [self._new_log(number, 1)], self.scn, self.now())
+
+    def _new_log(self, thread: int, sequence: int) -> Log:
+        self.logs.append(Log(self.incarnation, thread, sequence, self.scn, self.now()))
+        return self.logs[-1]

@@ -1,0 +1,63 @@
+"""How SQL_REDO spells a value."""
+
+from collections.abc import Callable
+from typing import Any
+
+from redoline_sandbox.oracle.values.conversions import printer
+from redoline_sandbox.oracle.values.masks import Nls
+from redoline_sandbox.oracle.values.stored import STORED_BYTES
+from redoline_sandbox.oracle.values.types import BINARIES, NATIONAL, DataType, Kind
+
+Speller = Callable[[Any], str]
+
+_UNISTR_UNITS = 500
+_FUNCTIONS = {
+    Kind.TIMESTAMP: "TO_TIMESTAMP",
+    Kind.TIMESTAMP_TZ: "TO_TIMESTAMP_TZ",
+    Kind.TIMESTAMP_LTZ: "TO_TIMESTAMP_TZ",
+    Kind.INTERVAL_YM: "TO_YMINTERVAL",
+    Kind.INTERVAL_DS: "TO_DSINTERVAL",
+}
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def empty_lob(kind: Kind) -> str:
+    return "EMPTY_BLOB()" if kind is Kind.BLOB else "EMPTY_CLOB()"
+
+
+def speller(of: DataType, nls: Nls) -> Speller:
+    """For values that are not NULL."""
+    kind, text = of.kind, printer(of, nls)
+    if kind is Kind.DATE:
+        return lambda value: f"TO_DATE('{text(value)}', '{nls.date_format}')"
+    if kind in _FUNCTIONS:
+        return lambda value: f"{_FUNCTIONS[kind]}('{text(value)}')"
+    if kind in BINARIES:
+        return lambda value: f"HEXTORAW('{value.hex()}')" if value else empty_lob(kind)
+    if kind in NATIONAL:
+        return lambda value: _unistr(value) if value else empty_lob(kind)
+    if kind is Kind.CLOB:
+        return lambda value: quoted(value) if value else empty_lob(kind)
+    if kind is Kind.UROWID:
+        return lambda value: "Unsupported Type"
+    return lambda value: quoted(text(value))
+
+
+def undecoded_speller(of: DataType) -> Speller:
+    """Without a matching dictionary, LogMiner can only show the stored bytes."""
+    encode = STORED_BYTES[of.kind]
+    return lambda value: f"HEXTORAW('{encode(value).hex()}')"
+
+
+def _unistr(text: str) -> str:
+    pieces = (text[start : start + _UNISTR_UNITS] for start in range(0, len(text), _UNISTR_UNITS))
+    return " || ".join(f"UNISTR({quoted(''.join(map(_escaped, piece)))})" for piece in pieces)
+
+
+def _escaped(character: str) -> str:
+    if character.isascii():
+        return "\\\\" if character == "\\" else character
+    return "\\" + character.encode("utf-16-be").hex("\\", 2).upper()

@@ -1,0 +1,86 @@
+"""The simulated Oracle as a whole: a database, its listener and its heartbeat."""
+
+import threading
+from collections.abc import Callable
+from typing import Literal, Self
+
+from redoline_sandbox.oracle.database import Counters, Database
+from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.local import LocalSession
+from redoline_sandbox.oracle.redo.noise import write_noise
+from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.wire.listener import HOST, Listener
+
+
+class OracleServer:
+    """An empty database, listening on loopback from the moment it is made.
+
+    with OracleServer() as server:
+        connection = oracledb.connect(user="app", password="app", dsn=server.dsn)
+    """
+
+    def __init__(
+        self,
+        *,
+        seed: int = 0,
+        capture_password: str = "cdc",
+        profile: Literal["non-cdb", "pdb"] = "non-cdb",
+        threads: int = 1,
+        host_zone: str = "America/New_York",
+        heartbeat_seconds: float | None = 0.25,
+        log_size_bytes: int = 16 * 2**20,
+        port: int = 0,
+    ) -> None:
+        if profile not in ("non-cdb", "pdb"):
+            raise ValueError(f"profile must be 'non-cdb' or 'pdb', not {profile!r}")
+        if threads < 1:
+            raise ValueError("threads must be at least 1")
+        self._database = Database(
+            seed=seed,
+            capture_password=capture_password,
+            multitenant=profile == "pdb",
+            threads=threads,
+            host_zone=host_zone,
+            log_size_bytes=log_size_bytes,
+        )
+        write_noise(self._database)
+        self.before_statement: Callable[[str, str], object] | None = None
+        """Called with the upper-case user and the SQL before each network statement, outside the database's lock."""
+        self._listener = Listener(self._database, port, self._announce)
+        self.port = self._listener.port
+        self.dsn = f"{HOST}:{self.port}/{self._database.home_container or self._database.name}"
+        self._closed = threading.Event()
+        if heartbeat_seconds is not None:
+            threading.Thread(target=self._beat, args=(heartbeat_seconds,), name="oracle-heartbeat", daemon=True).start()
+
+    @property
+    def counters(self) -> Counters:
+        return self._database.counters
+
+    def session(self, user: str = "app") -> LocalSession:
+        database = self._database
+        if user.upper() not in database.users:
+            raise OracleError(1017, "invalid username/password; logon denied")
+        return LocalSession(Session(database, database.users[user.upper()], database.home_container))
+
+    def _announce(self, user: str, sql: str) -> None:
+        if hook := self.before_statement:
+            hook(user, sql)
+
+    def _beat(self, seconds: float) -> None:
+        while not self._closed.wait(seconds):
+            with self._database.lock:
+                write_noise(self._database)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._listener.close()
+        with self._database.lock:
+            for session in list(self._database.sessions.values()):
+                session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,227 @@
+"""One session: its settings, its transaction, and the running of statements."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from redoline_sandbox.oracle.commands.dispatch import run_command
+from redoline_sandbox.oracle.database import ROOT, Database
+from redoline_sandbox.oracle.errors import OracleError, resource_busy
+from redoline_sandbox.oracle.grammar.statements import analyse
+from redoline_sandbox.oracle.queries.plans import Plan, compile_statement
+from redoline_sandbox.oracle.queries.scope import Context, Field, Frame, Outcome
+from redoline_sandbox.oracle.queries.select import compile_query
+from redoline_sandbox.oracle.queries.sources import compile_view
+from redoline_sandbox.oracle.redo.changes import undo_record
+from redoline_sandbox.oracle.redo.miner import Miner
+from redoline_sandbox.oracle.redo.records import Operation
+from redoline_sandbox.oracle.storage import tables
+from redoline_sandbox.oracle.storage.tables import SchemaObject, Table, View
+from redoline_sandbox.oracle.storage.transactions import LATEST, RowLockedError, Transaction
+from redoline_sandbox.oracle.storage.users import User
+from redoline_sandbox.oracle.values.masks import Nls
+from redoline_sandbox.oracle.values.python import bind_values
+from redoline_sandbox.oracle.values.types import DataType
+
+_CACHED_PLANS = 500
+
+
+class Session:
+    def __init__(
+        self, database: Database, user: User, container: str | None, disconnect: Callable[[], None] | None = None
+    ) -> None:
+        """A session with a connection, and so with `disconnect`, waits for locks; one without fails at once."""
+        self.database, self.user, self.container, self.disconnect = database, user, container, disconnect
+        self.schema = user.name
+        self.nls = Nls(time_zone=database.host_zone)
+        self.miner = Miner(database.journal)
+        self.transaction: Transaction | None = None
+        self.savepoints: dict[str, int] = {}
+        self.snapshot_scn = LATEST
+        self.read_only = False
+        self.tags: dict[str, str | None] = {}
+        self.closed = False
+        self.waiting_for: Transaction | None = None
+        self._plans: dict[tuple[str, tuple[int, ...]], tuple[Plan, Frame]] = {}
+        self._planned_at = database.catalog_version
+        self._temporary: dict[Table, Table] = {}
+        self._sequence_values: dict[tables.Sequence, int] = {}
+        with database.lock:
+            self.id, self.logon_time = next(database.session_numbers), database.sysdate()
+            self.thread = self.id % len(database.journal.threads) + 1
+            database.sessions[self.id] = self
+
+    def execute(self, sql: str, binds: Sequence[Any] = ()) -> Outcome:
+        """Binds come as the wire has them: one for each placeholder in SQL, one for each name in PL/SQL."""
+        shape = analyse(sql)
+        if len(binds) != len(shape.bind_names):
+            raise OracleError(1008, "not all variables bound")
+        with self.database.lock:
+            self._require_open()
+            if shape.is_command:
+                return run_command(self, sql, dict(zip(shape.bind_names, binds, strict=True)))
+            bind_types, values = bind_values(binds)
+            while True:
+                plan, frame = self._plan(sql, bind_types)
+                frame.binds = values
+                frame.execution += 1
+                mark = self.mark()
+                try:
+                    return plan()
+                except RowLockedError as locked:
+                    self.undo_to(mark)
+                    self.wait_for(locked.holder, patient=locked.wait)
+                except BaseException:
+                    self.undo_to(mark)
+                    raise
+
+    def _require_open(self) -> None:
+        if self.closed:
+            raise OracleError(1012, "not logged on")
+
+    def context(self, bind_types: Sequence[DataType] = ()) -> Context:
+        return Context(self, Frame(bind_types), self.user, self.schema, compile_query)
+
+    def _plan(self, sql: str, bind_types: tuple[DataType, ...]) -> tuple[Plan, Frame]:
+        if self._planned_at != self.database.catalog_version or len(self._plans) > _CACHED_PLANS:
+            self.forget_plans()
+        # The frame keeps the types alive, so their identities are safe to use, and far cheaper to hash.
+        key = (sql, tuple(map(id, bind_types)))
+        if key not in self._plans:
+            context = self.context(bind_types)
+            self._plans[key] = compile_statement(sql, context), context.frame
+        return self._plans[key]
+
+    def forget_plans(self) -> None:
+        self._plans, self._planned_at = {}, self.database.catalog_version
+
+    def wait_for(self, holder: Transaction, *, patient: bool = True) -> None:
+        if not (patient and self.disconnect):
+            raise resource_busy()
+        blocker: Transaction | None = holder
+        while blocker and blocker.open:
+            if blocker is self.transaction:
+                raise OracleError(60, "deadlock detected while waiting for resource")
+            blocker = self.database.sessions[blocker.session_id].waiting_for
+        self.waiting_for = holder
+        self.database.lock.wait_for(lambda: not holder.open or self.closed)
+        self.waiting_for = None
+        self._require_open()
+
+    def sleep(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not self.closed:
+            self.database.lock.wait(left)
+
+    def writing_transaction(self, table: Table) -> Transaction:
+        if self.read_only:
+            raise OracleError(1456, "may not perform insert/delete/update operation inside a READ ONLY transaction")
+        if self.transaction is None:
+            self.transaction = self.database.journal.begin(self.user.name, self.thread, self.container)
+            self.transaction.session_id = self.id
+        self.transaction.tables.add(table)
+        return self.transaction
+
+    def mark(self) -> int:
+        return len(self.transaction.undo) if self.transaction else 0
+
+    def undo_to(self, mark: int) -> None:
+        while self.transaction and len(self.transaction.undo) > mark:
+            segment, rowid, redo = self.transaction.undo.pop()
+            undone = segment.versions[rowid]
+            restored = segment.versions[rowid] = undone.previous if undone else None
+            if restored is None or restored.row is None:
+                segment.free.append(rowid)
+            if redo:
+                self.database.journal.write(undo_record(redo))
+
+    def commit(self) -> None:
+        with self.database.lock:
+            self._require_open()
+            try:
+                for check in self.transaction.deferred_checks if self.transaction else ():
+                    check()
+            except (OracleError, RowLockedError) as error:
+                self.rollback()
+                raise OracleError(2091, f"transaction rolled back\n{error}") from None
+            self._end(Operation.COMMIT)
+
+    def rollback(self) -> None:
+        with self.database.lock:
+            self.undo_to(0)
+            self._end(Operation.ROLLBACK)
+
+    def _end(self, operation: Operation) -> None:
+        transaction, self.transaction = self.transaction, None
+        self.savepoints, self.snapshot_scn, self.read_only = {}, LATEST, False
+        if transaction is None:
+            return
+        self.database.journal.end(transaction, operation)
+        # A deleted row's slot is given to a later insert: a ROWID is no key.
+        for segment, rowid in dict.fromkeys(entry[:2] for entry in transaction.undo):
+            if (version := segment.versions[rowid]) and version.row is None:
+                segment.free.append(rowid)
+        transaction.undo, transaction.deferred_checks = [], []
+        for table in transaction.tables:
+            if table.temporary == "SYS$TRANSACTION":
+                table.segments[0].empty(table.segments[0].data_object_id)
+        self.database.lock.notify_all()
+
+    def close(self) -> None:
+        with self.database.lock:
+            if not self.closed:
+                self.rollback()
+                self.closed = True
+                del self.database.sessions[self.id]
+                if self.disconnect:
+                    self.database.counters.open_sessions[self.user.name] -= 1
+                self.database.lock.notify_all()
+
+    def kill(self) -> None:
+        self.close()
+        if self.disconnect:
+            self.disconnect()
+
+    def visible_objects(self) -> Mapping[tuple[str, str], SchemaObject]:
+        return {} if self.container == ROOT else self.database.objects
+
+    def storage_of(self, table: Table) -> Table:
+        """Each session has its own rows in a temporary table."""
+        if not table.temporary:
+            return table
+        own = self._temporary.get(table)
+        if own is None or own.layout_version != table.layout_version:
+            own = self._temporary[table] = replace(table, segments=[self.database.new_segment(None)], key_maps={})
+        return own
+
+    def view_fields(self, view: View) -> list[Field]:
+        return compile_view(view, self.context()).fields
+
+    def sequence_value(self, sequence: tables.Sequence, *, advance: bool) -> int:
+        if advance:
+            self._sequence_values[sequence] = sequence.next_value()
+        if sequence not in self._sequence_values:
+            raise OracleError(8002, f"sequence {sequence.name}.CURRVAL is not yet defined in this session")
+        return self._sequence_values[sequence]
+
+    def environment(self) -> dict[str, str | None]:
+        """The USERENV namespace of SYS_CONTEXT."""
+        name = self.container if self.container and self.container != ROOT else self.database.name
+        return {
+            **{tag.upper(): self.tags.get(tag) for tag in ("module", "action", "client_info", "client_identifier")},
+            **dict.fromkeys(("SESSION_USER", "CURRENT_USER"), self.user.name),
+            **dict.fromkeys(("DB_NAME", "SERVICE_NAME"), name),
+            **dict.fromkeys(("DB_UNIQUE_NAME", "INSTANCE_NAME"), self.database.name),
+            **dict.fromkeys(("SID", "SESSIONID"), str(self.id)),
+            "CURRENT_SCHEMA": self.schema,
+            "CON_NAME": self.container or self.database.name,
+            "CON_ID": "0" if not self.container else "1" if self.container == ROOT else "3",
+            "CDB_NAME": self.database.name if self.container else None,
+            "INSTANCE": str(self.thread),
+            "DATABASE_ROLE": "PRIMARY",
+            "SERVER_HOST": "sandbox",
+            "LANGUAGE": "AMERICAN_AMERICA.AL32UTF8",
+            "NLS_DATE_FORMAT": self.nls.date_format,
+            "NLS_CALENDAR": self.nls.calendar,
+        }

@@ -1,0 +1,1 @@
+"""Tables, row versions, transactions and users."""

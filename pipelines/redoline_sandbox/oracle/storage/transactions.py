@@ -1,0 +1,64 @@
+"""A transaction's identity, and what it needs in order to undo its work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from redoline_sandbox.oracle.redo.records import Record
+    from redoline_sandbox.oracle.storage.tables import Segment, Table
+
+UNCOMMITTED = 2**64
+LATEST = UNCOMMITTED - 1
+
+
+class Xid(NamedTuple):
+    undo_segment: int
+    slot: int
+    sequence: int
+
+    def raw(self) -> bytes:
+        return b"".join(part.to_bytes(size, "little") for part, size in zip(self, (2, 2, 4), strict=True))
+
+
+class Undo(NamedTuple):
+    segment: Segment
+    rowid: int
+    redo: Record | None
+    """The change that an undo row would invert; None if nothing was logged."""
+
+
+@dataclass(eq=False, slots=True)
+class Transaction:
+    xid: Xid
+    user: str = "SYS"
+    thread: int = 1
+    container: str | None = None
+    session_id: int = 0
+    start_scn: int = 0
+    start_time: int = 0
+    last_scn: int = 0
+    commit_scn: int = UNCOMMITTED
+    open: bool = True
+    private_redo: list[Record] | None = None
+    """Redo that no log holds yet. None once the transaction writes straight to the log."""
+    vague_undo: bool = False
+    """Its undo rows hide the XID's sequence even if the start was mined."""
+    rare_spelling: bool = False
+    """Its SQL_REDO takes the less common of the known forms."""
+    undo: list[Undo] = field(default_factory=list)
+    tables: set[Table] = field(default_factory=set)
+    deferred_checks: list[Callable[[], None]] = field(default_factory=list)
+
+
+class RowLockedError(Exception):
+    """The statement must wait for `holder` to end, and then start again."""
+
+    def __init__(self, holder: Transaction, *, wait: bool = True) -> None:
+        self.holder, self.wait = holder, wait
+
+
+# The author of rows that DDL rewrote: committed before anything else.
+BEGINNING = Transaction(Xid(0, 0, 0), commit_scn=0, open=False)

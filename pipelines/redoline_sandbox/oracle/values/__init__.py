@@ -1,0 +1,1 @@
+"""Oracle's data types: how values are held, converted, printed and stored."""

@@ -1,0 +1,180 @@
+"""One network connection, as seerdb expects it to be served."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from seerdb.common.datatypes import BcDate
+from seerdb.server.backend import BackendError, BindVar, BlobValue, Capability, ClobValue, Result, SessionInfo
+from seerdb.server.identity import ServerIdentity
+
+from redoline_sandbox.oracle.database import ROOT, Database, PlannedFailure
+from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.grammar.statements import analyse
+from redoline_sandbox.oracle.queries.scope import Outcome
+from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.values import datetimes, types
+from redoline_sandbox.oracle.values.python import python_value
+from redoline_sandbox.oracle.values.rowids import rowid_text
+from redoline_sandbox.oracle.wire.rows import FailingRow, describe
+
+StatementHook = Callable[[str, str], None]
+_logger = logging.getLogger(__name__)
+_BIND_IN, _BIND_IN_OUT = 32, 48
+
+
+@contextmanager
+def _as_backend_errors() -> Iterator[None]:
+    try:
+        yield
+    except OracleError as error:
+        raise BackendError(error.message, ora_code=error.code) from None
+    except Exception as error:
+        _logger.exception("The sandbox failed on a statement")
+        raise BackendError(f"internal error code, arguments: [sandbox], [{error!r}]", ora_code=600) from None
+
+
+def _bound(value: Any) -> Any:
+    """Keep what the wire type says and the Python type does not."""
+    value = value.value if isinstance(value, BindVar) else value
+    if isinstance(value, float):
+        return types.BINARY_DOUBLE, float(value)
+    if isinstance(value, ClobValue):
+        return types.CLOB, str(value)
+    if isinstance(value, BlobValue):
+        return types.BLOB, bytes(value)
+    if isinstance(value, BcDate):
+        return types.DATE, datetimes.join(
+            datetimes.Fields(value.year, value.month, value.day, value.hour, value.minute, value.second)
+        )
+    return value
+
+
+class Backend:
+    capabilities = frozenset({Capability.TRANSACTIONS})
+    field_version = 12
+    server_identity = ServerIdentity(0x13150000, b"24", b"- Production", b"Oracle Database 19c, simulated by Redoline")
+
+    def __init__(self, database: Database, before_statement: StatementHook, disconnect: Callable[[], None]) -> None:
+        self._database, self._before_statement, self._disconnect = database, before_statement, disconnect
+        self._username = ""
+        self._identity: dict[str, str | None] = {}
+        self._opened: Session | None = None
+
+    @functools.cached_property
+    def _session(self) -> Session:
+        assert self._opened
+        return self._opened
+
+    def authenticate(self, username: str) -> str | None:
+        self._username = username.strip('"') if username.startswith('"') else username.upper()
+        user = self._database.users.get(self._username)
+        return user.password if user else None
+
+    def set_client_identity(self, identity: dict[str, str]) -> None:
+        self._identity = {name.lower(): text for name, text in identity.items()}
+
+    def open_session(self, attributes: dict[str, str]) -> None:
+        database, user, counters = self._database, self._database.users[self._username], self._database.counters
+        in_root = database.multitenant and attributes.get("service_name", "").upper() == database.name
+        if in_root and not user.common:
+            raise BackendError("invalid username/password; logon denied", ora_code=1017)
+        if not user.has("CREATE SESSION"):
+            raise BackendError(f"user {user.name} lacks CREATE SESSION privilege; logon denied", ora_code=1045)
+        with database.lock:
+            self._opened = Session(database, user, ROOT if in_root else database.home_container, self._disconnect)
+            self._opened.tags.update(self._identity)
+            counters.logins[user.name] += 1
+            counters.open_sessions[user.name] += 1
+            counters.peak_sessions[user.name] = max(
+                counters.peak_sessions[user.name], counters.open_sessions[user.name]
+            )
+
+    def session_info(self) -> SessionInfo:
+        return SessionInfo(self._session.id, 1, self._database.name, self._session.environment()["DB_NAME"])
+
+    def alter_session(self, statement: str) -> None:
+        """The driver sets its time zone while it logs in."""
+        self._session.execute(statement.rstrip("\0"))
+
+    def set_end_to_end(self, tags: dict[str, str | None]) -> None:
+        self._session.tags.update(tags)
+
+    def _begin(self, sql: str) -> PlannedFailure | None:
+        """Run the hook, then fail if that was planned. Return a failure that is planned for mid-fetch."""
+        self._before_statement(self._username, sql)
+        with self._database.lock:
+            self._database.counters.statements[self._username] += 1
+            planned, text = self._database.planned_failures, sql.upper()
+            failure = next((each for each in planned if each.sql_fragment in text and "SANDBOX." not in text), None)
+            if failure:
+                planned.remove(failure)
+        if failure and (failure.after_rows is None or analyse(sql).is_command):
+            raise _planned_error(failure)
+        return failure
+
+    def execute(self, sql: str, binds: Sequence[Any] = ()) -> Result:
+        with _as_backend_errors():
+            failure = self._begin(sql)
+            outcome = self._session.execute(sql, [_bound(each) for each in binds])
+            if outcome.fields:
+                return self._query_result(outcome, failure)
+            if outcome.assigned:
+                return self._block_result(analyse(sql).bind_names, outcome)
+            return Result(rowcount=outcome.rowcount, last_rowid=outcome.last_rowid and rowid_text(outcome.last_rowid))
+
+    def _query_result(self, outcome: Outcome, failure: PlannedFailure | None) -> Result:
+        self._database.counters.rows_queried[self._username] += len(outcome.rows)
+        if failure:
+            last = FailingRow((None,) * len(outcome.fields))
+            last.error = _planned_error(failure)
+            outcome.rows[failure.after_rows :] = [last]
+        return Result(columns=[describe(each) for each in outcome.fields], rows=outcome.rows)
+
+    def _block_result(self, names: Sequence[str], outcome: Outcome) -> Result:
+        typed = [outcome.assigned.get(name, (types.NULL, None)) for name in names]
+        return Result(
+            out_binds=[python_value(value, of, self._session.nls) for of, value in typed],
+            bind_directions=tuple(_BIND_IN_OUT if name in outcome.assigned else _BIND_IN for name in names),
+        )
+
+    def _execute_each(self, sql: str, rows: Sequence[Sequence[Any]]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        try:
+            with _as_backend_errors():
+                self._begin(sql)
+                for row in rows:
+                    outcomes.append(self._session.execute(sql, [_bound(each) for each in row]))
+        except BackendError as error:
+            error.rowcount = sum(outcome.rowcount for outcome in outcomes)
+            raise
+        return outcomes
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
+        return sum(outcome.rowcount for outcome in self._execute_each(sql, rows))
+
+    def execute_many_rowcounts(self, sql: str, rows: Sequence[Sequence[Any]]) -> tuple[int, list[int]]:
+        counts = [outcome.rowcount for outcome in self._execute_each(sql, rows)]
+        return sum(counts), counts
+
+    def execute_returning(self, sql: str, rows: Sequence[Sequence[Any]]) -> Result:
+        outcomes, nls = self._execute_each(sql, rows), self._session.nls
+        returned = [outcome.python_rows(nls) for outcome in outcomes]
+        return Result(rowcount=sum(outcome.rowcount for outcome in outcomes), returned_rows=returned)
+
+    def commit(self) -> None:
+        with _as_backend_errors():
+            self._session.commit()
+
+    def rollback(self) -> None:
+        self._session.rollback()
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close()
+
+
+def _planned_error(failure: PlannedFailure) -> OracleError:
+    return OracleError(failure.code, "failure planned with sandbox.fail_next")

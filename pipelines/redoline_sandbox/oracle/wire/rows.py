@@ -1,0 +1,105 @@
+"""Result metadata and rows as the wire carries them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from seerdb.common import tns
+
+from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.queries.scope import Field
+from redoline_sandbox.oracle.values import types
+from redoline_sandbox.oracle.values.rowids import rowid_text
+from redoline_sandbox.oracle.values.stored import STORED_BYTES
+from redoline_sandbox.oracle.values.types import Kind, Row
+
+_TYPE_CODES = {
+    **dict.fromkeys((Kind.NULL, Kind.VARCHAR2, Kind.NVARCHAR2), 1),
+    **dict.fromkeys(types.DECIMALS, 2),
+    **dict.fromkeys(types.PADDED, 96),
+    **dict.fromkeys((Kind.CLOB, Kind.NCLOB), 112),
+    **dict.fromkeys(types.DOCUMENTS | {Kind.LONG}, 8),
+    Kind.ROWID: 11,
+    Kind.DATE: 12,
+    Kind.RAW: 23,
+    Kind.LONG_RAW: 24,
+    Kind.BINARY_FLOAT: 100,
+    Kind.BINARY_DOUBLE: 101,
+    Kind.BLOB: 113,
+    Kind.TIMESTAMP: 180,
+    Kind.TIMESTAMP_TZ: 181,
+    Kind.INTERVAL_YM: 182,
+    Kind.INTERVAL_DS: 183,
+    Kind.UROWID: 208,
+    Kind.TIMESTAMP_LTZ: 231,
+}
+_ROW_DATA, _BIT_VECTOR = b"\x07", b"\x15"
+_SHORT = 252
+_UNCONSTRAINED_SCALE = -127
+_LENGTHS = [bytes([length]) for length in range(_SHORT + 1)]
+
+
+@dataclass(frozen=True)
+class WireColumn(tns.ColumnMeta):  # type: ignore[misc]
+    kind: Kind = field(default=Kind.NULL)
+
+
+class FailingRow(tuple[None, ...]):
+    """Ends a result: the fetch that reaches it gets the error instead."""
+
+    error: OracleError
+
+
+def describe(column: Field) -> WireColumn:
+    of, kind = column.type, column.type.kind
+    precision, scale = of.precision or 0, of.scale or 0
+    if kind in types.DECIMALS:
+        precision, scale = (precision, _UNCONSTRAINED_SCALE) if of.scale is None else (precision or 38, scale)
+    is_text = kind in types.TEXTS - {Kind.UROWID} or kind is Kind.NULL
+    return WireColumn(
+        name=column.name.encode(),
+        data_type=_TYPE_CODES[kind],
+        data_length=max(of.byte_length, 1),
+        max_size=of.length or of.byte_length,
+        csfrm=2 if kind in types.NATIONAL else int(is_text),
+        precision=precision,
+        scale=scale,
+        null_ok=int(column.nullable),
+        kind=kind,
+    )
+
+
+def _encoder(column: WireColumn) -> Callable[[Any], bytes]:
+    if column.kind is Kind.ROWID:
+        return lambda rowid: tns.encode_rowid_value(None if rowid is None else rowid_text(rowid))
+    if column.kind in types.LARGE or column.kind is Kind.UROWID:
+        return lambda value: tns._thin_column_value(value, column)
+    stored = STORED_BYTES[column.kind]
+
+    def encode(value: Any) -> bytes:
+        if value is None:
+            return b"\0"
+        raw = stored(value)
+        return _LENGTHS[len(raw)] + raw if len(raw) <= _SHORT else tns.encode_chr(raw)
+
+    return encode
+
+
+def encode_row_data(rows: Sequence[Row], columns: Sequence[WireColumn]) -> bytes:
+    """Like Oracle, leave out a value that repeats the row before, and say so in a bit vector."""
+    encoders = [_encoder(column) for column in columns]
+    compress = not any(column.kind in types.LARGE for column in columns)
+    parts: list[bytes] = []
+    previous: list[bytes] = []
+    for row in rows:
+        cells = sent = [encode(value) for encode, value in zip(encoders, row, strict=True)]
+        if compress and previous:
+            fresh = [at for at, cell in enumerate(cells) if cell != previous[at]]
+            if len(fresh) < len(cells):
+                sent = [cells[at] for at in fresh]
+                bits = sum([1 << at for at in fresh]).to_bytes((len(cells) + 7) // 8, "little")
+                parts += (_BIT_VECTOR, tns.encode_sb4(len(fresh)), bits)
+        parts.append(_ROW_DATA)
+        parts += sent
+        previous = cells
+    return b"".join(parts)
