@@ -60,13 +60,12 @@ class KeyShift:
 
 
 def _mined(operation: Operation, **given: object) -> pa.RecordBatch:
-    values = {"host_time": _HOST_TIME, "operation": int(operation), "table": None, "rowid": "A" * 18}
-    values |= {"slot": _TRANSACTION >> 32, "sequence": _TRANSACTION % 2**32, "undo": 0, "status": 0, "continues": 0}
-    values |= given
+    """Build a batch from arrays and constants. Every flag is 0."""
+    values = dict.fromkeys(MINED_SCHEMA.names, 0) | {"host_time": _HOST_TIME, "table": None, "rowid": "A" * 18}
+    values |= {"operation": int(operation), "slot": _TRANSACTION >> 32, "sequence": _TRANSACTION % 2**32, **given}
     columns = [
-        value if isinstance(value, pa.Array) else pa.repeat(pa.scalar(value, field.type), len(values["scn"]))
-        for field in MINED_SCHEMA
-        for value in [values[field.name]]
+        value if isinstance(value, pa.Array) else pa.repeat(pa.scalar(value, kind), len(values["scn"]))
+        for value, kind in zip(values.values(), MINED_SCHEMA.types, strict=True)
     ]
     return pa.record_batch(columns, schema=MINED_SCHEMA)
 
