@@ -50,7 +50,9 @@ SCHEMA = {
         paid_at       TIMESTAMP(6) NOT NULL""",
 }
 
-ROWS_PER_CALL = 1000
+# Keeps a call inside one 8 KB packet. seerdb ends a longer one early if a packet happens to end between two rows.
+ROWS_PER_CALL = 50
+ORDERS_PER_COMMIT = 1000
 ORDERS_PER_CUSTOMER = 25
 HISTORY = timedelta(days=90)
 
@@ -137,8 +139,8 @@ class Shop:
         self._insert("CUSTOMERS", [self._new_customer(opening) for _ in range(1 + orders // ORDERS_PER_CUSTOMER)])
         self._insert("PRODUCTS", [self._new_product(*kind) for kind in itertools.product(GOODS, MATERIALS, SIZES)])
         self._connection.commit()
-        for first in range(0, orders, ROWS_PER_CALL):
-            numbers = range(first, min(first + ROWS_PER_CALL, orders))
+        for first in range(0, orders, ORDERS_PER_COMMIT):
+            numbers = range(first, min(first + ORDERS_PER_COMMIT, orders))
             self._insert_history([opening + HISTORY * (number / orders) for number in numbers])
             self._connection.commit()
 

@@ -35,11 +35,11 @@ def assert_the_books_balance(dsn):
 
 def test_a_new_shop_has_a_history_in_every_table(dsn):
     with Shop(dsn) as shop:
-        shop.create(orders=1100)
+        shop.create()
 
     assert all(select(dsn, f"SELECT COUNT(*) FROM {table}") != [(0,)] for table in shop.tables)
     orders = select(dsn, "SELECT status, ordered_at FROM orders")
-    assert len(orders) == 1100
+    assert len(orders) == 5000
     assert {status for status, _ in orders} == {"NEW", "PAID", "SHIPPED"}
     assert any(ordered_at.microsecond for _, ordered_at in orders)
     assert any("株式会社" in company for (company,) in select(dsn, "SELECT company FROM customers"))
