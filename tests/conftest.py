@@ -1,9 +1,15 @@
 from collections.abc import Iterator
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
 from redoline_sandbox.clickhouse import ClickHouseServer
+from redoline_sandbox.oracle import OracleServer
+from tests.support.replica import Replica
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -13,5 +19,27 @@ def clickhouse_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Clic
         yield server
 
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
-settings.load_profile("seeded")
+@pytest.fixture
+def oracle_options():
+    """Parametrize this to run a test against another kind of database."""
+    return {}
+
+
+@pytest.fixture
+def replica(clickhouse_server, tmp_path, oracle_options, monkeypatch):
+    monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    options = {"capture_password": "capture-secret", "heartbeat_seconds": 0.02} | oracle_options
+    with OracleServer(**options) as oracle, closing(Replica(oracle, clickhouse_server, tmp_path)) as replica:
+        yield replica
+
+
+@pytest.fixture
+def orders(replica):
+    """A replica with one small table, loaded and live."""
+    replica.commit(
+        "CREATE TABLE orders (id NUMBER(9) PRIMARY KEY, status VARCHAR2(4000))",
+        "INSERT INTO orders VALUES (1, 'new')",
+        "INSERT INTO orders VALUES (2, 'paid')",
+    )
+    replica.sync()
+    return replica

@@ -60,9 +60,8 @@ class Pipeline:
         retry = self.config.retry
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(TransientError),
-            wait=tenacity.wait_exponential_jitter(
-                retry.first_wait_seconds, retry.longest_wait_seconds, jitter=retry.first_wait_seconds
-            ),
+            wait=tenacity.wait_exponential(retry.first_wait_seconds, retry.longest_wait_seconds)
+            + tenacity.wait_random(0, retry.first_wait_seconds),
             stop=tenacity.stop_after_attempt(retry.attempts) | tenacity.stop_after_delay(retry.total_seconds),
             before_sleep=_report_retry,
             reraise=True,

@@ -1,0 +1,100 @@
+"""Failures on either side, and the count check beside a busy writer."""
+
+import threading
+
+import pytest
+
+from redoline.flows.waiting import follow
+from redoline.model.errors import ClickHouseError, TransientError
+from redoline_sandbox.clickhouse import ClickHouseFault
+
+
+def fail_once(replica, starting_with, error, *, after_running):
+    def around(sql, run):
+        if sql.startswith(starting_with):
+            replica.clickhouse.around_query = None
+            if after_running:
+                run()
+            raise error
+        run()
+
+    replica.clickhouse.around_query = around
+
+
+@pytest.mark.parametrize("after_running", [False, True])
+@pytest.mark.parametrize("error", [ConnectionError(), ClickHouseFault(209, "timed out")], ids=repr)
+@pytest.mark.parametrize("statement", ["CREATE TABLE", "INSERT", "EXCHANGE", "CREATE OR REPLACE VIEW", "DROP"])
+def test_a_reload_survives_a_lost_request_or_reply(orders, statement, error, after_running):
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    fail_once(orders, statement, error, after_running=after_running)
+    orders.reload("orders")
+
+    assert orders.clickhouse.around_query is None
+    assert orders.rows("orders") == [(2, "paid")]
+
+
+@pytest.mark.parametrize("code", [310, 1291, 3113, 4036])
+def test_mining_survives_an_error_in_mid_fetch(orders, code):
+    orders.configure(source={"fetch_size": 2})
+    orders.commit("UPDATE orders SET id = id + 1", "INSERT INTO orders VALUES (1, 'again')")
+    orders.app.execute(f"BEGIN sandbox.fail_next({code}, 'v$logmnr_contents', 2); END;")
+    orders.sync()
+
+    orders.assert_equal("orders")
+
+
+@pytest.mark.parametrize(("code", "raised"), [(252, TransientError), (516, ClickHouseError)])
+def test_the_cursor_does_not_pass_a_change_that_clickhouse_refuses(orders, code, raised):
+    def refuse_inserts(sql, run):
+        if sql.startswith("INSERT"):
+            raise ClickHouseFault(code, "no")
+        run()
+
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.clickhouse.around_query = refuse_inserts
+    with pytest.raises(raised):
+        orders.sync()
+    orders.clickhouse.around_query = None
+    orders.sync()
+
+    assert orders.rows("orders") == [(2, "paid")]
+
+
+def test_a_restart_of_oracle_is_no_gap(orders):
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.app.execute("BEGIN sandbox.restart; END;")
+    orders.app = orders.oracle.session()
+    orders.commit("INSERT INTO orders VALUES (3, 'new')")
+    orders.sync()
+
+    orders.assert_equal("orders")
+
+
+def test_counts_agree_while_both_ends_are_being_written(orders):
+    orders.configure(capture={"poll_seconds": 0.01})
+    stop = threading.Event()
+
+    def write():
+        for id, _ in enumerate(follow(orders.pipeline, orders.sinks, seconds=60), start=3):
+            orders.commit(f"INSERT INTO orders VALUES ({id}, 'new')")
+            if stop.is_set():
+                return
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        seen = set()
+        while len(seen) < 4:
+            counts = orders.counts("orders")
+            assert counts.oracle == counts.clickhouse
+            seen.add(counts.oracle)
+    finally:
+        stop.set()
+        writer.join()
+
+
+def test_counts_differ_once_a_target_row_is_removed(orders):
+    orders.client.execute(f"DELETE FROM {orders.database}.orders WHERE id = 1")
+    counts = orders.counts("orders")
+
+    assert (counts.oracle, counts.clickhouse) == (2, 1)

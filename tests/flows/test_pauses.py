@@ -1,0 +1,147 @@
+"""What Redoline cannot apply pauses that table alone, keeps its position, and says what to do."""
+
+import pytest
+
+from redoline.model.errors import TableError
+
+
+@pytest.fixture
+def two(orders):
+    orders.commit("CREATE TABLE other (id NUMBER(9) PRIMARY KEY)")
+    orders.sync()
+    return orders
+
+
+def assert_only_orders_pauses(replica, *words):
+    scn = replica.status("orders").scn
+    replica.commit("INSERT INTO other VALUES (1)")
+    replica.catch_up()
+    status = replica.status("orders")
+    assert status.state == "paused"
+    for word in ("APP.ORDERS", *words):
+        assert word in status.problem
+    assert status.scn >= scn
+    assert replica.rows("other") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "TRUNCATE TABLE orders",
+        "ALTER TABLE orders ADD note VARCHAR2(9) DEFAULT 'x'",
+        "ALTER TABLE orders DROP COLUMN status",
+        "ALTER TABLE orders NOLOGGING",
+        "ALTER TABLE orders RENAME TO renamed",
+        "DROP TABLE orders",
+        "DROP TABLE orders PURGE",
+    ],
+)
+def test_ddl_pauses_its_table(two, ddl):
+    two.commit("INSERT INTO orders VALUES (3, 'new')", ddl)
+    assert_only_orders_pauses(two, "DDL", "redoline reload")
+
+
+def test_a_reload_follows_the_new_layout_and_ends_the_pause(orders):
+    orders.commit("ALTER TABLE orders ADD note VARCHAR2(9) DEFAULT 'x'")
+    orders.sync()
+    orders.reload("APP.ORDERS")
+    orders.commit("UPDATE orders SET note = 'y' WHERE id = 1")
+    orders.sync()
+
+    assert orders.rows("orders") == [(1, "new", "y"), (2, "paid", "x")]
+
+
+def test_ddl_that_changes_no_row_does_not_pause(orders):
+    orders.commit("CREATE INDEX by_status ON orders (status)", "GRANT SELECT ON orders TO cdc", "DELETE FROM orders")
+    orders.sync()
+
+    assert orders.rows("orders") == []
+
+
+def test_a_partial_image_pauses_its_table(two):
+    two.commit(
+        "ALTER DATABASE ADD SUPPLEMENTAL LOG DATA",
+        "ALTER DATABASE DROP SUPPLEMENTAL LOG DATA (ALL) COLUMNS",
+        "UPDATE orders SET status = 'x'",
+    )
+    assert_only_orders_pauses(two, "ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS")
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"), [("TRUNCATE TABLE {db}.orders", "emptied"), ("DROP TABLE {db}.orders", "gone")]
+)
+def test_a_target_that_was_emptied_or_dropped_is_noticed(two, statement, cause):
+    two.client.execute(statement.format(db=two.database))
+    assert_only_orders_pauses(two, cause)
+
+    two.reload("orders")
+    two.assert_equal("orders")
+
+
+def test_a_changed_sorting_key_waits_for_the_user_to_reload_or_undo(two):
+    two.configure(tables=["APP.%", {"source": "APP.ORDERS", "order_by": ["status"]}])
+    two.load()
+    two.commit("DELETE FROM orders WHERE id = 1")
+    assert_only_orders_pauses(two, "config")
+
+    two.configure(tables=["APP.%"])
+    two.sync()
+    assert two.rows("orders") == [(2, "paid")]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("purge_logs", "SCN"), ("resetlogs", "incarnation"), ("change_dbid", "DBID")]
+)
+def test_lost_redo_or_another_database_stops_without_moving_the_cursor(orders, fault, cause):
+    scn = orders.status("orders").scn
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.app.execute(f"BEGIN sandbox.{fault}; END;")
+    orders.sync()
+
+    assert cause in orders.status("orders").problem
+    assert orders.status("orders").scn == scn
+    orders.app = orders.oracle.session()
+    orders.reload("orders")
+    orders.assert_equal("orders")
+
+
+def test_lost_cursors_lead_to_a_fresh_load(orders):
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.storage.clear()
+    orders.sync()
+
+    assert orders.rows("orders") == [(2, "paid")]
+
+
+def test_cursors_restored_from_a_backup_replay_to_the_same_rows(orders):
+    backup = dict(orders.storage)
+    orders.commit("UPDATE orders SET id = id + 1")
+    orders.commit("DELETE FROM orders WHERE id = 3")
+    orders.sync()
+    orders.storage.update(backup)
+    orders.sync()
+
+    assert orders.rows("orders") == [(2, "new")]
+
+
+def test_a_table_that_leaves_the_config_and_returns_misses_nothing(two):
+    two.configure(exclude=["APP.ORDERS"])
+    two.commit("DELETE FROM orders WHERE id = 1", "INSERT INTO other VALUES (1)")
+    two.sync()
+    assert len(two.rows("orders")) == 2
+
+    two.configure(exclude=[])
+    two.sync()
+    assert two.rows("orders") == [(2, "paid")]
+    assert two.status("orders").scn == two.status("other").scn
+
+
+@pytest.mark.parametrize("name", ["orders", "orders_current"])
+def test_somebody_elses_table_is_never_touched(replica, name):
+    replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
+    replica.client.execute(f"CREATE DATABASE {replica.database}")
+    replica.client.execute(f"CREATE TABLE {replica.database}.{name} ENGINE = Log AS SELECT 'mine'")
+
+    with pytest.raises(TableError, match="is not Redoline's"):
+        replica.sync()
+    assert replica.query(f"SELECT * FROM {{db}}.{name}") == [("mine",)]

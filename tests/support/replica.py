@@ -1,0 +1,98 @@
+"""An Oracle, a ClickHouse database and a config between them, driven without Dagster so that a scenario takes
+milliseconds. `tests/commands` drives the same through the CLI and a real Dagster instance."""
+
+import uuid
+from collections import Counter
+from functools import partial
+
+import yaml
+
+from redoline.clickhouse.client import Client, quote
+from redoline.clickhouse.replacing import Replacing
+from redoline.flows.count import compare_counts
+from redoline.flows.discovery import discover, routes_named
+from redoline.flows.load import ChunkLoad, not_loaded, plan_load
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state import CHUNKS
+from redoline.flows.status import table_statuses
+from redoline.flows.waiting import catch_up, waiter
+from redoline.model.config_file import read_config
+from redoline_sandbox.compare import clickhouse_rows, oracle_rows
+
+
+class MemoryStorage(dict):
+    def get(self, keys):
+        return {key: self[key] for key in keys if key in self}
+
+    def set(self, key, text):
+        self[key] = text
+
+
+class Replica:
+    def __init__(self, oracle, clickhouse, directory):
+        self.oracle, self.clickhouse, self.directory = oracle, clickhouse, directory
+        self.database = f"test_{uuid.uuid4().hex[:12]}"
+        self.path = directory / "redoline.yaml"
+        self.storage = MemoryStorage()
+        self.app = oracle.session()
+        self.config = {
+            "source": {"dsn": oracle.dsn, "user": "cdc", "password": "capture-secret"},
+            "target": {"url": clickhouse.url, "password": clickhouse.password, "database": self.database},
+            "tables": ["APP.%"],
+            "retry": {"attempts": 4, "first_wait_seconds": 0.01, "longest_wait_seconds": 0.05},
+        }
+        self.configure()
+        self.client = Client(self.pipeline.config.target)
+        self.sinks = {"replacing": Replacing(self.client)}
+
+    def close(self):
+        self.clickhouse.around_query = None
+        self.client.execute(f"DROP DATABASE IF EXISTS {self.database} SYNC")
+        self.client.close()
+
+    def configure(self, **sections):
+        for name, value in sections.items():
+            self.config[name] = self.config.get(name, {}) | value if isinstance(value, dict) else value
+        self.path.write_text(yaml.safe_dump(self.config, allow_unicode=True))
+        self.pipeline = Pipeline(partial(read_config, self.path), self.storage, self.directory / "locks")
+
+    def commit(self, *statements):
+        for statement in statements:
+            self.app.execute(statement)
+        self.app.commit()
+
+    def route(self, table):
+        return routes_named(self.pipeline.state.routes(), table)[0]
+
+    def load(self):
+        for route in not_loaded(self.pipeline.state, discover(self.pipeline).routes):
+            ChunkLoad(self.pipeline, plan_load(self.pipeline, route), range(CHUNKS)).write_to(self.sinks["replacing"])
+
+    def catch_up(self):
+        catch_up(self.pipeline, self.sinks, self.pipeline.state.routes(), lambda done, total: None)
+
+    def sync(self):
+        self.load()
+        self.catch_up()
+
+    def reload(self, table):
+        discover(self.pipeline)
+        plan_load(self.pipeline, self.route(table), afresh=True)
+        self.sync()
+
+    def counts(self, table):
+        with waiter(self.pipeline, self.sinks) as wait:
+            return compare_counts(self.pipeline, wait, self.route(table))
+
+    def status(self, table):
+        return next(it for it in table_statuses(self.pipeline.state) if it.route == self.route(table))
+
+    def query(self, sql):
+        """Return ClickHouse's rows, sorted. `{db}` stands for this test's database."""
+        return sorted(clickhouse_rows(self.clickhouse, sql.replace("{db}", self.database)).elements(), key=repr)
+
+    def rows(self, target):
+        return self.query(f"SELECT * FROM {{db}}.{quote(target + '_current')}")
+
+    def assert_equal(self, table, target=None):
+        assert Counter(self.rows(target or table.lower())) == oracle_rows(self.oracle.dsn, f"SELECT * FROM {table}")
