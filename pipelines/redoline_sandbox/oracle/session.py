@@ -32,9 +32,11 @@ class Session:
         self, database: Database, user: User, container: str | None, disconnect: Callable[[], None] | None = None
     ) -> None:
         """A session with a connection, and so with `disconnect`, waits for locks; one without fails at once."""
-        self.database, self.user, self.container, self.disconnect = database, user, container, disconnect
+        self.database: Database = database
+        self.user: User = user
+        self.container, self.disconnect = container, disconnect
         self.schema = user.name
-        self.nls = Nls(time_zone=database.host_zone)
+        self.nls: Nls = Nls(time_zone=database.host_zone)
         self.miner = Miner(database.journal)
         self.transaction: Transaction | None = None
         self.savepoints: dict[str, int] = {}

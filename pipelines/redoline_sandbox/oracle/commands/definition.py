@@ -83,11 +83,11 @@ class Definition:
         """Log the statement in a transaction of its own. After one that `redefines` a table, flashback stops here."""
         journal, session = self.database.journal, self.session
         transaction = journal.begin(session.user.name, session.thread, session.container)
-        about = (subject.owner, subject.name, subject.object_id) if subject else (None, None, 0)
-        touch = Verbatim(f"""update "SYS"."OBJ$" set "STATUS" = '1' where "OBJ#" = '{about[2]}'""", "SYS", "OBJ$", 18)
+        owner, name, number = (subject.owner, subject.name, subject.object_id) if subject else (None, None, 0)
+        touch = Verbatim(f"""update "SYS"."OBJ$" set "STATUS" = '1' where "OBJ#" = '{number}'""", "SYS", "OBJ$", 18)
         journal.write(Record(Operation.UPDATE, transaction, verbatim=touch))
         journal.advance()
-        text = Verbatim(sql or self.sql, *about, _INTERNAL_DDL if internal else _USER_DDL)
+        text = Verbatim(sql or self.sql, owner, name, number, _INTERNAL_DDL if internal else _USER_DDL)
         journal.write(Record(Operation.DDL, transaction, verbatim=text))
         journal.write(Record(Operation.INTERNAL, transaction))
         journal.end(transaction, Operation.COMMIT)

@@ -119,6 +119,8 @@ def _change(ddl: Definition, table: Table, action: str, segment: Segment) -> Non
     elif action == "DROP":
         if len(table.segments) == 1:
             raise OracleError(14083, "cannot drop the only partition of a partitioned table")
+        if segment.floor is None and all(each.floor is not None for each in table.segments if each is not segment):
+            raise OracleError(14758, "Last partition in the range section cannot be dropped")
         table.segments.remove(segment)
         segment.dropped = True
     elif action == "SPLIT":

@@ -43,7 +43,8 @@ def _range(session: Session, log: Log) -> Row:
     RESETLOGS_TIME DATE, LOG_MODE VARCHAR2(12), OPEN_MODE VARCHAR2(20), DATABASE_ROLE VARCHAR2(16), CURRENT_SCN NUMBER,
     CHECKPOINT_CHANGE# NUMBER, FORCE_LOGGING VARCHAR2(39), CDB VARCHAR2(3), FLASHBACK_ON VARCHAR2(18),
     PLATFORM_NAME VARCHAR2(101), SUPPLEMENTAL_LOG_DATA_MIN VARCHAR2(8), SUPPLEMENTAL_LOG_DATA_PK VARCHAR2(3),
-    SUPPLEMENTAL_LOG_DATA_UI VARCHAR2(3), SUPPLEMENTAL_LOG_DATA_FK VARCHAR2(3), SUPPLEMENTAL_LOG_DATA_ALL VARCHAR2(3)""",
+    SUPPLEMENTAL_LOG_DATA_UI VARCHAR2(3), SUPPLEMENTAL_LOG_DATA_FK VARCHAR2(3),
+    SUPPLEMENTAL_LOG_DATA_ALL VARCHAR2(3)""",
 )
 def _database(session: Session) -> Iterable[Row]:
     database, journal = session.database, session.database.journal
@@ -183,9 +184,13 @@ def _sessions(session: Session) -> Iterable[Row]:
 
 @shared_view(
     "DATAFILE",
-    "FILE# NUMBER, TS# NUMBER, NAME VARCHAR2(513), STATUS VARCHAR2(7), UNRECOVERABLE_CHANGE# NUMBER, UNRECOVERABLE_TIME DATE",
+    """FILE# NUMBER, TS# NUMBER, NAME VARCHAR2(513), STATUS VARCHAR2(7), UNRECOVERABLE_CHANGE# NUMBER,
+    UNRECOVERABLE_TIME DATE""",
 )
 def _data_files(session: Session) -> Iterable[Row]:
     database = session.database
     yield 1, 0, "/u01/oradata/ORCL/system01.dbf", "SYSTEM", 0, None
     yield 4, 4, "/u01/oradata/ORCL/users01.dbf", "ONLINE", database.unrecoverable_scn, database.unrecoverable_time
+
+
+shared_view("TABLESPACE", "TS# NUMBER, NAME VARCHAR2(30)")(lambda session: [(0, "SYSTEM"), (4, "USERS")])

@@ -40,7 +40,7 @@ _INTERVAL_UNITS = ("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
 
 
 class _Respelled(Oracle):
-    class Parser(Oracle.parser_class):  # type: ignore[name-defined,misc]
+    class Parser(Oracle.parser_class):  # type: ignore[valid-type,misc]
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
         FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {}
         SUPPORTS_PARTITION_SELECTION = True

@@ -78,7 +78,7 @@ def _keys(wanted: tuple[int, ...], choices: list[_Choice]) -> Callable[[], list[
 
 
 def _rowid_bounds(rowid: int, scope: Scope, conditions: list[Node]) -> tuple[list[Evaluate], list[Evaluate]]:
-    def bounds(kinds: tuple[type, ...], side: str) -> list[Evaluate]:
+    def bounds(kinds: tuple[type[exp.Expression], ...], side: str) -> list[Evaluate]:
         candidates = [
             (node.this, node.args.get(side, node.args.get("expression")))
             for node in conditions

@@ -166,7 +166,7 @@ def _connect(tests: list[Evaluate], *, decisive: bool) -> Evaluate:
         result: bool | None = not decisive
         for test in tests:
             outcome = test(row)
-            if outcome is decisive:
+            if outcome == decisive:
                 return decisive
             if outcome is None:
                 result = None

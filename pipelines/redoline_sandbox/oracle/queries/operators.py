@@ -47,7 +47,7 @@ def _widen(kind: Kind, first: DataType, second: DataType) -> DataType:
 
 
 def comparable(scope: Scope, operands: Sequence[Expr]) -> list[Expr]:
-    """Return expressions whose values Python compares as Oracle would. One that needs no change is returned as it is."""
+    """Make Python compare the operands as Oracle would. One that needs no change is returned as it is."""
     for operand in operands:
         if operand.type.kind in types.LARGE:
             raise OracleError(932, f"inconsistent datatypes: expected - got {operand.type.kind}")

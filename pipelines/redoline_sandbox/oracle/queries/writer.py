@@ -1,5 +1,6 @@
 """Changing a table's rows: defaults, constraints, locks, versions and redo."""
 
+import bisect
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -189,13 +190,15 @@ class RowWriter:
             return segment
         if not table.partitioning.interval or key is None:
             raise OracleError(14400, "inserted partition key does not map to any partition")
-        step = value(parse_expression(table.partitioning.interval), Scope(self._context))
-        size, bound = step.evaluate(()), table.segments[-1].bound
+        return self._new_interval_partition(key, table.partitioning.interval)
+
+    def _new_interval_partition(self, key: Any, interval: str) -> Segment:
+        segments, step = self.table.segments, value(parse_expression(interval), Scope(self._context))
+        size, in_months = step.evaluate(()), step.type.kind is types.Kind.INTERVAL_YM
+        floor = bound = max(each.bound for each in segments if each.floor is None)
         while bound <= key:
-            bound = (
-                datetimes.add_months(bound, size, clamp=True)
-                if step.type.kind is types.Kind.INTERVAL_YM
-                else bound + size
-            )
-        table.segments.append(self._session.database.new_segment("", bound))
-        return table.segments[-1]
+            floor, bound = bound, datetimes.add_months(bound, size, clamp=True) if in_months else bound + size
+        segment = self._session.database.new_segment("", bound)
+        segment.floor, segment.logging = floor, self.table.logging
+        bisect.insort(segments, segment, key=lambda each: each.bound)
+        return segment

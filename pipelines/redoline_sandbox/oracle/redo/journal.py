@@ -76,7 +76,7 @@ class Journal:
     def write(
         self, record: Record, *, size: int = 0, beside: Record | None = None, chance: random.Random | None = None
     ) -> None:
-        """Log a change. With `beside`, it shares that record's SCN and address, as the rows of an array operation do."""
+        """Log a change. With `beside`, it shares that record's SCN and address, as in an array operation."""
         transaction = record.transaction
         thread = self.threads[transaction.thread - 1]
         if beside and beside.scn >= thread.current.first_scn:

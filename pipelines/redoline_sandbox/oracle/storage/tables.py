@@ -115,6 +115,8 @@ class Segment:
     data_object_id: int
     bound: Any = None
     """A range partition's upper limit or a list partition's values. None for MAXVALUE and DEFAULT."""
+    floor: Any = None
+    """An interval partition's lower limit. Others begin where the one before ends."""
     dropped: bool = False
     logging: bool = True
     versions: dict[int, Version | None] = field(default_factory=dict)
@@ -227,15 +229,12 @@ class Table(SchemaObject):
         assert self.partitioning
         if self.partitioning.method == "HASH":
             return self.segments[zlib.crc32(repr(value).encode()) % len(self.segments)]
+        listed = self.partitioning.method == "LIST"
         for segment in self.segments:
-            if segment.bound is None:
+            if segment.bound is None or (listed and value in segment.bound):
                 return segment
-            if (
-                value in segment.bound
-                if self.partitioning.method == "LIST"
-                else value is not None and value < segment.bound
-            ):
-                return segment
+            if not listed and value is not None and value < segment.bound:
+                return segment if segment.floor is None or value >= segment.floor else None
         return None
 
     def key_map(self, positions: tuple[int, ...]) -> KeyMap:

@@ -100,8 +100,8 @@ def _to_number(scope: Scope, operand: Expr, mask: Expr | None = None, settings: 
             if len(text) > len(mask) or not re.fullmatch("[0-9A-Fa-f]+", text):
                 raise OracleError(1722, "invalid number")
             return numbers.normal(int(text, 16))
-        point, group = _overridden(scope.nls, settings).numeric_characters if {*"DG"} & {*mask.upper()} else ".,"
-        return numbers.parse_number(text.replace(group, ""), point)
+        separators = _overridden(scope.nls, settings).numeric_characters if {*"DG"} & {*mask.upper()} else ".,"
+        return numbers.parse_number(text.replace(separators[1], ""), separators[0])
 
     return strict(types.NUMBER, to_number, scope.coerce(operand, types.TEXT), *filter(None, (mask, settings)))
 
