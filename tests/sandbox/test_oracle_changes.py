@@ -257,11 +257,13 @@ def test_the_dictionary_tells_kinds_of_table_apart(app, cdc):
 def test_every_dictionary_view_can_be_read(app, three_rows):
     app.run("CREATE VIEW v AS SELECT id FROM t", "CREATE SEQUENCE s", "ALTER TABLE t ADD SUPPLEMENTAL LOG GROUP g (id)")
     app.run("ALTER SYSTEM SWITCH LOGFILE", "DELETE FROM t")
-    names = """all_users all_tables user_tables all_tab_cols all_tab_columns all_objects all_constraints all_cons_columns
+    names = """
+        all_users all_tables user_tables all_tab_cols all_tab_columns all_objects all_constraints all_cons_columns
         all_indexes all_ind_columns all_log_groups all_log_group_columns all_views all_sequences all_tab_privs
         session_privs session_roles dba_segments nls_database_parameters v$database v$instance v$thread v$log
         v$logfile v$archived_log v$transaction gv$transaction v$session v$datafile v$tablespace v$parameter
-        v$version"""
+        v$version
+    """
 
     assert [name for name in names.split() if not app.rows(f"SELECT * FROM {name}")] == []
 
@@ -305,3 +307,11 @@ def test_closing_a_connection_rolls_it_back(app, log_in, three_rows):
     assert app.value("SELECT COUNT(*) FROM t") == 3
     with pytest.raises(oracledb.InterfaceError):
         other.run("COMMIT")
+
+
+def test_one_large_executemany_arrives_whole(app):
+    app.run("CREATE TABLE t (id INT, note VARCHAR2(400))")
+
+    app.cursor.executemany("INSERT INTO t VALUES (:1, :2)", [(n, "x" * (n % 400)) for n in range(20_000)])
+
+    assert app.rows("SELECT COUNT(DISTINCT id), SUM(LENGTH(note)) FROM t") == [(20_000, 50 * sum(range(400)))]

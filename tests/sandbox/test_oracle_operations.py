@@ -1,5 +1,7 @@
 """Logs, containers, privileges and faults."""
 
+import subprocess
+import sys
 import time
 
 import oracledb
@@ -258,3 +260,12 @@ def test_a_closed_server_frees_its_port():
         connection.ping()
 
     OracleServer(port=server.port).close()
+
+
+def test_a_script_that_closes_nothing_still_exits():
+    script = (
+        "import oracledb; from redoline_sandbox.oracle import OracleServer; server = OracleServer(); "
+        "connection = oracledb.connect(user='app', password='app', dsn=server.dsn)"
+    )
+
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)

@@ -14,6 +14,7 @@ EXPRESSIONS = {
     "ROUND(2.5) + TRUNC(-1.99, 1)": Decimal("1.1"),
     "POWER(10, 100)": 10**100,
     "1.5f + 1": 2.5,
+    "CASE WHEN BINARY_DOUBLE_NAN > BINARY_DOUBLE_INFINITY THEN 1 END": 1,
     "'a' || NULL || 1.50": "a1.5",
     "NVL('', 'empty is null')": "empty is null",
     "q'[it's]'": "it's",
@@ -209,3 +210,19 @@ def test_sysdate_follows_the_host_and_not_the_session(app):
     assert app.rows("SELECT TO_CHAR(SYSTIMESTAMP, 'TZR'), ROUND((SYSDATE - CURRENT_DATE) * 1440) FROM dual") == [
         ("+05:30", 330)
     ]
+
+
+def test_what_oracle_has_and_the_sandbox_lacks_says_so(app):
+    assert app.error("SELECT LISTAGG(dummy) WITHIN GROUP (ORDER BY 1) FROM dual") == 3001
+
+
+@pytest.mark.parametrize("fetch_lobs", [True, False])
+def test_a_repeated_query_on_lobs_does_not_return_the_last_ones_leftovers(app, fetch_lobs):
+    app.run("CREATE TABLE t AS SELECT LEVEL id, TO_CLOB(LEVEL) c FROM dual CONNECT BY LEVEL <= 9")
+    app.cursor.arraysize = 1
+
+    firsts = [
+        app.cursor.execute("SELECT * FROM t WHERE id >= :1", [n], fetch_lobs=fetch_lobs).fetchone() for n in (1, 7, 2)
+    ]
+
+    assert [(id, str(lob)) for id, lob in firsts] == [(1, "1"), (7, "7"), (2, "2")]

@@ -1,5 +1,6 @@
 """The simulated Oracle as a whole: a database, its listener and its heartbeat."""
 
+import atexit
 import threading
 from collections.abc import Callable
 from typing import Literal, Self
@@ -50,6 +51,8 @@ class OracleServer:
         self.port = self._listener.port
         self.dsn = f"{HOST}:{self.port}/{self._database.home_container or self._database.name}"
         self._closed = threading.Event()
+        # At exit our threads stop first, and a connection left open would wait for ever to log off.
+        atexit.register(self.close)
         if heartbeat_seconds is not None:
             threading.Thread(target=self._beat, args=(heartbeat_seconds,), name="oracle-heartbeat", daemon=True).start()
 
@@ -73,6 +76,7 @@ class OracleServer:
                 write_noise(self._database)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._closed.set()
         self._listener.close()
         with self._database.lock:

@@ -21,6 +21,7 @@ _PSEUDOCOLUMNS = ("ROWID", "ROWNUM", "LEVEL")
 _BARE_FUNCTIONS = (
     *("SYSDATE", "SYSTIMESTAMP", "CURRENT_DATE", "CURRENT_TIMESTAMP", "LOCALTIMESTAMP"),
     *("USER", "DBTIMEZONE", "SESSIONTIMEZONE"),
+    *("BINARY_FLOAT_NAN", "BINARY_FLOAT_INFINITY", "BINARY_DOUBLE_NAN", "BINARY_DOUBLE_INFINITY"),
 )
 # Oracle does not reserve these words, so they are keywords only in these phrases.
 _PHRASES = (
@@ -36,6 +37,11 @@ _SQL_KEYWORDS = frozenset(
     WHERE WITH""".split()  # noqa: SIM905
 )
 _CLAUSES = frozenset({"SELECT", "FROM", "WHERE", "GROUP", "ORDER", "HAVING", "CONNECT", "SET"})
+# Oracle has these, so calling them an invalid identifier would mislead.
+_NOT_SIMULATED = (
+    *("ALL", "ANY", "SOME", "LISTAGG", "ROLLUP", "CUBE", "PIVOT", "UNPIVOT", "DUMP", "TRANSLATE", "MONTHS_BETWEEN"),
+    *("REGEXP_REPLACE", "REGEXP_SUBSTR", "JSON_VALUE", "JSON_OBJECT", "XMLSERIALIZE", "LN", "LOG", "EXP", "SIN", "COS"),
+)
 _INTERVAL_UNITS = ("YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND")
 
 
@@ -140,6 +146,8 @@ class _Respeller:
             if cursor.at("("):
                 cursor.group()
             return f'"${word}"()'
+        if word in _NOT_SIMULATED and cursor.at("(") and cursor.peek(-2).key != "UNION":
+            raise not_simulated(word)
         if word in _CLAUSES:
             self.contexts[-1] = word
         if word == "END" and self.open_cases:

@@ -1,19 +1,25 @@
 """Every change to seerdb's behaviour. They use its private names, which is why its version is pinned."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from seerdb.common import tns
+from seerdb.common.tns_consts import TNS_DATA
 from seerdb.server import lockout, session
 
 from redoline_sandbox.oracle.values.types import Row
 from redoline_sandbox.oracle.wire.rows import FailingRow, WireColumn, encode_row_data
 
+_PAUSE_SECONDS = 0.005
+
 
 @functools.cache
 def install() -> None:
     _encode_rows_ourselves()
+    _read_binds_in_linear_time()
+    _forget_unfetched_rows()
     session.encode_fetch_response = _failing_in_mid_fetch(session.encode_fetch_response)
     session.encode_query_response = _failing_in_mid_fetch(session.encode_query_response)
     # seerdb counts failed logins for the whole process, so one server's would lock and delay another's user.
@@ -41,3 +47,43 @@ def _failing_in_mid_fetch(encode: Callable[..., Any]) -> Callable[..., Any]:
         return encode(columns, rows, **options)
 
     return reply
+
+
+class _GatheringStream:
+    """Hands over all the packets that have arrived as one."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream, self.write_packet = stream, stream.write_packet
+
+    def read_packet(self, *, within: float) -> Any:
+        packets = [self._stream.read_packet(within=within)]
+        with contextlib.suppress(TimeoutError):
+            while packets[-1] and packets[-1][0] == TNS_DATA:
+                packets.append(self._stream.read_packet(within=_PAUSE_SECONDS))
+            return packets[-1]
+        return TNS_DATA, b"".join(body for _, body in packets)
+
+
+def _read_binds_in_linear_time() -> None:
+    """seerdb parses a long request again after each packet, and copies the rest of it after each value."""
+    complete_message, read_bind_rows = session._complete_message, tns._read_bind_rows
+
+    def without_copies(data: bytes, *layout: Any) -> tuple[Any, bytes]:
+        rows, rest = read_bind_rows(memoryview(data), *layout)
+        return rows, bytes(rest)
+
+    session._complete_message = lambda stream, body, parse: complete_message(_GatheringStream(stream), body, parse)
+    tns._read_bind_rows = without_copies
+
+
+def _forget_unfetched_rows() -> None:
+    """seerdb answers a repeated query on LOBs with whatever the last execution left unfetched."""
+    answer_query = session._answer_query
+
+    def answer(stream: Any, backend: Any, request: Any, cursors: Any, *rest: Any) -> Any:
+        # Only the call that follows a first execution, to say how the LOBs are wanted, continues that execution.
+        if not request.define_types or cursors.delivered(request.cursor):
+            cursors._open.pop(request.cursor, None)
+        return answer_query(stream, backend, request, cursors, *rest)
+
+    session._answer_query = answer

@@ -1,6 +1,7 @@
 """CAST, the TO_ functions and typed literals."""
 
 import functools
+import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -157,3 +158,7 @@ def _raw_to_hex(scope: Scope, operand: Expr) -> Expr:
 
 builds("EMPTY_CLOB")(lambda scope: constant(types.CLOB, ""))
 builds("EMPTY_BLOB")(lambda scope: constant(types.BLOB, b""))
+builds("$BINARY_FLOAT_NAN")(lambda scope: constant(types.BINARY_FLOAT, math.nan))
+builds("$BINARY_FLOAT_INFINITY")(lambda scope: constant(types.BINARY_FLOAT, math.inf))
+builds("$BINARY_DOUBLE_NAN")(lambda scope: constant(types.BINARY_DOUBLE, math.nan))
+builds("$BINARY_DOUBLE_INFINITY")(lambda scope: constant(types.BINARY_DOUBLE, math.inf))
