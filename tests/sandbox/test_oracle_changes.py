@@ -315,3 +315,13 @@ def test_one_large_executemany_arrives_whole(app):
     app.cursor.executemany("INSERT INTO t VALUES (:1, :2)", [(n, "x" * (n % 400)) for n in range(20_000)])
 
     assert app.rows("SELECT COUNT(DISTINCT id), SUM(LENGTH(note)) FROM t") == [(20_000, 50 * sum(range(400)))]
+
+
+def test_binds_arrive_whole_wherever_a_packet_ends(app):
+    app.run("CREATE TABLE t (note VARCHAR2(30))")
+
+    for shift in range(12):
+        app.cursor.executemany("INSERT INTO t VALUES (:1)", [("x" * (20 - shift),)] + [("0123456789",)] * 999)
+        assert app.cursor.rowcount == 1000
+    for padding in range(8000, 8150):
+        assert app.value(f"SELECT :1 FROM dual /*{'x' * padding}*/", 1) == 1

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from seerdb.common import tns
-from seerdb.common.tns_consts import TNS_DATA
+from seerdb.common.tns_consts import TNS_DATA, TNS_FUNC_REEXECUTE
 from seerdb.server import lockout, session
 
 from redoline_sandbox.oracle.values.types import Row
@@ -19,6 +19,7 @@ _PAUSE_SECONDS = 0.005
 def install() -> None:
     _encode_rows_ourselves()
     _read_binds_in_linear_time()
+    _wait_for_all_bind_rows()
     _forget_unfetched_rows()
     session.encode_fetch_response = _failing_in_mid_fetch(session.encode_fetch_response)
     session.encode_query_response = _failing_in_mid_fetch(session.encode_query_response)
@@ -74,6 +75,27 @@ def _read_binds_in_linear_time() -> None:
 
     session._complete_message = lambda stream, body, parse: complete_message(_GatheringStream(stream), body, parse)
     tns._read_bind_rows = without_copies
+
+
+def _wait_for_all_bind_rows() -> None:
+    """If a packet happens to end just before a row of binds, seerdb takes the request to be complete."""
+    parse_exec, parse_reexecute = session.parse_exec, session.parse_reexecute
+
+    def whole_execute(body: bytes, **options: Any) -> Any:
+        request = parse_exec(body, **options)
+        expects_rows = request.bind_count > len(request.return_binds) and not request.parse_only
+        if expects_rows and not request.bind_rows:
+            raise tns.Truncated("no bind rows yet")
+        return request
+
+    def whole_reexecute(body: bytes, bind_types: Any = None, **options: Any) -> Any:
+        request = parse_reexecute(body, bind_types, **options)
+        # For a query, `fetch` is the number of rows wanted back; otherwise it is the number sent.
+        if bind_types and len(request.bind_rows) < (request.fetch if body[1] == TNS_FUNC_REEXECUTE else 1):
+            raise tns.Truncated("more bind rows to come")
+        return request
+
+    session.parse_exec, session.parse_reexecute = whole_execute, whole_reexecute
 
 
 def _forget_unfetched_rows() -> None:
