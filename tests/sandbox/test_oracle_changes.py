@@ -112,6 +112,8 @@ def test_defaults_identity_sequences_and_virtual_columns_fill_a_row(app):
 
     assert new_id.getvalue() == [2]
     assert app.rows("SELECT * FROM t") == [(1, 10, 20, "new "), (2, 15, 30, "paid")]
+    assert app.error("INSERT INTO t (id) VALUES (9)") == 32795
+    app.run("ALTER TABLE t MODIFY id DROP IDENTITY", "INSERT INTO t (id) VALUES (9)")
 
 
 BROKEN_RULES = {

@@ -176,6 +176,17 @@ def test_purged_logs_are_marked_deleted_unless_they_were_removed_behind_oracles_
     assert cdc.error(ADD_LOG, cdc.all_logs()[0]) == 1284
 
 
+def test_purging_the_archive_spares_the_online_logs(app, cdc, start):
+    insert(app, 1)
+    app.run(SWITCH, "CALL sandbox.purge_archived_logs()")
+    assert cdc.column("SELECT DISTINCT deleted FROM v$archived_log") == ["YES"]
+
+    cdc.add_logs(cdc.value("SELECT MIN(member) FROM v$logfile WHERE group# = 1"))
+    cdc.start_mining(start)
+
+    assert len(cdc.rows(f"{CONTENTS} WHERE table_name = 'T'")) == 1
+
+
 def test_a_held_archiver_leaves_closed_logs_online_only(app, cdc):
     app.run("CALL sandbox.hold_archiver()", SWITCH)
     assert cdc.rows("SELECT * FROM v$archived_log") == []

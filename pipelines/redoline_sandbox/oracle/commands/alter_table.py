@@ -112,6 +112,11 @@ class _Alteration:
     def _modify_column(self, elements: Elements) -> None:
         table, at = self._table, self._table.position(self._cursor.name())
         old = table.columns[at]
+        if self._cursor.accept("DROP IDENTITY"):
+            if not old.identity:
+                raise OracleError(30673, "column to be modified is not an identity column")
+            self._set_column(at, Column(old.name, old.type, not_null=True, invisible=old.invisible))
+            return
         new = elements.column(old)
         values = [row[at] for row in committed_rows(table)]
         if new.not_null and not old.not_null and None in values:

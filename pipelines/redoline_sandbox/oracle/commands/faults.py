@@ -20,6 +20,11 @@ def purge_logs(session: Session, keep_listed: int = 0) -> None:
     write_noise(session.database)
 
 
+def purge_archived_logs(session: Session) -> None:
+    """Only the archives go: what the online logs still hold can be mined."""
+    session.database.journal.purge_archive(keep_listed=False)
+
+
 def expire_undo(session: Session) -> None:
     session.database.oldest_undo_scn = session.database.journal.advance()
     write_noise(session.database)
@@ -89,6 +94,6 @@ def advance_clock(session: Session, seconds: Number) -> None:
 
 
 ALL: tuple[Callable[..., None], ...] = (
-    *(purge_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, change_dbid),
+    *(purge_logs, purge_archived_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, change_dbid),
     *(fail_next, hold_archiver, hide_start_scn, advance_clock),
 )

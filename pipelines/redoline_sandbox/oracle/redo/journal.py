@@ -157,9 +157,14 @@ class Journal:
         for thread in self.threads:
             for _ in range(GROUPS_PER_THREAD):
                 self.switch(thread)
+        self.purge_archive(keep_listed=keep_listed)
+
+    def purge_archive(self, *, keep_listed: bool) -> None:
         for log in self.logs:
+            if log.archived:
+                log.missing, log.deleted = True, log.deleted or not keep_listed
             if log not in self.threads[log.thread - 1].online:
-                log.missing, log.deleted, log.records = True, log.deleted or not keep_listed, []
+                log.records = []
 
     def reincarnate(self, dbid: int) -> None:
         """OPEN RESETLOGS: sequences start again at 1, and the old incarnation's archives stay listed."""

@@ -18,7 +18,7 @@ from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.values import datetimes, types
 from redoline_sandbox.oracle.values.python import python_value
 from redoline_sandbox.oracle.values.rowids import rowid_text
-from redoline_sandbox.oracle.wire.rows import FailingRow, describe
+from redoline_sandbox.oracle.wire.rows import FailingRow, WireColumn, describe
 
 StatementHook = Callable[[str, str], None]
 _logger = logging.getLogger(__name__)
@@ -124,6 +124,11 @@ class Backend:
             if outcome.assigned:
                 return self._block_result(analyse(sql).bind_names, outcome)
             return Result(rowcount=outcome.rowcount, last_rowid=outcome.last_rowid and rowid_text(outcome.last_rowid))
+
+    def describe(self, sql: str) -> list[WireColumn]:
+        with _as_backend_errors():
+            outcome = self._session.execute(sql, [None] * len(analyse(sql).bind_names))
+            return [describe(each) for each in outcome.fields]
 
     def _query_result(self, outcome: Outcome, failure: PlannedFailure | None) -> Result:
         self._database.counters.rows_queried[self._username] += len(outcome.rows)
