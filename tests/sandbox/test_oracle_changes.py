@@ -57,6 +57,19 @@ class TestTransactions:
 
         assert app.value("SELECT note FROM t WHERE id = 1") == "ab"
 
+    def test_a_deadlock_fails_the_statement_that_closes_it(self, app, log_in):
+        other = log_in()
+        app.run("DELETE FROM t WHERE id = 1")
+        other.run("DELETE FROM t WHERE id = 2")
+        waiter = threading.Thread(target=other.run, args=("DELETE FROM t WHERE id = 1",))
+        waiter.start()
+        while not app.value("SELECT COUNT(blocking_session) FROM v$session"):
+            time.sleep(0.005)
+
+        assert app.error("DELETE FROM t WHERE id = 2") == 60
+        app.run("ROLLBACK")
+        waiter.join()
+
     def test_locks_refuse_those_who_do_not_wait(self, app, log_in, oracle_server):
         app.run("SELECT * FROM t WHERE id = 1 FOR UPDATE", "INSERT INTO t VALUES (4, NULL)")
 
@@ -196,6 +209,13 @@ def test_move_gives_every_row_a_new_rowid(app, three_rows):
     app.run("ALTER TABLE t MOVE TABLESPACE users")
 
     assert not set(before) & set(app.column("SELECT ROWID FROM t WHERE id IN (1, 2, 3)"))
+
+
+def test_an_index_organized_table_has_logical_rowids(app):
+    app.run("CREATE TABLE t (id INT PRIMARY KEY) ORGANIZATION INDEX", "INSERT INTO t VALUES (1)")
+
+    assert app.value("SELECT ROWID FROM t").startswith("*")
+    assert app.error("SELECT ROWIDTOCHAR(ROWID) FROM t") == 1410
 
 
 def test_partitions_take_their_rows_with_them(app):

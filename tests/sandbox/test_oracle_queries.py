@@ -226,3 +226,9 @@ def test_a_repeated_query_on_lobs_does_not_return_the_last_ones_leftovers(app, f
     ]
 
     assert [(id, str(lob)) for id, lob in firsts] == [(1, "1"), (7, "7"), (2, "2")]
+
+
+def test_a_query_on_lobs_can_be_parsed_without_its_binds(app):
+    app.cursor.parse("SELECT TO_CLOB(dummy) c FROM dual WHERE dummy = :1")
+
+    assert app.cursor.description[0].type is oracledb.DB_TYPE_CLOB

@@ -238,6 +238,31 @@ def test_a_nologging_load_shows_only_in_the_data_file(app, cdc, start):
     assert len(cdc.mine(start, where=CHANGES)) == 1
 
 
+def test_an_index_organized_row_is_undone_by_its_key(app, cdc):
+    start = app.scn()
+    app.run("CREATE TABLE t (id INT PRIMARY KEY) ORGANIZATION INDEX", "INSERT INTO t VALUES (1)", "ROLLBACK")
+    index = app.value("SELECT object_id FROM user_objects WHERE object_type = 'INDEX'")
+
+    assert cdc.mine(start, select="data_obj#, sql_redo", where="rollback = 1") == [
+        (index, """delete from "APP"."T" where "ID" = '1';""")
+    ]
+
+
+def test_xml_is_left_out_of_its_insert(app, cdc):
+    start = app.scn()
+    app.run("CREATE TABLE t (id INT, x XMLTYPE)", "INSERT INTO t VALUES (1, XMLTYPE('<a/>'))", "COMMIT")
+
+    assert cdc.mine(start, select="operation_code", where=CHANGES) == [1, 68, 70, 71]
+
+
+def test_redo_is_stamped_with_the_hosts_clock(app, cdc, start):
+    app.run("INSERT INTO t (id) VALUES (1)", "CALL sandbox.advance_clock(3 * 86400)", "DELETE FROM t", "COMMIT")
+
+    inserted, deleted = cdc.mine(start, select="timestamp")
+
+    assert round((deleted - inserted).total_seconds() / 86400) == 3
+
+
 class TestLobs:
     @pytest.fixture
     def start(self, app):

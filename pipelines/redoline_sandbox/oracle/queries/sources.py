@@ -22,6 +22,8 @@ from redoline_sandbox.oracle.values.stored import STORED_BYTES
 from redoline_sandbox.oracle.values.types import Row
 
 Rows = Callable[[], Iterable[Row]]
+# Stands in for the block address that precedes the key. Padded, as the driver fails on fewer than 13 bytes in all.
+_LOGICAL_ROWID_HEAD = b"\4".ljust(10, b"\0")
 
 
 @dataclass
@@ -45,7 +47,8 @@ def table_fields(table: Table, qualifier: str) -> list[Field]:
         ]
 
         def logical_rowid(row: Row) -> str:
-            return "*BA" + base64.b64encode(b"".join(encode(row[at]) for at, encode in key)).decode().rstrip("=")
+            stored = b"".join(encode(row[at]) for at, encode in key)
+            return "*" + base64.b64encode(_LOGICAL_ROWID_HEAD + stored + b"\xfe").decode().rstrip("=")
 
         rowid = rowid._replace(type=types.UROWID, derive=logical_rowid)
     return [*fields, rowid]

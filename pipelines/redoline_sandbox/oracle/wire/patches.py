@@ -1,6 +1,7 @@
 """Every change to seerdb's behaviour. They use its private names, which is why its version is pinned."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -83,6 +84,9 @@ def _wait_for_all_bind_rows() -> None:
 
     def whole_execute(body: bytes, **options: Any) -> Any:
         request = parse_exec(body, **options)
+        if request.describe_only:
+            # The driver parses a query on LOBs twice, and sends no binds the second time either.
+            return dataclasses.replace(request, parse_only=True)
         expects_rows = request.bind_count > len(request.return_binds) and not request.parse_only
         if expects_rows and not request.bind_rows:
             raise tns.Truncated("no bind rows yet")
