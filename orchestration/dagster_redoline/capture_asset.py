@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 
 import dagster as dg
 
-from dagster_redoline.checks import report_replicating
+from dagster_redoline.checks import report_pauses, restate_checks
 from dagster_redoline.io_managers import IO_MANAGERS, sinks_of
 from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key
 from dagster_redoline.resources import PIPELINE, PROGRESS, as_failure
@@ -19,6 +20,8 @@ from redoline.model.table import Route
 # that its events stay few and an edited config is picked up.
 FOLLOW_SECONDS = 600
 REPORT_SECONDS = 60
+# So that reporting on many tables adds little lag.
+REPORTS_PER_WINDOW = 5
 
 
 def today() -> str:
@@ -34,46 +37,52 @@ def capture_asset(name: str, manifest: Manifest) -> dg.AssetsDefinition:
         backfill_policy=dg.BackfillPolicy.single_run(),
         required_resource_keys={PIPELINE, PROGRESS, *IO_MANAGERS},
     )
-    def changes(context: dg.AssetExecutionContext) -> Iterator[dg.AssetMaterialization | dg.MaterializeResult[None]]:
-        pipeline: Pipeline = getattr(context.resources, PIPELINE)
+    def changes(context: dg.AssetExecutionContext) -> Iterator[object]:
         selected = context.selected_asset_keys
         routes = [route for route in manifest.routes if table_key(name, route) in selected]
-        is_following = context.run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}"
-        before = pipeline.state.cursors()
+        is_the_sensors = context.run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}"
         with as_failure():
-            if is_following:
-                yield from _follow(context, pipeline, routes)
-            else:
-                catch_up(pipeline, sinks_of(context), routes, getattr(context.resources, PROGRESS).caught_up)
-                report_replicating(context.instance, name, routes, before, pipeline.state.cursors())
-
-        cursors, problems = pipeline.state.cursors(), []
-        for route in routes:
-            cursor = cursors.get(route.id)
-            if cursor and cursor.is_live and not cursor.paused:
-                yield dg.MaterializeResult(asset_key=table_key(name, route), metadata=_metadata(cursor))
-            else:
-                problems.append((cursor and cursor.paused) or f"{route.source} is not loaded yet.")
-        if problems and not is_following:
-            raise dg.Failure("\n\n".join(problems), allow_retries=False)
+            yield from (_follow if is_the_sensors else _catch_up)(context, getattr(context.resources, PIPELINE), routes)
 
     return changes
 
 
 def _follow(
     context: dg.AssetExecutionContext, pipeline: Pipeline, routes: list[Route]
-) -> Iterator[dg.AssetMaterialization]:
+) -> Iterator[dg.AssetMaterialization | dg.AssetObservation]:
+    """Materialize each table once, and then observe it every so often."""
     name = pipeline.config.name
     reported_at: dict[str, float] = {}
     for before, cursors in follow(pipeline, sinks_of(context), FOLLOW_SECONDS):
-        report_replicating(context.instance, name, routes, before, cursors)
+        report_pauses(context.instance, name, routes, before, cursors)
         due = time.monotonic() - REPORT_SECONDS
-        for route in routes:
-            cursor = cursors.get(route.id)
-            if cursor and cursor.is_live and not cursor.paused and reported_at.get(route.id, due) <= due:
-                reported_at[route.id] = time.monotonic()
-                yield dg.AssetMaterialization(table_key(name, route), partition=today(), metadata=_metadata(cursor))
-                break  # one a window, so that reporting on many tables adds no lag
+        flowing = (route for route in routes if (it := cursors.get(route.id)) and it.is_live and not it.paused)
+        for route in islice((it for it in flowing if reported_at.get(it.id, due) <= due), REPORTS_PER_WINDOW):
+            key, metadata = table_key(name, route), _metadata(cursors[route.id])
+            if route.id in reported_at:
+                yield dg.AssetObservation(key, partition=today(), metadata=metadata)
+            else:
+                yield dg.AssetMaterialization(key, partition=today(), metadata=metadata)
+                restate_checks(context.instance, key)
+            reported_at[route.id] = time.monotonic()
+
+
+def _catch_up(
+    context: dg.AssetExecutionContext, pipeline: Pipeline, routes: list[Route]
+) -> Iterator[dg.MaterializeResult[None]]:
+    name, before = pipeline.config.name, pipeline.state.cursors()
+    catch_up(pipeline, sinks_of(context), routes, getattr(context.resources, PROGRESS).caught_up)
+    cursors, problems = pipeline.state.cursors(), []
+    report_pauses(context.instance, name, routes, before, cursors)
+    for route in routes:
+        cursor = cursors.get(route.id)
+        if cursor and cursor.is_live and not cursor.paused:
+            yield dg.MaterializeResult(asset_key=table_key(name, route), metadata=_metadata(cursor))
+            restate_checks(context.instance, table_key(name, route))
+        else:
+            problems.append((cursor and cursor.paused) or f"{route.source} is not loaded yet.")
+    if problems:
+        raise dg.Failure("\n\n".join(problems), allow_retries=False)
 
 
 def _spec(name: str, route: Route, columns: dict[str, str]) -> dg.AssetSpec:

@@ -1,6 +1,7 @@
 """The asset checks: `row_count` compares both ends, and `replicating` turns red while a table is paused."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
@@ -50,7 +51,7 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
     return checks
 
 
-def report_replicating(
+def report_pauses(
     instance: dg.DagsterInstance,
     name: str,
     routes: Sequence[Route],
@@ -61,10 +62,21 @@ def report_replicating(
     for route in routes:
         was, now = (cursor.paused if cursor else None for cursor in (before.get(route.id), after.get(route.id)))
         if was != now:
-            evaluation = dg.AssetCheckEvaluation(
-                asset_key=table_key(name, route), check_name=REPLICATING, passed=not now, metadata=_as_text(now)
-            )
-            instance.report_runless_asset_event(evaluation)
+            _report(instance, table_key(name, route), REPLICATING, not now, _as_text(now))
+
+
+def restate_checks(instance: dg.DagsterInstance, key: dg.AssetKey) -> None:
+    """Follow a materialization, after which the UI would show both checks as not evaluated, and so hide a failure."""
+    _report(instance, key, REPLICATING, True, {})
+    latest = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, ROW_COUNT))
+    if latest and isinstance(count := latest.evaluation, dg.AssetCheckEvaluation):  # else one is under way
+        _report(instance, key, ROW_COUNT, count.passed, {**count.metadata, "restates_an_earlier_count": True})
+
+
+def _report(instance: dg.DagsterInstance, key: dg.AssetKey, check: str, passed: bool, metadata: dict[str, Any]) -> None:
+    instance.report_runless_asset_event(
+        dg.AssetCheckEvaluation(asset_key=key, check_name=check, passed=passed, metadata=metadata)
+    )
 
 
 def _row_count(pipeline: Pipeline, wait: Waiter, route: Route, key: dg.AssetKey) -> dg.AssetCheckResult:

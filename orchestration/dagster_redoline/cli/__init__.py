@@ -1,6 +1,7 @@
 """The `redoline` command."""
 
 import logging
+import signal
 import sys
 
 import typer
@@ -24,8 +25,10 @@ for command in (
 
 
 def main() -> None:
-    handler = logging.StreamHandler()
-    logging.getLogger("redoline").addHandler(handler)
+    # A shell starts background jobs with SIGINT ignored, and Dagster would then ignore SIGTERM too.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    logging.getLogger("redoline").addHandler(logging.StreamHandler())
     try:
         app()
     except RedolineError as error:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -127,6 +126,5 @@ def _servers(directory: Path) -> Iterator["Sandbox"]:
         servers = Sandbox(directory)
     except SandboxError as error:
         raise RedolineError("The sandbox did not start.", remedy=str(error)) from None
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with servers:
         yield servers

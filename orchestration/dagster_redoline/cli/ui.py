@@ -1,7 +1,6 @@
 """Runs Dagster's UI and daemon as a child process."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -43,7 +42,6 @@ def dagster_ui(config: Path, port: int) -> Iterator[DagsterUi]:
     command = [sys.executable, "-m", "dagster", "dev", "-m", "dagster_redoline.code_location"]
     command += ["-h", _HOST, "-p", str(port), "--log-level", "warning", "--code-server-log-level", "warning"]
     environment = os.environ | {"DAGSTER_HOME": str(home), "REDOLINE_CONFIG": str(config.resolve())}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The runs print every event, so their output goes to a file.
     with (home / "dagster.log").open("wb") as log:
         process = subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log)

@@ -1,0 +1,55 @@
+"""Runs many seeded histories, the deliberate breaks, or real kills. See docs/guarantees.md."""
+
+import argparse
+import logging
+import tempfile
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+from redoline_sandbox.clickhouse import ClickHouseServer
+from tests.simulation.history import run_history
+from tests.simulation.kills import run_kills
+from tests.simulation.mutations import MUTATIONS
+
+
+def first_seed_to_catch(mutation, seeds, clickhouse, directory):
+    with ExitStack() as patches:
+        for patch in mutation():
+            patches.enter_context(patch)
+        for seed in seeds:
+            try:
+                run_history(seed, clickhouse, directory)
+            except AssertionError as error:
+                return f"caught by seed {seed}: {str(error).splitlines()[0]}"
+    raise SystemExit(f"No history noticed {mutation.__name__}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000, help="how many histories")
+    parser.add_argument("--mutations", action="store_true", help="break the product, and require a history to fail")
+    parser.add_argument("--kills", type=int, help="kill -9 this many running commands instead")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+    logging.getLogger("redoline").setLevel(logging.ERROR)
+
+    with tempfile.TemporaryDirectory() as name, ClickHouseServer(Path(name, "clickhouse"), "simulation") as clickhouse:
+        directory = Path(name)
+        if options.kills:
+            struck = run_kills(options.kills, options.first, clickhouse, directory)
+            print(f"The copy agreed with the model after {len(struck)} kills, at {dict(Counter(struck))}.")
+        elif options.mutations:
+            for mutation in MUTATIONS:
+                print(mutation.__name__, first_seed_to_catch(mutation, seeds, clickhouse, directory), flush=True)
+        else:
+            judged = 0
+            for done, seed in enumerate(seeds, start=1):
+                judged += run_history(seed, clickhouse, directory)
+                if done % 50 == 0 or done == len(seeds):
+                    print(f"{done} histories agree with the model, at {judged} settled positions.", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Sends a real `kill -9` to `redoline sync` processes at work, while transactions go on."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from redoline_sandbox.oracle import OracleServer
+from tests.simulation.model import TABLES, Workload
+from tests.support.processes import kill_group, redoline, running
+from tests.support.replica import Replica
+
+# After this many kills in a row, an undisturbed sync must bring the copy to the model's rows.
+KILLS_BETWEEN_VERDICTS = 5
+
+
+def run_kills(count, seed, clickhouse, directory):
+    """Return the statement that ClickHouse was running at each kill."""
+    choose = random.Random(seed)
+    with (
+        OracleServer(seed=seed, capture_password="capture-secret", heartbeat_seconds=0.05) as oracle,
+        closing(Replica(oracle, clickhouse, directory)) as replica,
+    ):
+        replica.configure(source={"fetch_size": 50}, load={"piece_size": 1000}, capture={"window_size": 1})
+        workload = Workload(oracle, random.Random(seed))
+        struck = []
+        while len(struck) < count:
+            stop = threading.Event()
+            with ThreadPoolExecutor(1) as pool:
+                load = pool.submit(_keep_working, workload, stop)
+                try:
+                    goal = min(count, len(struck) + KILLS_BETWEEN_VERDICTS)
+                    while len(struck) < goal:
+                        command = ["reload", choose.choice(TABLES)] if struck and choose.random() < 0.3 else ["sync"]
+                        struck += _kill_at_work(replica, command, choose.randint(1, 12), choose.random() < 0.5)
+                finally:
+                    stop.set()
+                load.result()
+            workload.finish()
+            result = redoline("sync", cwd=directory)
+            assert result.returncode == 0, f"seed {seed}: {result.stderr}"
+            for table in TABLES:
+                assert [sorted(replica.rows(table))] == workload.states_at(table, 2**63), f"seed {seed}: {table} differs"
+        return struck
+
+
+def _keep_working(workload, stop):
+    while not stop.wait(0.01):
+        workload.step()
+
+
+def _kill_at_work(replica, command, writes, after_running):
+    """Kill the command at its n-th write to ClickHouse. Return that write, or nothing if it finished first."""
+    struck = []
+
+    def around(sql, run):
+        nonlocal writes
+        writes -= not sql.lstrip().startswith(("SELECT", "CHECK"))
+        is_fatal = writes == 0 and not struck
+        if not is_fatal or after_running:
+            run()
+        if is_fatal:
+            struck.append(sql.split()[0])
+            kill_group(process)
+            raise ConnectionError
+
+    with running(*command, cwd=replica.directory) as process:
+        replica.clickhouse.around_query = around
+        status = process.wait(300)
+    replica.clickhouse.around_query = None
+    assert status == (-9 if struck else 0), (replica.directory / "output.log").read_text()
+    return struck

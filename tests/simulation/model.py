@@ -1,0 +1,138 @@
+"""Random concurrent transactions on Oracle, and an independent model of what they committed."""
+
+from dataclasses import dataclass, field
+
+from redoline_sandbox.oracle import OracleError
+
+TABLES = ("a", "b")
+# A transaction keeps to one block of keys while it is open, so none ever waits for another.
+BLOCKS, BLOCK_SIZE = 3, 1000
+
+
+@dataclass
+class Transaction:
+    session: object
+    block: int
+    # This block's rows as the transaction sees them: table, then key, then (group, note).
+    rows: dict
+    savepoint: dict | None = None
+
+
+@dataclass
+class Commit:
+    # The commit's SCN lies between these.
+    earliest_scn: int
+    latest_scn: int
+    rows: dict = field(repr=False)
+
+
+def copy_of(rows):
+    return {table: dict(its_rows) for table, its_rows in rows.items()}
+
+
+class Workload:
+    def __init__(self, oracle, random):
+        self._oracle, self._random = oracle, random
+        self._admin = oracle.session()
+        self._open = {}
+        self._committed = {block: {table: {} for table in TABLES} for block in range(BLOCKS)}
+        self._history = [Commit(0, 0, {table: [] for table in TABLES})]
+        for table in TABLES:
+            self._admin.execute(f"CREATE TABLE {table} (id NUMBER(9) PRIMARY KEY, grp NUMBER(4), note VARCHAR2(4000))")
+
+    def states_at(self, table, scn):
+        """Return each set of rows that the table can have had at this SCN; nearly always just one."""
+        certain = max(at for at, commit in enumerate(self._history) if commit.latest_scn <= scn)
+        return [commit.rows[table] for commit in self._history[certain:] if commit.earliest_scn <= scn]
+
+    def step(self):
+        block = self._random.randrange(BLOCKS)
+        if block not in self._open:
+            self._open[block] = Transaction(self._oracle.session(), block, copy_of(self._committed[block]))
+        actions = {
+            self._insert: 8, self._update: 4, self._delete: 2, self._shift_keys: 2, self._swap_keys: 1, self._fail: 1,
+            self._savepoint: 2, self._rollback_to_savepoint: 2, self._commit: 5, self._rollback: 1, self._switch_log: 1,
+        }  # fmt: skip
+        (action,) = self._random.choices(list(actions), list(actions.values()))
+        action(self._open[block], self._random.choice(TABLES))
+
+    def finish(self):
+        for transaction in list(self._open.values()):
+            self._commit(transaction, None)
+
+    def _insert(self, tx, table):
+        id = tx.block * BLOCK_SIZE + self._random.randrange(12)
+        if id not in tx.rows[table]:
+            tx.rows[table][id] = self._values()
+            tx.session.execute(f"INSERT INTO {table} VALUES (:1, :2, :3)", [id, *tx.rows[table][id]])
+
+    def _update(self, tx, table):
+        values, (ids, where) = self._values(), self._some_rows(tx, table)
+        tx.session.execute(f"UPDATE {table} SET grp = :1, note = :2 WHERE {where}", list(values))
+        tx.rows[table] |= dict.fromkeys(ids, values)
+
+    def _delete(self, tx, table):
+        ids, where = self._some_rows(tx, table)
+        tx.session.execute(f"DELETE FROM {table} WHERE {where}")
+        tx.rows[table] = {id: row for id, row in tx.rows[table].items() if id not in ids}
+
+    def _shift_keys(self, tx, table):
+        tx.session.execute(f"UPDATE {table} SET id = id + 1 WHERE {self._in_block(tx)}")
+        tx.rows[table] = {id + 1: row for id, row in tx.rows[table].items()}
+
+    def _swap_keys(self, tx, table):
+        if rows := tx.rows[table]:
+            mirror = min(rows) + max(rows)
+            tx.session.execute(f"UPDATE {table} SET id = {mirror} - id WHERE {self._in_block(tx)}")
+            tx.rows[table] = {mirror - id: row for id, row in rows.items()}
+
+    def _fail(self, tx, table):
+        if len(tx.rows[table]) > 1:
+            try:
+                tx.session.execute(f"UPDATE {table} SET id = {min(tx.rows[table])} WHERE {self._in_block(tx)}")
+            except OracleError:
+                return
+            raise AssertionError("Oracle accepted a duplicate key")
+
+    def _savepoint(self, tx, table):
+        tx.session.execute("SAVEPOINT s")
+        tx.savepoint = copy_of(tx.rows)
+
+    def _rollback_to_savepoint(self, tx, table):
+        if tx.savepoint:
+            tx.session.execute("ROLLBACK TO s")
+            tx.rows = copy_of(tx.savepoint)
+
+    def _commit(self, tx, table):
+        earliest = self._scn()
+        tx.session.commit()
+        self._committed[tx.block] = tx.rows
+        rows = {
+            table: sorted((id, *row) for block in self._committed.values() for id, row in block[table].items())
+            for table in TABLES
+        }
+        self._history.append(Commit(earliest, self._scn(), rows))
+        self._open.pop(tx.block).session.close()
+
+    def _rollback(self, tx, table):
+        tx.session.rollback()
+        self._open.pop(tx.block).session.close()
+
+    def _switch_log(self, tx, table):
+        self._admin.execute("ALTER SYSTEM SWITCH LOGFILE")
+
+    def _values(self):
+        # The longest note makes LogMiner continue the statement in a second row.
+        note = self._random.choice([None, "it's", f"note {self._random.randrange(1000)}", "é'" * 1300])
+        return self._random.choice([None, 1, 2, 3]), note
+
+    def _some_rows(self, tx, table):
+        every = self._random.randint(1, 4)
+        ids = {id for id in tx.rows[table] if id % every == 0}
+        return ids, f"{self._in_block(tx)} AND MOD(id, {every}) = 0"
+
+    def _in_block(self, tx):
+        return f"id >= {tx.block * BLOCK_SIZE} AND id < {(tx.block + 1) * BLOCK_SIZE}"
+
+    def _scn(self):
+        return int(self._admin.execute("SELECT current_scn FROM v$database")[0][0])
