@@ -5,6 +5,7 @@ import hashlib
 import multiprocessing
 import shutil
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -20,7 +21,6 @@ from tests.benchmarks.tape import Recorder
 
 BARE_TABLE, FIRST_SYNC, BARE_REDO, SECOND_SYNC = "bare-table", "first-sync", "bare-redo", "second-sync"
 _ORACLE_DEFAULT_LOG_BYTES = 200 * 2**20
-# A sync waits until Oracle writes redo past its own start. The wait is not Redoline's work, so it is kept short.
 _HEARTBEAT_SECONDS = 0.05
 
 
@@ -61,6 +61,7 @@ def _record(rows: int, clickhouse: TargetSection) -> Recording:
         heartbeat_seconds=_HEARTBEAT_SECONDS,
         log_size_bytes=_ORACLE_DEFAULT_LOG_BYTES,
     )
+    oracle.before_statement = _await_heartbeat
 
     def recorder(name: str) -> Recorder:
         _announce(f"Recording {name}")
@@ -89,6 +90,12 @@ def _record(rows: int, clickhouse: TargetSection) -> Recording:
     return Recording(
         rows=rows, changes=changes, transactions=work.transactions, redo_scns=scns, loaded=loaded, changed=changed
     )
+
+
+def _await_heartbeat(_user: str, sql: str) -> None:
+    """A sync polls until Oracle has written redo past its start. A busy database already has, so no tape polls."""
+    if "last_redo_change#" in sql:
+        time.sleep(3 * _HEARTBEAT_SECONDS)
 
 
 def _switch_log(oracle: OracleServer) -> int:
