@@ -50,8 +50,7 @@ SCHEMA = {
         paid_at       TIMESTAMP(6) NOT NULL""",
 }
 
-# Keeps a call inside one 8 KB packet. seerdb ends a longer one early if a packet happens to end between two rows.
-ROWS_PER_CALL = 50
+ROWS_PER_CALL = 1000
 ORDERS_PER_COMMIT = 1000
 ORDERS_PER_CUSTOMER = 25
 HISTORY = timedelta(days=90)

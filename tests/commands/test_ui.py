@@ -34,7 +34,7 @@ def test_the_demo_shows_loads_backfills_and_checks(tmp_path):
     with running("demo", "--port", port, cwd=tmp_path), browser_page(f"http://127.0.0.1:{port}") as page:
         eventually(lambda: "The Dagster UI is at" in (tmp_path / "output.log").read_text())
 
-        count_check_shows(page, "(Passed|Succeeded)")
+        count_check_shows(page, "Succeeded")
         page.goto(f"{ORDERS}__load?view=partitions")
         expect(page.locator("body")).to_contain_text("Materialized (16)")
         page.goto("/runs")
@@ -46,14 +46,17 @@ def test_the_demo_shows_loads_backfills_and_checks(tmp_path):
 
         launch_backfill(page, f"{ORDERS}__load")
         launch_backfill(page, ORDERS)
-        page.goto("/runs?view=backfills")
-        expect(page.get_by_text("Success", exact=True)).to_have_count(2)
+        page.goto("/runs")
+        expect(page.locator("body")).to_contain_text(
+            re.compile(r"Backfill.*orders__load\s*Manually launched\s*Success")
+        )
+        expect(page.locator("body")).to_contain_text(re.compile(r"2 checks\s*Manually launched\s*Success"))
 
         config = yaml.safe_load((tmp_path / ".redoline-demo" / "redoline.yaml").read_text())
         clickhouse = SimpleNamespace(**config["target"])
         ((oldest,),) = clickhouse_rows(clickhouse, "SELECT min(order_id) FROM shop.orders_current")
         clickhouse_rows(clickhouse, f"DELETE FROM shop.orders WHERE order_id = {oldest}")
-        count_check_shows(page, "(Passed|Succeeded)")
+        count_check_shows(page, "Succeeded")
         page.get_by_role("button", name="Execute", exact=True).click()
         expect(page.locator("body")).to_contain_text(re.compile(r"row_count\s*Failed"))
         expect(page.locator("body")).to_contain_text("Run `redoline reload` for this table")

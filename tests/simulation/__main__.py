@@ -1,6 +1,7 @@
 """Runs many seeded histories, the deliberate breaks, or real kills. See docs/guarantees.md."""
 
 import argparse
+import faulthandler
 import logging
 import tempfile
 from collections import Counter
@@ -46,6 +47,7 @@ def main():
         else:
             judged = 0
             for done, seed in enumerate(seeds, start=1):
+                faulthandler.dump_traceback_later(300, exit=True)  # a hang is a failure too
                 judged += run_history(seed, clickhouse, directory)
                 if done % 50 == 0 or done == len(seeds):
                     print(f"{done} histories agree with the model, at {judged} settled positions.", flush=True)

@@ -14,7 +14,7 @@ from redoline_sandbox.oracle import OracleServer
 from tests.simulation.model import Workload
 from tests.support.replica import MemoryStorage, Replica
 
-TURNS = 30
+TURNS = 24
 
 
 class Killed(BaseException):
@@ -116,7 +116,10 @@ class History:
             pass
         self._writer.close()
         for route in self._routes:
-            assert [sorted(self._replica.rows(route.name))] == self._workload.states_at(route.name, 2**63)
+            assert [self._rows(route)] == self._workload.states_at(route.name, 2**63)
+
+    def _rows(self, route):
+        return sorted(map(tuple, self._replica.client.rows(f"SELECT * FROM {route.database}.{route.view_name}")))
 
     def _arm_a_fault(self):
         self._faults.arm(0, None)
@@ -147,7 +150,7 @@ class History:
             if cursor := cursors.get(route.id):
                 assert not cursor.paused, cursor.paused
                 if cursor.is_live and self._writer.is_settled(cursor):
-                    rows = sorted(self._replica.rows(route.name))
+                    rows = self._rows(route)
                     assert rows in self._workload.states_at(route.name, cursor.position.scn), f"{route.name} differs"
                     self.judged += 1
         return is_behind

@@ -40,7 +40,9 @@ def run_kills(count, seed, clickhouse, directory):
             result = redoline("sync", cwd=directory)
             assert result.returncode == 0, f"seed {seed}: {result.stderr}"
             for table in TABLES:
-                assert [sorted(replica.rows(table))] == workload.states_at(table, 2**63), f"seed {seed}: {table} differs"
+                assert [sorted(replica.rows(table))] == workload.states_at(table, 2**63), (
+                    f"seed {seed}: {table} differs"
+                )
         return struck
 
 

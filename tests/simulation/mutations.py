@@ -30,7 +30,10 @@ def save_the_cursor_first():
             state.save_cursors(state.cursors() | {follower.route.id: cursor})
         return copy(copier, session, database, bounds, followers)
 
-    return [patch.object(Writer, "_advance", advance_knowing_the_writer), patch.object(WindowCopier, "copy", save_then_copy)]
+    return [
+        patch.object(Writer, "_advance", advance_knowing_the_writer),
+        patch.object(WindowCopier, "copy", save_then_copy),
+    ]
 
 
 def mine_adjacent_windows_only():
