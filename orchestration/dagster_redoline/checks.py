@@ -84,20 +84,14 @@ def _row_count(pipeline: Pipeline, wait: Waiter, route: Route, key: dg.AssetKey)
         counts = compare_counts(pipeline, wait, route)
     except TableError as error:
         return dg.AssetCheckResult(asset_key=key, check_name=ROW_COUNT, passed=False, metadata=_as_text(str(error)))
-    problem = None
-    if counts.oracle != counts.clickhouse:
-        problem = (
-            f"{route.source}: at SCN {counts.scn} Oracle has {counts.oracle:,} rows and {route} has "
-            f"{counts.clickhouse:,}.\nRun `redoline reload` for this table."
+    if counts is None:
+        why = _as_text(f"{route.source} is copied without a load or without some transactions, so counts may differ.")
+        return dg.AssetCheckResult(
+            asset_key=key, check_name=ROW_COUNT, passed=False, severity=dg.AssetCheckSeverity.WARN, metadata=why
         )
-    figures: dict[str, int | str] = {
-        "oracle_rows": counts.oracle,
-        "clickhouse_rows": counts.clickhouse,
-        "scn": str(counts.scn),
-    }
-    return dg.AssetCheckResult(
-        asset_key=key, check_name=ROW_COUNT, passed=not problem, metadata={**figures, **_as_text(problem)}
-    )
+    figures: dict[str, int | str | None] = {"oracle_rows": counts.oracle, "clickhouse_rows": counts.clickhouse}
+    metadata = {**figures, "scn": str(counts.scn), **_as_text(counts.problem)}
+    return dg.AssetCheckResult(asset_key=key, check_name=ROW_COUNT, passed=not counts.problem, metadata=metadata)
 
 
 def _as_text(problem: str | None) -> dict[str, dg.TextMetadataValue]:

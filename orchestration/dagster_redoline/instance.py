@@ -3,14 +3,12 @@
 import os
 import shutil
 from collections.abc import Collection, Mapping
-from functools import partial
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock
 
 from redoline.flows.pipeline import Pipeline
-from redoline.model.config_file import read_config
 from redoline.model.errors import RedolineError
 
 _SET_A_HOME = "Set DAGSTER_HOME to a folder that lasts, or use `redoline up`."
@@ -45,7 +43,7 @@ class RunStorageCursors:
 
 def open_pipeline(instance: dg.DagsterInstance, config_path: Path) -> Pipeline:
     locks = Path(instance.root_directory) / "redoline-locks"
-    return Pipeline(partial(read_config, config_path), RunStorageCursors(instance), locks)
+    return Pipeline(config_path, RunStorageCursors(instance), locks)
 
 
 def home_for(config_path: Path) -> Path:

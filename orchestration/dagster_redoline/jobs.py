@@ -41,7 +41,7 @@ class Jobs:
         problems = self.load(not_loaded(state, routes))
         unloaded = not_loaded(state, routes)
         problems += self.capture([route for route in routes if route not in unloaded])
-        return problems + self.count(due_for_count(state, routes))
+        return problems + self.count(due_for_count(self.pipeline, routes, retry_failed=True))
 
     def prepare(self) -> tuple[Route, ...]:
         manifest = discover(self.pipeline)

@@ -68,7 +68,7 @@ def _requests(instance: dg.DagsterInstance, pipeline: Pipeline, routes: list[Rou
             )
     if has_room(CAPTURE_JOB, _CAPTURE_RUNS):
         yield dg.RunRequest(job_name=f"{name}_{CAPTURE_JOB}", partition_key=today(), tags=tags(CAPTURE_JOB))
-    if has_room(CHECK_JOB) and (unchecked := due_for_count(pipeline.state, routes)):
+    if has_room(CHECK_JOB) and (unchecked := due_for_count(pipeline, routes)):
         yield dg.RunRequest(
             job_name=f"{name}_{CHECK_JOB}",
             asset_selection=[],

@@ -23,7 +23,8 @@ from redoline.model.config import CaptureConfig, TargetConfig
 from redoline.model.mined import MINED_SCHEMA, transaction_id
 from redoline.model.position import Position
 from redoline.model.table import Target
-from redoline.redo.window import Bounds, Window
+from redoline.redo.passes import Bounds
+from redoline.redo.window import Window
 
 _TRANSACTION = transaction_id(segment=7, slot=12, sequence=3456)
 _START_SCN = 5_000_000_000

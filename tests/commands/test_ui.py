@@ -57,6 +57,6 @@ def test_the_demo_shows_loads_backfills_and_checks(tmp_path):
         ((oldest,),) = clickhouse_rows(clickhouse, "SELECT min(order_id) FROM shop.orders_current")
         clickhouse_rows(clickhouse, f"DELETE FROM shop.orders WHERE order_id = {oldest}")
         count_check_shows(page, "Succeeded")
-        page.get_by_role("button", name="Execute", exact=True).click()
+        page.get_by_role("button", name="Execute all").click()
         expect(page.locator("body")).to_contain_text(re.compile(r"row_count\s*Failed"))
         expect(page.locator("body")).to_contain_text("Run `redoline reload` for this table")

@@ -96,13 +96,13 @@ def test_a_load_without_redo_is_counted_and_pauses_only_the_table_that_it_filled
     replica.commit("ALTER DATABASE NO FORCE LOGGING")
     replica.app.execute(f"INSERT /*+ APPEND */ INTO {loaded} SELECT 7 FROM dual")
     replica.sync()
-    assert not due_for_count(replica.pipeline.state, [replica.route("orders")])  # the load has yet to commit
+    assert not due_for_count(replica.pipeline, [replica.route("orders")])  # the load has yet to commit
     replica.commit()
     replica.sync()
-    assert due_for_count(replica.pipeline.state, [replica.route("orders")])
+    assert due_for_count(replica.pipeline, [replica.route("orders")])
 
     replica.counts("orders")
     replica.sync()
 
     assert replica.status("orders").state == state
-    assert not due_for_count(replica.pipeline.state, [replica.route("orders")])
+    assert not due_for_count(replica.pipeline, [replica.route("orders")])

@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from redoline.flows import waiting
+from redoline.flows.count import due_for_count
 from redoline.flows.waiting import follow
-from redoline.model.errors import ClickHouseError, TransientError
+from redoline.model.errors import ClickHouseError, RedolineError, TransientError
 from redoline_sandbox.clickhouse import ClickHouseFault
 
 
@@ -98,3 +100,32 @@ def test_counts_differ_once_a_target_row_is_removed(orders):
     counts = orders.counts("orders")
 
     assert (counts.oracle, counts.clickhouse) == (2, 1)
+    assert "Oracle has 2 rows" in orders.status("orders").problem
+    assert due_for_count(orders.pipeline, [orders.route("orders")], retry_failed=True)
+
+
+def test_a_refused_clone_fails_the_count_and_pauses_nothing(orders):
+    fail_once(orders, "CREATE OR REPLACE TABLE", ClickHouseFault(497, "not enough privileges"), after_running=False)
+
+    assert "not enough privileges" in orders.counts("orders").problem
+    assert orders.status("orders").state == "live"
+    assert not due_for_count(orders.pipeline, [orders.route("orders")])
+
+
+@pytest.mark.parametrize("oracle_options", [{"heartbeat_seconds": None}], ids=str)
+def test_a_database_that_writes_no_redo_ends_the_wait_with_a_remedy(replica, monkeypatch):
+    monkeypatch.setattr(waiting, "IDLE_LIMIT_SECONDS", 0)
+    replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
+
+    with pytest.raises(RedolineError, match="ARCHIVE LOG CURRENT"):
+        replica.sync()
+
+
+def test_two_configs_under_one_name_keep_their_own_tables(orders):
+    orders.commit("CREATE TABLE other (id NUMBER(9) PRIMARY KEY)")
+    first = orders.pipeline
+    orders.path = orders.directory / "second.yaml"
+    orders.configure(tables=["APP.OTHER"])
+    orders.sync()
+
+    assert [route.name for route in first.state.routes()] == ["orders"]

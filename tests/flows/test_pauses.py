@@ -38,7 +38,77 @@ def assert_only_orders_pauses(replica, *words):
 )
 def test_ddl_pauses_its_table(two, ddl):
     two.commit("INSERT INTO orders VALUES (3, 'new')", ddl)
+    two.load()
     assert_only_orders_pauses(two, "DDL", "redoline reload")
+
+
+def test_rows_swapped_by_another_tables_ddl_pause_the_table(two):
+    two.configure(exclude=["APP.HISTORY"])
+    two.commit(
+        "CREATE TABLE history (id NUMBER(9) PRIMARY KEY, status VARCHAR2(4000)) "
+        "PARTITION BY RANGE (id) (PARTITION p VALUES LESS THAN (MAXVALUE))",
+        "ALTER TABLE history EXCHANGE PARTITION p WITH TABLE orders",
+    )
+    assert_only_orders_pauses(two, "swapped")
+
+
+def test_a_table_that_loses_its_grant_pauses_and_resumes_when_it_is_back(two):
+    two.commit(
+        "REVOKE SELECT ANY TABLE FROM cdc", "REVOKE FLASHBACK ANY TABLE FROM cdc", "GRANT SELECT ON other TO cdc"
+    )
+    two.load()
+    assert_only_orders_pauses(two, "grant")
+
+    two.commit("GRANT SELECT ON orders TO cdc", "DELETE FROM orders WHERE id = 1")
+    two.sync()
+    assert two.rows("orders") == [(2, "paid")]
+
+
+def test_logging_that_was_off_for_a_while_pauses_until_a_reload(orders):
+    orders.commit(
+        "ALTER DATABASE DROP SUPPLEMENTAL LOG DATA (ALL) COLUMNS",
+        "ALTER DATABASE DROP SUPPLEMENTAL LOG DATA",
+        "ALTER DATABASE ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS",
+    )
+    orders.sync()
+    assert "turned off" in orders.status("orders").problem
+
+    orders.reload("orders")
+    assert orders.status("orders").state == "live"
+
+
+def test_a_target_that_is_emptied_while_a_window_is_mined_is_noticed(two):
+    def empty_it(user, sql):
+        if "v$logmnr_contents" in sql:
+            two.client.execute(f"TRUNCATE TABLE {two.database}.orders")
+
+    two.commit("INSERT INTO orders VALUES (3, 'new')", "ALTER SYSTEM SWITCH LOGFILE")
+    two.oracle.before_statement = empty_it
+    assert_only_orders_pauses(two, "emptied")
+
+
+def test_a_target_that_is_swapped_for_a_copy_of_itself_is_noticed(two):
+    two.client.execute(f"CREATE TABLE {two.database}.backup CLONE AS {two.database}.orders")
+    two.client.execute(f"EXCHANGE TABLES {two.database}.backup AND {two.database}.orders")
+    assert_only_orders_pauses(two, "replaced")
+
+
+@pytest.mark.parametrize("oracle_options", [{"profile": "pdb"}], ids=str)
+def test_a_new_incarnation_of_the_pdb_is_noticed(orders):
+    orders.app.execute("BEGIN sandbox.resetlogs_pdb; END;")
+    orders.sync()
+
+    assert "now leads to" in orders.status("orders").problem
+
+
+def test_lost_cursors_never_empty_a_table_that_has_no_load(orders):
+    orders.configure(start={"load": False})
+    orders.storage.clear()
+
+    with pytest.raises(TableError, match="empty table"):
+        orders.sync()
+    assert "empty table" in orders.status("orders").problem
+    assert len(orders.rows("orders")) == 2
 
 
 def test_a_reload_follows_the_new_layout_and_ends_the_pause(orders):

@@ -104,3 +104,34 @@ def test_commit_times_are_utc_whatever_the_hosts_zone(orders):
     orders.catch_up()
 
     assert before <= batches[0].events["commit_time"][0].as_py() <= after
+
+
+@pytest.mark.parametrize(("table", "state"), [("other", "live"), ("orders", "paused")])
+def test_a_long_transaction_needs_its_old_logs_only_if_it_changed_a_copied_table(orders, table, state):
+    orders.configure(exclude=["APP.OTHER"])
+    orders.commit("CREATE TABLE other (id NUMBER(9), status VARCHAR2(9))")
+    slow = orders.oracle.session()
+    slow.execute(f"INSERT INTO {table} VALUES (3, 'slow')")
+    for _ in range(6):
+        orders.sync()
+        orders.commit("ALTER SYSTEM SWITCH LOGFILE")
+    orders.app.execute("BEGIN sandbox.purge_archived_logs; END;")
+    slow.commit()
+    orders.sync()
+
+    assert orders.status("orders").state == state
+
+
+def test_a_table_added_under_a_long_transaction_gets_its_earlier_rows(orders):
+    orders.configure(exclude=["APP.OTHER"])
+    orders.commit("CREATE TABLE other (id NUMBER(9) PRIMARY KEY)")
+    slow = orders.oracle.session()
+    slow.execute("INSERT INTO other VALUES (1)")
+    orders.commit("ALTER SYSTEM SWITCH LOGFILE")
+    orders.sync()
+    orders.configure(exclude=[])
+    orders.load()
+    slow.commit()
+    orders.sync()
+
+    assert orders.rows("other") == [(1,)]

@@ -111,6 +111,16 @@ def test_an_update_that_lacks_a_column_names_the_logging_to_add():
         image(table_of(A="CHAR", B="CHAR"), ["""update "APP"."T" set "A" = '2' where "A" = '1'"""])
 
 
+def test_a_null_that_may_stand_for_an_unstored_default_is_not_written():
+    a, b = table_of(A="CHAR", B="CHAR").columns
+    table = table_of().model_copy(update={"columns": (a, b.model_copy(update={"has_unstored_default": True}))})
+    where = """where "A" = '1' and "B" IS NULL"""
+
+    assert image(table, [f"""update "APP"."T" set "B" = NULL {where}"""]) == [("1", None)]
+    with pytest.raises(TableError, match="may stand for a default"):
+        image(table, [f"""update "APP"."T" set "A" = '2' {where}"""])
+
+
 def plain(text):
     return "'" + text.replace("'", "''") + "'"
 

@@ -103,6 +103,7 @@ class History:
             try:
                 self._random.choices([self._load_some, self._write, self._reload], [8, 20, 1])[0]()
             except Killed:
+                self._writer.close()  # as the system would
                 self._writer = Writer(self._pipeline, self._sinks)
 
         self._replica.oracle.before_statement = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from redoline.clickhouse import replacing
 from redoline.flows.capture import WindowCopier
-from redoline.flows.state import State
+from redoline.flows.state import Cursors, State
 from redoline.flows.writer import Writer
 from redoline.model.position import Position
 from redoline.redo import netting
@@ -21,14 +21,14 @@ def save_the_cursor_first():
         writer._windows.writer = writer
         advance(writer, *arguments)
 
-    def save_then_copy(copier, session, database, bounds, followers):
+    def save_then_copy(copier, session, database, bounds, followers, *more):
         still_open = bounds.start.open | bounds.open_now
         for follower in followers:
             early = Position(scn=bounds.end_scn, open=still_open, read_after=bounds.end_scn)
             cursor = follower.cursor.model_copy(update={"position": early})
             state = copier.writer._pipeline.state
-            state.save_cursors(state.cursors() | {follower.route.id: cursor})
-        return copy(copier, session, database, bounds, followers)
+            state.save_cursors(Cursors(tables=state.cursors() | {follower.route.id: cursor}))
+        return copy(copier, session, database, bounds, followers, *more)
 
     return [
         patch.object(Writer, "_advance", advance_knowing_the_writer),

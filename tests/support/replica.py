@@ -3,7 +3,6 @@ milliseconds. `tests/commands` drives the same through the CLI and a real Dagste
 
 import uuid
 from collections import Counter
-from functools import partial
 
 import yaml
 
@@ -16,7 +15,6 @@ from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import CHUNKS
 from redoline.flows.status import table_statuses
 from redoline.flows.waiting import catch_up, waiter
-from redoline.model.config_file import read_config
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows
 
 
@@ -54,7 +52,7 @@ class Replica:
         for name, value in sections.items():
             self.config[name] = self.config.get(name, {}) | value if isinstance(value, dict) else value
         self.path.write_text(yaml.safe_dump(self.config, allow_unicode=True))
-        self.pipeline = Pipeline(partial(read_config, self.path), self.storage, self.directory / "locks")
+        self.pipeline = Pipeline(self.path, self.storage, self.directory / "locks")
 
     def commit(self, *statements):
         for statement in statements:

@@ -41,6 +41,11 @@ def target_for(route: Route, source: Table) -> Target:
     order_by = tuple(dict.fromkeys([*leading, *source.key]))
     partition_sql, partition_columns = _partitioning(route, source) if route.partition_by else (None, [])
     placed_by = tuple(dict.fromkeys([*order_by, *partition_columns]))
+    if unsure := [name for name in placed_by if source.column(name).has_unstored_default]:
+        raise TableError(
+            f"{source.name}: redo may show NULL for the default of {unsure[0]}, so rows could not be found by it.",
+            remedy="Leave it out of `order_by` and `partition_by`.",
+        )
     return Target(route=route, source=source, order_by=order_by, partition_sql=partition_sql, placed_by=placed_by)
 
 

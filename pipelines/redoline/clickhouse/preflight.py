@@ -7,7 +7,8 @@ from redoline.model.findings import Finding
 
 # The first with CHECK GRANT; CLONE AS came two releases before.
 OLDEST_RELEASE = (24, 12)
-_RIGHTS = ("SELECT", "INSERT", "CREATE TABLE", "DROP TABLE", "CREATE VIEW", "DROP VIEW")
+# CLONE AS attaches partitions, which takes ALTER DELETE.
+_RIGHTS = ("SELECT", "INSERT", "ALTER DELETE", "CREATE TABLE", "DROP TABLE", "CREATE VIEW", "DROP VIEW")
 _SWAPPING_ENGINES = ("Atomic", "Shared")
 
 

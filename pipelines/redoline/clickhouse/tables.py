@@ -23,6 +23,8 @@ class Mark(Frozen):
 class Found:
     mark: Mark | None
     has_rows: bool
+    # It survives a rename, and not a restore or a copy.
+    uuid: str
 
 
 def live_table(route: Route) -> Place:
@@ -50,11 +52,11 @@ class Tables:
         found = {}
         for database in {place.database for place in places}:
             names = ", ".join(literal(place.name) for place in places if place.database == database)
-            for name, comment, rows in self._client.rows(
-                "SELECT name, comment, total_rows FROM system.tables "
+            for name, comment, rows, uuid in self._client.rows(
+                "SELECT name, comment, total_rows, uuid FROM system.tables "
                 f"WHERE database = {literal(database)} AND name IN ({names})"
             ):
-                found[Place(database, name)] = Found(_mark_in(comment), bool(rows))
+                found[Place(database, name)] = Found(_mark_in(comment), bool(rows), uuid)
         return found
 
     def require_ours(self, route: Route) -> None:
@@ -65,6 +67,9 @@ class Tables:
                     f"{route.source} cannot be copied to {route}: {place} exists in ClickHouse and {holder}.",
                     remedy=f"Give the table another `target`, or run: DROP TABLE {place.sql};",
                 )
+
+    def has_rows(self, route: Route) -> bool:
+        return any(found.has_rows for found in self.look_up([live_table(route)]).values())
 
     def create_stage(self, target: Target, load_id: str) -> None:
         route = target.route

@@ -1,7 +1,7 @@
 """Copies one window of redo into the tables that are owed it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -14,12 +14,13 @@ from redoline.model.changes import ChangeBatch
 from redoline.model.config import CaptureConfig
 from redoline.model.errors import OracleError, TableError
 from redoline.model.names import TableName
-from redoline.model.position import DatabaseIdentity, Position
+from redoline.model.position import DatabaseIdentity, Position, shared_start
 from redoline.oracle.database import Head, host_zone
 from redoline.oracle.logminer import LogMiner
 from redoline.oracle.logs import logs_between, window_end
 from redoline.oracle.session import Session
-from redoline.redo.window import Bounds, Window
+from redoline.redo.passes import Bounds
+from redoline.redo.window import Window
 
 _OUT_OF_MEMORY = ("ORA-04030", "ORA-04036")
 
@@ -55,14 +56,22 @@ class WindowCopier:
         # Set once Oracle has run out of memory for a window.
         self._most_scns: int | None = None
 
-    def next_bounds(self, session: Session, head: Head, start: Position, limit: int) -> Bounds:
+    def next_bounds(self, session: Session, head: Head, followers: Sequence[Follower], limit: int) -> Bounds:
+        start = followers[0].cursor.position
         end = min(limit, start.scn + self._most_scns) if self._most_scns else limit
         logs = logs_between(session, head.identity.incarnation, start.read_after, end)
         end = window_end([log for log in logs if log.next_scn > start.scn + 1], end, self._config.window_size)
-        return Bounds(start, end, logs[0].first_scn, head.open_transactions)
+        closed_scn = min((log.first_scn for log in logs if log.next_scn > end), default=logs[-1].first_scn) - 1
+        start = shared_start([it.cursor.position for it in followers if it.scn < end])
+        return Bounds(start, end, logs[0].first_scn, head.open_transactions, min(closed_scn, end))
 
     def copy(
-        self, session: Session, database: DatabaseIdentity, bounds: Bounds, followers: Sequence[Follower]
+        self,
+        session: Session,
+        database: DatabaseIdentity,
+        bounds: Bounds,
+        followers: Sequence[Follower],
+        before_writing: Callable[[], None],
     ) -> Outcome:
         """Write the window to tables that `one_pass` chose."""
         by_source: dict[TableName, list[Follower]] = {}
@@ -83,7 +92,9 @@ class WindowCopier:
                 self._most_scns += self._most_scns // 4 + 1
             outcome = Outcome(position, window.last_commit_time)
             with in_background() as submit:
-                for table, changes in window.changes():
+                for number, (table, changes) in enumerate(window.changes()):
+                    if number == 0:
+                        before_writing()
                     for follower in groups[table]:
                         submit(partial(self._write, follower, changes, outcome))
             for table, refusal in window.refused.items():
@@ -92,7 +103,7 @@ class WindowCopier:
 
     def _write(self, follower: Follower, changes: ChangeBatch, outcome: Outcome) -> None:
         route = follower.route
-        if route.id not in outcome.errors:
+        if route.id not in outcome.errors and not follower.is_stopped:
             try:
                 with blamed_on(route):
                     self._sinks[route.engine].write_changes(follower.plan.target, follower.table, changes)

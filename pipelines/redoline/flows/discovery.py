@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from redoline.clickhouse.types import column_type
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import Manifest
 from redoline.model.config import Config, TableEntry
-from redoline.model.errors import ConfigError
+from redoline.model.errors import ConfigError, TableError
 from redoline.model.names import NamePattern, TableName, fold
 from redoline.model.table import Route, digest
 from redoline.oracle import catalog
@@ -19,13 +20,12 @@ MAX_TABLES = 10_000
 
 def discover(pipeline: Pipeline) -> Manifest:
     """Ask Oracle which tables the config names, and remember them."""
-    with pipeline.oracle("discover") as session:
-        routes = find_routes(pipeline.config, session)
-        columns = {
-            route.id: {it.target_name: column_type(it) for it in catalog.describe(session, route.source).columns}
-            for route in routes
-        }
     earlier = pipeline.state.manifest()
+    # A table that was being copied stays on the list when Oracle no longer shows it, so that it pauses for all to see.
+    copied = {plan.target.route.source for plan in pipeline.state.plans(earlier.routes if earlier else ()).values()}
+    with pipeline.oracle("discover") as session:
+        routes = find_routes(pipeline.config, session, copied)
+        columns = {route.id: _columns(session, route) for route in routes}
     manifest = Manifest(
         config_digest=_digest_of(pipeline.config),
         first_day=earlier.first_day if earlier else datetime.now(UTC).date(),
@@ -43,11 +43,12 @@ def known_manifest(pipeline: Pipeline) -> Manifest:
     return manifest if manifest and is_current else discover(pipeline)
 
 
-def find_routes(config: Config, session: Session) -> list[Route]:
+def find_routes(config: Config, session: Session, also: Collection[TableName] = ()) -> list[Route]:
     owners = [
         it for it in catalog.list_owners(session) if any(entry.source.owner.matches(it) for entry in config.tables)
     ]
     tables = [table for owner in owners for table in catalog.list_tables(session, owner)]
+    tables += [catalog.Listed(name, is_internal=False) for name in also]
     excluded = [(pattern, _matching(pattern, tables)) for pattern in config.exclude]
     if marker := config.capture.marker_table:
         excluded.append((marker, {marker.in_sql}))
@@ -85,6 +86,13 @@ def routes_named(routes: tuple[Route, ...], typed: str) -> list[Route]:
     if not found:
         raise ConfigError(f"The config copies no table {typed}.", remedy="`redoline status` lists the tables.")
     return found
+
+
+def _columns(session: Session, route: Route) -> dict[str, str]:
+    try:
+        return {it.target_name: column_type(it) for it in catalog.describe(session, route.source).columns}
+    except TableError:
+        return {}
 
 
 def _rank(entry: TableEntry) -> tuple[bool, int]:

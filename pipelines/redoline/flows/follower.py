@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from redoline.clickhouse.client import Place
 from redoline.clickhouse.tables import Found, live_table, stage_table
 from redoline.flows.state import Counts, LoadPlan, TableCursor
-from redoline.model.errors import TableError
+from redoline.flows.trouble import blamed
+from redoline.model.errors import LoggingGapError, TableError
 from redoline.model.table import Route
 from redoline.oracle.database import Head
 
@@ -18,10 +19,12 @@ class Follower:
     cursor: TableCursor
     # Where its changes go: the load's stage, until that becomes the live table.
     table: Place
+    # Whether this writer has paused it.
+    is_stopped: bool = False
 
     @classmethod
-    def resume(cls, route: Route, plan: LoadPlan, cursor: TableCursor | None) -> "Follower":
-        return cls(route, plan, plan.cursor_from(cursor), stage_table(route, plan.load_id))
+    def resume(cls, route: Route, plan: LoadPlan, cursor: TableCursor | None, *, is_stopped: bool) -> "Follower":
+        return cls(route, plan, plan.cursor_from(cursor), stage_table(route, plan.load_id), is_stopped)
 
     @property
     def scn(self) -> int:
@@ -34,8 +37,8 @@ class Follower:
     def update(self, **fields: object) -> None:
         self.cursor = self.cursor.model_copy(update=fields)
 
-    def verify(self, head: Head, found: Mapping[Place, Found]) -> None:
-        """Find the table that the cursor describes, or raise: a cursor alone proves nothing."""
+    def verify_source(self, head: Head) -> None:
+        """Raise unless the cursor still describes this config and this database."""
         if self.cursor.needs_reload:
             cause, _, remedy = str(self.cursor.paused).rpartition("\n")
             raise TableError(cause, remedy=remedy)
@@ -49,15 +52,25 @@ class Follower:
             raise self._needs_reload(earlier, "Point the config back, or")
         if not head.has_supplemental_logging:
             self.update(needs_reload=True)
-            cause = "supplemental logging has been turned off, so the redo no longer shows every change"
-            raise self._needs_reload(cause, "Run the SQL that `redoline check` prints, then")
+            raise blamed(self.route, LoggingGapError(head.current_scn))
+
+    def verify_segments(self, in_oracle: set[int]) -> None:
+        """Some DDL, such as EXCHANGE PARTITION, changes these rows but shows in the redo under another's name."""
+        if not in_oracle.issuperset(self.plan.target.source.segments):
+            cause = "DDL has dropped, truncated, moved or swapped its rows in Oracle, or its grant is gone"
+            raise self._needs_reload(cause, "Restore the grant, add the table to `exclude`, or")
+
+    def verify_target(self, found: Mapping[Place, Found]) -> None:
+        """Find the ClickHouse table that the cursor describes, or raise: a cursor alone proves nothing."""
         # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
         for table in self.possible_tables:
-            if (it := found.get(table)) and it.mark and it.mark.load_id == self.plan.load_id:
+            it = found.get(table)
+            if it and it.mark and it.mark.load_id == self.plan.load_id and self.cursor.uuid in (None, it.uuid):
                 if self.cursor.has_rows and not it.has_rows:
+                    self.update(needs_reload=True)
                     raise self._needs_reload(f"{table} was emptied in ClickHouse", "To fill it again,")
                 self.table = table
-                self.update(has_rows=it.has_rows)
+                self.update(has_rows=it.has_rows, uuid=it.uuid)
                 return
         missing = f"the table that was loaded as {self.route} is gone from ClickHouse, or was replaced"
         raise self._needs_reload(missing, "Check `target.url`, or")
@@ -71,16 +84,23 @@ class Follower:
                 self.update(count_due_scn=position.scn)
             self.update(unlogged_scn=latest_scn)
 
-    def heed_count(self, counts: Counts | None) -> None:
-        due_scn = self.cursor.count_due_scn
-        if due_scn and counts and counts.load_id == self.plan.load_id and counts.scn >= due_scn:
-            self.update(count_due_scn=None, needs_reload=counts.oracle != counts.clickhouse)
-            if self.cursor.needs_reload:
-                raise self._needs_reload(
-                    f"its tablespace took a NOLOGGING load, which leaves no redo; Oracle then had {counts.oracle:,} "
-                    f"rows to the copy's {counts.clickhouse:,}",
-                    "Run ALTER DATABASE FORCE LOGGING so that it cannot recur, then",
-                )
+    def heed_count(self, counts: Counts | None, *, is_countable: bool) -> None:
+        if not (due_scn := self.cursor.count_due_scn):
+            return
+        if not is_countable:
+            evidence = "no count can show whether it went to this table"
+        elif counts is None or counts.oracle is None or counts.load_id != self.plan.load_id or counts.scn < due_scn:
+            return
+        elif counts.oracle == counts.clickhouse:
+            self.update(count_due_scn=None)
+            return
+        else:
+            evidence = f"Oracle then had {counts.oracle:,} rows to the copy's {counts.clickhouse:,}"
+        self.update(needs_reload=True)
+        raise self._needs_reload(
+            f"its tablespace took a NOLOGGING load, which leaves no redo, and {evidence}",
+            "Run ALTER DATABASE FORCE LOGGING so that it cannot recur, then",
+        )
 
     def _needs_reload(self, cause: str, or_else: str) -> TableError:
         return TableError(f"{self.route.source}: {cause}.", remedy=f"{or_else} run `redoline reload` for this table.")

@@ -1,8 +1,8 @@
 """The initial load. It fills a stage while the writer sends every change there too, so it needs no long snapshot."""
 
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -37,10 +37,21 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
     with pipeline.locks.hold(f"plan-{route.id}"):
         plan = pipeline.state.plans([route]).get(route.id)
         if afresh or plan is None:
-            with blamed_on(route):
+            with _remembering_failure(pipeline.state, route):
                 plan = pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh)
             pipeline.state.save_plan(plan)
         return plan
+
+
+@contextmanager
+def _remembering_failure(state: State, route: Route) -> Iterator[None]:
+    try:
+        with blamed_on(route):
+            yield
+    except TableError as error:
+        state.save_load_failure(route, str(error))
+        raise
+    state.save_load_failure(route, None)
 
 
 def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool) -> LoadPlan:
@@ -62,6 +73,11 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool) -> LoadPlan:
         cuts, estimate = None, 0
         if is_reload or pipeline.config.start.load:
             cuts, estimate = rows.cut_points(session, route.source, rows_per_piece, CHUNKS)
+        elif tables.has_rows(route):
+            raise TableError(
+                f"{route.source} has no cursor, and a start without a load would replace {route} with an empty table.",
+                remedy="Restore the Dagster home, or run `redoline reload` for this table.",
+            )
         load_id = uuid.uuid4().hex[:16]
         tables.create_stage(target, load_id)
     return LoadPlan(load_id=load_id, target=target, database=database, start=start, cuts=cuts, estimated_rows=estimate)
@@ -89,7 +105,7 @@ class ChunkLoad:
             progress = state.progress(self.plan)[chunk]
             bounds = (None, *(self.plan.cuts or ()), None)
             for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
-                with blamed_on(route):
+                with _remembering_failure(state, route):
                     count, scn = self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
                 progress = ChunkProgress(
                     load_id=self.plan.load_id, pieces=progress.pieces + 1, rows=progress.rows + count, scn=scn

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -15,9 +15,9 @@ from redoline.flows.locks import Locks
 from redoline.flows.start import PastStart
 from redoline.flows.state import State, Storage
 from redoline.model.changes import ChangeBatch
-from redoline.model.config import Config
+from redoline.model.config_file import read_config
 from redoline.model.errors import TransientError
-from redoline.model.table import Target
+from redoline.model.table import Target, digest
 from redoline.oracle.session import Session
 
 log = logging.getLogger("redoline")
@@ -32,10 +32,10 @@ class Sink(Protocol):
 
 
 class Pipeline:
-    def __init__(self, read_config: Callable[[], Config], storage: Storage, lock_directory: Path) -> None:
-        self._read_config = read_config
-        self.config = read_config()
-        self.state = State(storage, self.config.name)
+    def __init__(self, config_path: Path, storage: Storage, lock_directory: Path) -> None:
+        self.config_path = config_path.resolve()
+        self.config = read_config(config_path)
+        self.state = State(storage, self.config.name, digest(str(self.config_path)))
         self.locks = Locks(lock_directory / self.config.name)
         # When this process last made sure that the changes keep flowing.
         self.captured_at = time.monotonic()
@@ -50,11 +50,11 @@ class Pipeline:
 
     def connect_oracle(self, purpose: str) -> Session:
         # The password is read afresh, since a retry may follow its rotation.
-        password = self._read_config().source.password
+        password = read_config(self.config_path).source.password
         return Session(self.config.source.model_copy(update={"password": password}), purpose)
 
     def clickhouse(self) -> Client:
-        return Client(self.config.target.model_copy(update={"password": self._read_config().target.password}))
+        return Client(self.config.target.model_copy(update={"password": read_config(self.config_path).target.password}))
 
     def retrying(self) -> tenacity.Retrying:
         retry = self.config.retry

@@ -66,6 +66,7 @@ def target_of(route: Route, description: Description) -> Target:
     table = Table(
         name=description.name,
         object_id=description.object_id,
+        segments=description.segments,
         columns=description.columns,
         key=_key(route, description),
     )

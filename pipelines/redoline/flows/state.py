@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from datetime import date, datetime
 from typing import Protocol, TypeVar
 
+from redoline.model.config import Config
 from redoline.model.errors import RedolineError
 from redoline.model.position import DatabaseIdentity, Position
 from redoline.model.table import Frozen, Route, Target
@@ -49,6 +50,10 @@ class LoadPlan(Frozen):
     def pieces(self) -> int:
         return 0 if self.cuts is None else len(self.cuts) + 1
 
+    def is_countable(self, config: Config) -> bool:
+        """Tell whether the copy is meant to have all of Oracle's rows."""
+        return self.pieces > 0 and not config.capture.skip_users and not config.capture.marker_table
+
     def pieces_of(self, chunk: int) -> range:
         return range(-(-self.pieces * chunk // CHUNKS), -(-self.pieces * (chunk + 1) // CHUNKS))
 
@@ -80,6 +85,8 @@ class CloneRequest(Frozen):
 class Clone(Frozen):
     token: str
     scn: int
+    # Why ClickHouse made none.
+    refusal: str | None = None
 
 
 class Counts(Frozen):
@@ -87,8 +94,16 @@ class Counts(Frozen):
 
     load_id: str
     scn: int
-    oracle: int
-    clickhouse: int
+    oracle: int | None = None
+    clickhouse: int | None = None
+    # That they differ, or why they could not be taken.
+    problem: str | None = None
+
+
+class LoadFailure(Frozen):
+    """Why the latest attempt to load a table failed, if it did. Whoever tries last wins."""
+
+    problem: str | None
 
 
 class TableCursor(Frozen):
@@ -100,6 +115,8 @@ class TableCursor(Frozen):
     # Set once the table is known to lack changes. Only a reload ends such a pause.
     needs_reload: bool = False
     changes: int = 0
+    # What the writer last saw of the ClickHouse table.
+    uuid: str | None = None
     has_rows: bool = False
     # The table holds all that Oracle had committed by this time.
     fresh_as_of: datetime | None = None
@@ -109,30 +126,38 @@ class TableCursor(Frozen):
     # One of them may have gone to this table, which a count at or after this SCN will show.
     count_due_scn: int | None = None
 
+    def answers(self, request: CloneRequest) -> bool:
+        return self.clone is not None and self.clone.token == request.token
+
 
 class Cursors(Frozen):
     """By route id. Written under the writer's lock."""
 
     tables: dict[str, TableCursor]
+    # When the writer began the step that saved them, and the routes that its config had then.
+    stepped_at: float = 0
+    routes: tuple[str, ...] = ()
 
 
 Record = TypeVar("Record", bound=Frozen)
 
 
 class State:
-    def __init__(self, storage: Storage, pipeline: str) -> None:
+    def __init__(self, storage: Storage, pipeline: str, config_id: str) -> None:
+        # Configs that share a name share cursors, but each has its own list of tables.
+        self._manifest_key = f"manifest/{config_id}"
         self._storage = storage
         self._prefix = f"redoline/{pipeline}/"
 
     def manifest(self) -> Manifest | None:
-        return self._read(Manifest, {"": "manifest"}).get("")
+        return self._read(Manifest, {"": self._manifest_key}).get("")
 
     def routes(self) -> tuple[Route, ...]:
         manifest = self.manifest()
         return manifest.routes if manifest else ()
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self._write("manifest", manifest)
+        self._write(self._manifest_key, manifest)
 
     def plans(self, routes: Collection[Route]) -> dict[str, LoadPlan]:
         return self._read(LoadPlan, {route.id: f"plan/{route.id}" for route in routes})
@@ -165,11 +190,22 @@ class State:
     def save_counts(self, route: Route, counts: Counts) -> None:
         self._write(f"counts/{route.id}", counts)
 
-    def cursors(self) -> dict[str, TableCursor]:
-        return dict(self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={})).tables)
+    def load_failures(self, routes: Collection[Route]) -> dict[str, str]:
+        found = self._read(LoadFailure, {route.id: f"failure/{route.id}" for route in routes})
+        return {route_id: failure.problem for route_id, failure in found.items() if failure.problem}
 
-    def save_cursors(self, cursors: dict[str, TableCursor]) -> None:
-        self._write("cursors", Cursors(tables=cursors))
+    def save_load_failure(self, route: Route, problem: str | None) -> None:
+        if problem != self.load_failures([route]).get(route.id):
+            self._write(f"failure/{route.id}", LoadFailure(problem=problem))
+
+    def last_step(self) -> Cursors:
+        return self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={}))
+
+    def cursors(self) -> dict[str, TableCursor]:
+        return self.last_step().tables
+
+    def save_cursors(self, cursors: Cursors) -> None:
+        self._write("cursors", cursors)
 
     def _read(self, kind: type[Record], keys: dict[str, str]) -> dict[str, Record]:
         texts = self._storage.get({self._prefix + key for key in keys.values()})

@@ -1,6 +1,6 @@
 """Where each table stands, from the stored state alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -25,10 +25,16 @@ class TableStatus:
 def table_statuses(state: State) -> list[TableStatus]:
     routes = state.routes()
     plans, cursors = state.plans(routes), state.cursors()
-    return [
-        _status(state, route, plans[route.id], cursors.get(route.id)) if route.id in plans else TableStatus(route)
-        for route in routes
-    ]
+    failures, counts = state.load_failures(routes), state.counts(routes)
+    statuses = []
+    for route in routes:
+        status, problem = TableStatus(route), failures.get(route.id)
+        if plan := plans.get(route.id):
+            status = _status(state, route, plan, cursors.get(route.id))
+            if status.state == "live":  # a reload that was refused leaves it as it was
+                problem = last.problem if (last := counts.get(route.id)) and last.load_id == plan.load_id else None
+        statuses.append(replace(status, problem=status.problem or problem))
+    return statuses
 
 
 def _status(state: State, route: Route, plan: LoadPlan, stored: TableCursor | None) -> TableStatus:

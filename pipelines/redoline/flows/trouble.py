@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from redoline.clickhouse.client import LOGIN_FAILED
-from redoline.model.errors import ClickHouseError, OracleError, TableError, TransientError
+from redoline.model.errors import ClickHouseError, OracleError, RedolineError, TableError, TransientError
 from redoline.model.table import Route
 from redoline.oracle.session import LOGIN_FAILED as ORACLE_LOGIN_FAILED
 
@@ -17,4 +17,8 @@ def blamed_on(route: Route) -> Iterator[None]:
     except (ClickHouseError, OracleError) as error:
         if isinstance(error, TransientError) or error.code in (*LOGIN_FAILED, *ORACLE_LOGIN_FAILED):
             raise
-        raise TableError(f"{route.source}: {error.cause}", remedy=error.remedy) from None
+        raise blamed(route, error) from None
+
+
+def blamed(route: Route, error: RedolineError) -> TableError:
+    return TableError(f"{route.source}: {error.cause}", remedy=error.remedy)

@@ -38,17 +38,25 @@ class Waiter:
     def until(self, routes: Sequence[Route], goal: Goal, on_step: Callable[[], None] = lambda: None) -> None:
         """Return once each table has met the goal or is paused. Every one of them must have a load."""
         state = self._pipeline.state
-        previous, moved_at = None, time.monotonic()
+        began = moved_at = time.time()
+        scns = None
         while True:
             is_behind = self.step()
             on_step()
-            cursors, plans = state.cursors(), state.plans(routes)
-            if all(self._is_done(it, plans[it.id].cursor_from(cursors.get(it.id)), goal) for it in routes):
+            last, plans = state.last_step(), state.plans(routes)
+            cursors = {route: plans[route.id].cursor_from(last.tables.get(route.id)) for route in routes}
+            awaited = {route: it for route, it in cursors.items() if not self._is_done(route, it, goal)}
+            if not awaited:
                 return
-            # Another process's window may take any time, so only our own idleness counts.
-            if cursors != previous or self._writer is None:
-                previous, moved_at = cursors, time.monotonic()
-            elif time.monotonic() > moved_at + IDLE_LIMIT_SECONDS:
+            if last.stepped_at > began and (strays := [route for route in awaited if route.id not in last.routes]):
+                raise RedolineError(
+                    f"{strays[0].source} is not in the config of the running writer.",
+                    remedy="Give each config in this Dagster home a `name` of its own.",
+                )
+            # One window may take any time, so it is the writer's steps that must bring no progress.
+            if scns != (scns := [it.position.scn for it in awaited.values()]):
+                moved_at = time.time()
+            elif last.stepped_at > moved_at + IDLE_LIMIT_SECONDS:
                 raise RedolineError(
                     f"No more redo has become readable for {IDLE_LIMIT_SECONDS} s, so the last commits are not copied.",
                     remedy="Run ALTER SYSTEM ARCHIVE LOG CURRENT, and run again.",

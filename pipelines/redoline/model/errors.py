@@ -55,3 +55,14 @@ class RedoGapError(RedolineError):
             f"Oracle no longer has the redo{of_thread} for SCN {first_scn} to {last_scn}.",
             remedy="Restore those archived logs with RMAN and run again, or load afresh with `redoline reload TABLE`.",
         )
+
+
+class LoggingGapError(RedolineError):
+    """The redo is there, but does not show every change."""
+
+    def __init__(self, scn: int) -> None:
+        super().__init__(
+            f"At SCN {scn} supplemental logging had been turned off, so the redo does not show every change.",
+            remedy="Run any SQL that `redoline check` prints, then `redoline reload` for this table.",
+        )
+        self.scn = scn

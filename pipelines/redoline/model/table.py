@@ -36,6 +36,8 @@ class Column(Frozen):
     # Decimal places of a number, or of a second.
     scale: int = 0
     max_bytes: int = 22
+    # Whether it may have been added with a default that Oracle keeps only in the dictionary.
+    has_unstored_default: bool = False
 
     @property
     def target_name(self) -> str:
@@ -45,6 +47,8 @@ class Column(Frozen):
 class Table(Frozen):
     name: TableName
     object_id: int
+    # The data object numbers of the table or its partitions. DDL that moves or swaps rows replaces one.
+    segments: tuple[int, ...] = ()
     columns: tuple[Column, ...]
     key: tuple[str, ...]
 

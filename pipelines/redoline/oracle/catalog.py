@@ -28,6 +28,7 @@ class Description:
 
     name: TableName
     object_id: int
+    segments: tuple[int, ...]
     columns: tuple[Column, ...]
     # The columns that cannot be carried, and what each is.
     unsupported: dict[str, str]
@@ -74,10 +75,17 @@ def describe(session: Session, table: TableName) -> Description:
     )
     log_groups = session.rows(f"SELECT log_group_type FROM all_log_groups WHERE {_THIS_TABLE}", **binds)
 
+    # Oracle adds this hidden column with the first nullable column whose default it keeps only in the dictionary.
+    has_default_guard = session.value(
+        f"SELECT COUNT(*) FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'NO' AND virtual_column = 'NO' "
+        "AND data_type = 'RAW' AND column_name LIKE 'SYS_NC%$'",
+        **binds,
+    )
+
     columns, unsupported, identity_columns = [], {}, []
-    for name, data_type, length, precision, scale, nullable, virtual, identity in session.rows(
+    for name, data_type, length, precision, scale, nullable, virtual, identity, default in session.rows(
         "SELECT column_name, data_type, data_length, data_precision, data_scale, nullable, virtual_column, "
-        f"identity_column FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'YES' "
+        f"identity_column, default_length FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'YES' "
         "ORDER BY column_id, internal_column_id",
         **binds,
     ):
@@ -87,13 +95,15 @@ def describe(session: Session, table: TableName) -> Description:
         elif column is None:
             unsupported[name] = f"{data_type}({length})" if re.search("CHAR|^RAW", data_type) else data_type
         else:
-            columns.append(column)
+            is_unstored = bool(has_default_guard and default and column.nullable)
+            columns.append(column.model_copy(update={"has_unstored_default": is_unstored}))
         if identity == "YES":
             identity_columns.append(name)
 
     return Description(
         name=table,
         object_id=object_id,
+        segments=tuple(sorted(segments_of(session, table.owner, table.name))),
         columns=tuple(columns),
         unsupported=unsupported,
         identity_columns=tuple(identity_columns),
@@ -106,10 +116,22 @@ def describe(session: Session, table: TableName) -> Description:
     )
 
 
+def segments_of(session: Session, owner: str, table: str | None = None) -> set[int]:
+    """Return the data object numbers of this table and its partitions, or of all the owner's tables."""
+    rows = session.rows(
+        "SELECT data_object_id FROM all_objects WHERE owner = :owner AND object_type LIKE 'TABLE%' "
+        "AND data_object_id IS NOT NULL AND object_name " + ("= :name" if table else "NOT LIKE :name"),
+        owner=owner,
+        name=table or "BIN$%",
+    )
+    return {segment for (segment,) in rows}
+
+
 def missing_table(session: Session, table: object) -> TableError:
     return TableError(
         f"Oracle has no table {table} that {session.config.user} can see.",
-        remedy=f"Check the name in `tables`, or run: GRANT SELECT, FLASHBACK ON {table} TO {session.config.user};",
+        remedy="Correct `tables`, add the table to `exclude`, or run: "
+        f"GRANT SELECT, FLASHBACK ON {table} TO {session.config.user};",
     )
 
 

@@ -91,7 +91,9 @@ def _identity_and_scn(session: Session) -> tuple[DatabaseIdentity, int]:
     ((dbid, incarnation, is_cdb, container, scn),) = session.rows(
         "SELECT dbid, resetlogs_change#, cdb, SYS_CONTEXT('USERENV', 'CON_NAME'), current_scn FROM v$database"
     )
-    return DatabaseIdentity(dbid=dbid, incarnation=incarnation, pdb=container if is_cdb == "YES" else None), int(scn)
+    pdb = container if is_cdb == "YES" else None
+    since = pdb and session.value("SELECT MAX(incarnation_scn) FROM v$pdb_incarnation WHERE status = 'CURRENT'")
+    return DatabaseIdentity(dbid=dbid, incarnation=incarnation, pdb=pdb, pdb_incarnation=since), int(scn)
 
 
 def _open_transactions(session: Session) -> dict[int, int]:

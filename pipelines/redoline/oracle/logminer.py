@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from redoline.model.changes import Operation
 from redoline.model.config import CaptureConfig
-from redoline.model.errors import RedoGapError
+from redoline.model.errors import LoggingGapError, RedoGapError
 from redoline.model.mined import MINED_SCHEMA, SLOTS_PER_SEGMENT
 from redoline.model.names import TableName, user_name
 from redoline.model.position import DatabaseIdentity
@@ -29,6 +29,11 @@ _COLUMNS = (
     f"CAST({_SLOT} AS NUMBER(18)), CAST(xidsqn AS NUMBER(18)), seg_owner, table_name, CAST(data_obj# AS NUMBER(18)), "
     "row_id, CAST(rollback AS NUMBER(9)), CAST(status AS NUMBER(9)), CAST(csf AS NUMBER(9)), sql_redo"
 )
+_LOGGING_TURNED_OFF = (
+    f"(operation_code = {Operation.DDL} AND UPPER(sql_redo) LIKE '%ALTER%DATABASE%DROP%SUPPLEMENTAL%LOG%DATA%' "
+    "AND table_name IS NULL AND sql_redo NOT LIKE '%(%')"
+)
+_ALTERS_DATABASE = r"(?i)^\s*alter\s+(pluggable\s+)?database\b"
 _CONTROLS = f"{Operation.START}, {Operation.COMMIT}, {Operation.ROLLBACK}"
 # Internal bookkeeping, SELECT FOR UPDATE and GoldenGate's markers.
 _CHANGING_NOTHING = "0, 25, 27"
@@ -108,7 +113,7 @@ class LogMiner:
         if self._identity.pdb:
             wanted += " AND src_con_name = :pdb"
             binds["pdb"] = self._identity.pdb
-        missing = f"operation_code = {Operation.MISSING_SCN} OR status = {_HOLE_IN_THE_LOGS}"
+        missing = f"operation_code = {Operation.MISSING_SCN} OR status = {_HOLE_IN_THE_LOGS} OR {_LOGGING_TURNED_OFF}"
         return f"SELECT {columns} FROM v$logmnr_contents WHERE {missing} OR ({wanted})", binds
 
     def _normalized(self, batch: pa.RecordBatch, end: int) -> pa.RecordBatch:
@@ -118,6 +123,9 @@ class LogMiner:
         missing = pc.or_kleene(pc.equal(operation, Operation.MISSING_SCN.value), pc.equal(status, _HOLE_IN_THE_LOGS))
         if missing.true_count:
             raise RedoGapError(scn.filter(missing)[0].as_py(), end)
+        is_ddl = pc.equal(operation, Operation.DDL.value)
+        if turned_off := scn.filter(is_ddl).filter(pc.match_substring_regex(sql.filter(is_ddl), _ALTERS_DATABASE)):
+            raise LoggingGapError(turned_off[0].as_py())
         table = pc.index_in(object_id, self._object_ids)
         if pc.and_(table.is_null(), name.is_valid()).true_count:  # a partition has a number of its own
             names = pc.binary_join_element_wise(owner, name, pa.scalar('"', name.type))

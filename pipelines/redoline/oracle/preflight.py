@@ -10,7 +10,12 @@ from redoline.oracle.catalog import Description
 from redoline.oracle.session import Session
 
 LONGEST_MINED_NAME = 30
-_VIEWS = ("DATABASE", "THREAD", "LOG", "LOGFILE", "ARCHIVED_LOG", "DATAFILE", "TABLESPACE")
+_VIEWS = ("DATABASE", "THREAD", "LOG", "LOGFILE", "ARCHIVED_LOG", "DATAFILE", "TABLESPACE", "PDB_INCARNATION")
+_SETTINGS = (
+    *("cdb", "database_role", "open_mode", "log_mode", "force_logging"),
+    *("supplemental_log_data_min", "supplemental_log_data_all"),
+)
+_FIRST_TO_MINE_A_PDB = (19, 10)
 _NOT_GRANTED = ("ORA-00942", "ORA-01031", "ORA-41900")
 
 
@@ -32,6 +37,10 @@ class Preflight:
             yield Finding(
                 "LogMiner's online catalog needs a primary database that is open for writing.",
                 "Put the primary's address in `source.dsn`.",
+            )
+        if self._settings["cdb"] == "YES" and self._session.version < _FIRST_TO_MINE_A_PDB:
+            yield Finding(
+                "This Oracle release cannot mine a pluggable database directly.", "Patch it to 19.10 or later."
             )
         if self._settings["log_mode"] != "ARCHIVELOG":
             yield Finding(
@@ -66,6 +75,13 @@ class Preflight:
             yield Finding(
                 f"{name} is NOLOGGING, so a direct-path load would add rows that are in no redo.",
                 f"ALTER TABLE {name.sql} LOGGING; -- and its partitions; or ALTER DATABASE FORCE LOGGING;",
+            )
+        for name_of_column in (it.name for it in table.columns if it.has_unstored_default):
+            yield Finding(
+                f"{name}: {name_of_column} may have been added with a default that older rows do not store. Redo shows "
+                "that as NULL, so an update of a row that shows NULL there pauses the table.",
+                f"Rebuild {name} with DBMS_REDEFINITION, or CREATE TABLE ... AS SELECT, so that every row stores it.",
+                blocks=False,
             )
         for column in table.identity_columns:
             yield Finding(
@@ -132,8 +148,7 @@ class Preflight:
     @cached_property
     def _settings(self) -> dict[str, str]:
         """V$DATABASE, or nothing if the user may not read it."""
-        names = "database_role open_mode log_mode supplemental_log_data_min supplemental_log_data_all force_logging"
         if not self._may_run("SELECT 1 FROM v$database"):
             return {}
-        row = self._session.rows(f"SELECT {', '.join(names.split())} FROM v$database")[0]
-        return dict(zip(names.split(), row, strict=True))
+        row = self._session.rows(f"SELECT {', '.join(_SETTINGS)} FROM v$database")[0]
+        return dict(zip(_SETTINGS, row, strict=True))

@@ -50,7 +50,7 @@ _RUN_CHECK = "Run `redoline check`, which prints the SQL for any missing grant o
 class Session:
     def __init__(self, config: SourceConfig, purpose: str) -> None:
         self.config = config
-        with self._translated():
+        with self._translated((OSError, UnicodeError)):  # the latter from a host name such as a..b
             self._connection = oracledb.connect(
                 user=config.user,
                 password=config.password.get_secret_value(),
@@ -90,11 +90,15 @@ class Session:
             for frame in self._connection.fetch_df_batches(sql, dict(binds), size=size or self.config.fetch_size):
                 yield from filter(len, pa.table(frame).to_batches())
 
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self._connection.version.split("."))
+
     def current_scn(self) -> int:
         return int(self.value("SELECT current_scn FROM v$database"))
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self, network_errors: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
         try:
             yield
         except oracledb.Error as error:
@@ -107,5 +111,5 @@ class Session:
             if code in _TRANSIENT or detail.is_session_dead or (code == "ORA-00600" and "krvrd" in message):
                 raise TransientOracleError(code, cause, remedy=_TRANSIENT.get(code, _CHECK_NETWORK)) from None
             raise OracleError(code, cause, remedy=_REMEDIES.get(code, _RUN_CHECK)) from None
-        except OSError as error:  # the driver lets name lookups and TLS fail on their own
+        except network_errors as error:  # the driver lets name lookups and TLS fail on their own
             raise TransientOracleError("", f"Oracle at {self.config.dsn}: {error}", remedy=_CHECK_NETWORK) from None

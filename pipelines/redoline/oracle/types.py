@@ -44,5 +44,5 @@ def _number(precision: int | None, scale: int | None) -> tuple[Kind, int, int]:
     if digits > _MAX_DECIMAL_DIGITS:
         return Kind.NUMBER, 0, 0
     if places == 0:
-        return (Kind.INTEGER, digits, 0) if digits <= 18 else (Kind.DECIMAL, max(digits, 38), 0)
+        return (Kind.INTEGER, digits, scale) if digits <= 18 else (Kind.DECIMAL, max(digits, 38), 0)
     return Kind.DECIMAL, digits, places

@@ -81,8 +81,14 @@ class DecodedStatements:
                 remedy=f"Run ALTER TABLE {self._table.name.sql} ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS, "
                 "then `redoline reload` for this table.",
             )
+        if Form.KEPT_NULL in forms and (column.has_unstored_default or not column.nullable):
+            raise TableError(
+                f"{self._table.name}: the redo shows NULL for column {column.name}, which may stand for a default that "
+                "the row does not store.",
+                remedy="Rebuild the table with DBMS_REDEFINITION so that all rows store it, then `redoline reload`.",
+            )
         spellings = {Kind.BINARY: {Form.HEX}, Kind.TEXT: {Form.PLAIN, Form.UNISTR}}.get(column.kind, {Form.PLAIN})
-        if forms - spellings - {Form.NULL}:
+        if forms - spellings - {Form.NULL, Form.KEPT_NULL}:
             raise self._unreadable(f"column {column.name} is not given as a {column.oracle_type}")
 
     def _unreadable(self, detail: str) -> TableError:

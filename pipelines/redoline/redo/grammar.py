@@ -12,6 +12,7 @@ class Form(IntEnum):
     UNISTR = 3
     HEX = 4
     UNREADABLE = 5
+    KEPT_NULL = 6  # NULL before an update that did not set the column
 
 
 class Value(NamedTuple):
@@ -64,7 +65,8 @@ class _Parser:
         elif self._take(_UPDATE):
             changed = self._columns(_COMMA)
             before = self._where()
-            images = Images(before, before | changed)
+            kept_nulls = {name: Value(Form.KEPT_NULL) for name, value in before.items() if value.form is Form.NULL}
+            images = Images(before, before | kept_nulls | changed)
         else:
             self._expect(_DELETE)
             images = Images(self._where(), {})

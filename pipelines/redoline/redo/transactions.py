@@ -1,5 +1,6 @@
 """Follows transactions through one LogMiner pass: which began, which committed, and which are left open."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,6 +70,10 @@ class Transactions:
 
     def began_here(self, transactions: Ints) -> Mask:
         return np.isin(transactions, self._starts["transaction"])
+
+    def changing_rows(self, among: Collection[int]) -> set[int]:
+        changes = self._events["transaction"][~np.isin(self._events["operation"], CONTROLS)]
+        return set(changes[np.isin(changes, list(among))].tolist())
 
     def to_deliver(self, commits: Commits) -> Commits:
         return commits.where(~np.isin(commits.transaction, self._skipped))

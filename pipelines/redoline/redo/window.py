@@ -1,8 +1,8 @@
 """One window of redo: the transactions that committed between two SCNs, whole, as change batches."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,29 +16,10 @@ from redoline.model.mined import Miner
 from redoline.model.position import Position
 from redoline.model.table import Table
 from redoline.redo import netting, refusals
-from redoline.redo.continuation import whole_statements
 from redoline.redo.decode import DecodedStatements
 from redoline.redo.netting import Fate
+from redoline.redo.passes import Bounds, Passes, take
 from redoline.redo.spool import Spool
-from redoline.redo.transactions import CONTROLS, Commits, Transactions, events_of
-
-
-@dataclass(frozen=True)
-class Bounds:
-    start: Position
-    end_scn: int
-    # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
-    log_start_scn: int
-    # The transactions that Oracle listed as open between choosing `end_scn` and mining. Their redo may be hidden.
-    open_now: dict[int, int]
-
-
-@dataclass
-class _Pass:
-    rows: Spool
-    transactions: Transactions
-    # The transactions that this pass saw whole, and so delivers.
-    commits: Commits
 
 
 class Window:
@@ -52,8 +33,6 @@ class Window:
         self._host_zone = host_zone
         self._config = config
         self._spools: list[Spool] = []
-        self._passes: list[_Pass] = []
-        self._row_count = 0
         self.refused: dict[int, TableError] = {}
         self.last_commit_time: datetime | None = None
 
@@ -66,32 +45,17 @@ class Window:
 
     def mine(self, miner: Miner, bounds: Bounds) -> Position:
         """Read the window's redo, and return the position that holds once its changes are written."""
-        start = bounds.start
-        rows, transactions = self._read(miner(start.read_after, bounds.end_scn))
-        commits = transactions.commits(start.scn)
-        whole = transactions.began_here(commits.transaction)
-
-        # An open transaction's redo can appear late, below an earlier window's end. So nothing is kept from one window
-        # to the next: a transaction that began earlier is mined again, from its start, once it has committed.
-        if earlier := commits.where(~whole):
-            first_scn = self._first_scn(miner, bounds, earlier)
-            earlier_rows, again = self._read(miner(first_scn - 1, int(earlier.scn.max()), _slots(earlier.transaction)))
-            self._passes.append(_Pass(earlier_rows, again, again.to_deliver(earlier)))
-        self._passes.append(_Pass(rows, transactions, transactions.to_deliver(commits.where(whole))))
-
-        if commits:
+        # Two passes keep their rows, and share the memory.
+        new_spool = partial(self._new_spool, self._config.spill_after // 2)
+        self._passes = Passes(miner, bounds, new_spool, self._refuse_ddl)
+        if commits := self._passes.commits:
             self.last_commit_time = self._in_utc(commits.host_time[[commits.scn.argmax()]])[0].as_py()
-        left_open = transactions.left_open(start.open, bounds.log_start_scn)
-        for xid, scn in bounds.open_now.items():
-            if scn <= bounds.end_scn:
-                began = scn or bounds.log_start_scn  # 0 until a transaction has fully begun
-                left_open[xid] = min(began, left_open.get(xid, began))
-        return Position(scn=bounds.end_scn, open=left_open, read_after=bounds.end_scn, blind_until=start.blind_until)
+        return self._passes.position
 
     def changes(self) -> Iterator[tuple[int, ChangeBatch]]:
         """Yield each batch with its table's place in `tables`."""
         row_changes = (self._row_changes(rows) for rows in self._committed())
-        fates = netting.fates(row_changes, self._row_count, lambda: self._new_spool(0))
+        fates = netting.fates(row_changes, self._passes.row_count, lambda: self._new_spool(0))
         for rows in self._committed():
             fate = fates[rows["serial"].to_numpy()]
             tables = rows["table"].to_numpy()
@@ -101,41 +65,16 @@ class Window:
                 if not len(places) or (table := int(tables[places[0]])) in self.refused:
                     continue
                 try:
-                    batch = self._decode(self._tables[table], _take(rows, places), fate[places])
+                    batch = self._decode(self._tables[table], take(rows, places), fate[places])
                 except TableError as error:
                     self.refused[table] = error
                 else:
                     yield table, batch
 
-    def _first_scn(self, miner: Miner, bounds: Bounds, commits: Commits) -> int:
-        """Return an SCN from which the redo holds these transactions whole."""
-        first = min(bounds.start.open.get(xid, bounds.log_start_scn) for xid in commits.transaction.tolist())
-        last, unsure = int(commits.scn.max()), commits.transaction[commits.scn <= bounds.start.blind_until]
-        while len(unsure):
-            rows, transactions = self._read(miner(first - 1, last, _slots(unsure)))
-            rows.close()
-            if len(unsure := unsure[~transactions.began_here(unsure)]):
-                first, last = miner.log_start_before(first), first - 1
-        return first
-
-    def _read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
-        spool = self._new_spool(self._config.spill_after // 2)  # a window has up to two passes
-        events, skipped = [], []
-        for batch in whole_statements(batches):
-            serials = np.arange(self._row_count, self._row_count + len(batch))
-            self._row_count += len(batch)
-            transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
-            is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
-            events.append(events_of(batch, serials, transactions, is_control))
-            skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
-            rows = batch.drop_columns(["host_time", "slot", "sequence", "skips", "continues"])
-            rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
-            if rows := _take(rows, np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
-                spool.append(rows)
-                # DDL takes effect whether or not LogMiner shows a commit for it.
-                is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
-                self._refuse(_take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
-        return spool, Transactions(events, skipped)
+    def _refuse_ddl(self, rows: pa.RecordBatch) -> None:
+        """DDL takes effect whether or not LogMiner shows a commit for it."""
+        is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
+        self._refuse(take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
 
     def _committed(self) -> Iterator[pa.RecordBatch]:
         """Yield the rows that their tables are still owed, each with its commit."""
@@ -150,7 +89,7 @@ class Window:
                 )
                 rows = rows.append_column("commit_scn", pa.array(commit_scns))
                 rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
-                if rows := _take(rows, np.flatnonzero(owed)):
+                if rows := take(rows, np.flatnonzero(owed)):
                     yield rows
 
     def _row_changes(self, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -193,11 +132,3 @@ class Window:
     def _new_spool(self, memory_bytes: int) -> Spool:
         self._spools.append(Spool(memory_bytes, self._config.spill_directory))
         return self._spools[-1]
-
-
-def _slots(transactions: Ints) -> list[int]:
-    return list(np.unique(transactions >> 32).tolist())
-
-
-def _take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
-    return rows if len(ascending) == len(rows) else rows.take(ascending)

@@ -67,6 +67,7 @@ class Database:
         self.force_logging = False
         self.oldest_undo_scn = 0
         self.unrecoverable_scn = 0
+        self.pdb_incarnation_scn = 1
         self.unrecoverable_time: int | None = None
         self.hide_start_scn = False
         self.sessions: dict[int, Session] = {}

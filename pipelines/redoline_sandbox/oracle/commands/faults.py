@@ -63,6 +63,12 @@ def resetlogs(session: Session) -> None:
     _reincarnate(session, session.database.journal.incarnation.dbid)
 
 
+def resetlogs_pdb(session: Session) -> None:
+    """As after FLASHBACK PLUGGABLE DATABASE, only V$PDB_INCARNATION shows it. The rows stay as they are."""
+    _crash(session)
+    session.database.pdb_incarnation_scn = session.database.journal.advance()
+
+
 def change_dbid(session: Session) -> None:
     """The same address now leads to another database, such as a clone."""
     _reincarnate(session, session.database.journal.incarnation.dbid + 1)
@@ -94,6 +100,6 @@ def advance_clock(session: Session, seconds: Number) -> None:
 
 
 ALL: tuple[Callable[..., None], ...] = (
-    *(purge_logs, purge_archived_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, change_dbid),
+    *(purge_logs, purge_archived_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, resetlogs_pdb, change_dbid),
     *(fail_next, hold_archiver, hide_start_scn, advance_clock),
 )

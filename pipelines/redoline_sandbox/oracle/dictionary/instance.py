@@ -193,4 +193,7 @@ def _data_files(session: Session) -> Iterable[Row]:
     yield 4, 4, "/u01/oradata/ORCL/users01.dbf", "ONLINE", database.unrecoverable_scn, database.unrecoverable_time
 
 
+shared_view("PDB_INCARNATION", "STATUS VARCHAR2(7), INCARNATION_SCN NUMBER")(
+    lambda session: [("CURRENT", session.database.pdb_incarnation_scn)] if session.database.multitenant else []
+)
 shared_view("TABLESPACE", "TS# NUMBER, NAME VARCHAR2(30)")(lambda session: [(0, "SYSTEM"), (4, "USERS")])

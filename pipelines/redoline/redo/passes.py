@@ -1,0 +1,139 @@
+"""Decides what to mine for one window, so that every transaction that commits in it is seen whole.
+
+An open transaction's redo can appear late, below an earlier window's end. So no rows are kept from one window to the
+next: a transaction that began earlier is mined again, from its start, once it has committed.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from redoline.model.changes import Ints
+from redoline.model.errors import RedoGapError
+from redoline.model.mined import Miner
+from redoline.model.position import CHANGES_OUR_TABLES, Position
+from redoline.redo.continuation import whole_statements
+from redoline.redo.spool import Spool
+from redoline.redo.transactions import CONTROLS, Commits, Transactions, events_of
+
+
+@dataclass(frozen=True)
+class Bounds:
+    start: Position
+    end_scn: int
+    # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
+    log_start_scn: int
+    # The transactions that Oracle listed as open between choosing `end_scn` and mining. Their redo may be hidden.
+    open_now: dict[int, int]
+    # Up to here the logs are closed, and so hide nothing.
+    closed_scn: int = 0
+
+
+@dataclass
+class Pass:
+    # The rows of our tables, numbered by `serial` across all passes.
+    rows: Spool
+    transactions: Transactions
+    # The transactions that this pass saw whole, and so delivers.
+    commits: Commits
+
+
+class Passes:
+    def __init__(
+        self, miner: Miner, bounds: Bounds, new_spool: Callable[[], Spool], inspect: Callable[[pa.RecordBatch], None]
+    ) -> None:
+        """Mine the window. `inspect` is shown each batch of our tables' rows, committed or not."""
+        self._miner, self._bounds, self._new_spool, self._inspect = miner, bounds, new_spool, inspect
+        self.row_count = 0
+        start = bounds.start
+        rows, transactions = self._read(miner(start.read_after, bounds.end_scn))
+        self.commits = transactions.commits(start.scn)
+        whole = transactions.began_here(self.commits.transaction)
+        self._passes = [Pass(rows, transactions, transactions.to_deliver(self.commits.where(whole)))]
+
+        if earlier := self._without_bystanders(self.commits.where(~whole)):
+            rows, again = self._read(miner(self._first_scn(earlier) - 1, int(earlier.scn.max()), _slots(earlier)))
+            self._passes.insert(0, Pass(rows, again, again.to_deliver(earlier)))
+        # Holds once the window's changes are written.
+        self.position = self._position_after(transactions)
+
+    def __iter__(self) -> Iterator[Pass]:
+        return iter(self._passes)
+
+    def _position_after(self, transactions: Transactions) -> Position:
+        bounds, start = self._bounds, self._bounds.start
+        left_open = transactions.left_open(start.open, bounds.log_start_scn)
+        for xid, scn in bounds.open_now.items():
+            if scn <= bounds.end_scn:
+                began = scn or bounds.log_start_scn  # 0 until a transaction has fully begun
+                left_open[xid] = min(began, left_open.get(xid, began))
+        clear = {xid: scn for xid, scn in start.clear.items() if xid in left_open}
+        clear |= dict.fromkeys(transactions.changing_rows(left_open), CHANGES_OUR_TABLES)
+        if bounds.end_scn > start.blind_until:
+            clear |= self._cleared({xid: clear.get(xid, began - 1) for xid, began in left_open.items()})
+        return Position(
+            scn=bounds.end_scn, open=left_open, clear=clear, read_after=bounds.end_scn, blind_until=start.blind_until
+        )
+
+    def _cleared(self, clear: dict[int, int]) -> dict[int, int]:
+        """Search each log once, as it closes, so that a long transaction on other tables does not need it later."""
+        closed_scn = self._bounds.closed_scn
+        unknown = {xid: scn for xid, scn in clear.items() if scn != CHANGES_OUR_TABLES and scn < closed_scn}
+        try:
+            ours = self._changing_rows(unknown, closed_scn)
+        except RedoGapError:  # which matters only if they commit
+            ours = set(unknown)
+        return {xid: CHANGES_OUR_TABLES if xid in ours else closed_scn for xid in unknown}
+
+    def _without_bystanders(self, commits: Commits) -> Commits:
+        """Drop the long transactions that never changed one of our tables."""
+        clear = self._bounds.start.clear
+        searched = {xid: scn for xid in commits.transaction.tolist() if (scn := clear.get(xid))}
+        bystanders = searched.keys() - self._changing_rows(searched, self._bounds.end_scn)
+        return commits.where(~np.isin(commits.transaction, list(bystanders)))
+
+    def _changing_rows(self, clear: dict[int, int], end_scn: int) -> set[int]:
+        if not clear:
+            return set()
+        return self._survey(min(clear.values()), end_scn, {xid >> 32 for xid in clear}).changing_rows(clear)
+
+    def _first_scn(self, commits: Commits) -> int:
+        """Return an SCN from which the redo holds these transactions whole."""
+        start = self._bounds.start
+        first = min(start.open.get(xid, self._bounds.log_start_scn) for xid in commits.transaction.tolist())
+        last, unsure = int(commits.scn.max()), commits.where(commits.scn <= start.blind_until)
+        while unsure:
+            if unsure := unsure.where(~self._survey(first - 1, last, _slots(unsure)).began_here(unsure.transaction)):
+                first, last = self._miner.log_start_before(first), first - 1
+        return first
+
+    def _survey(self, after: int, end: int, slots: set[int]) -> Transactions:
+        rows, transactions = self._read(self._miner(after, end, sorted(slots)))
+        rows.close()
+        return transactions
+
+    def _read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
+        spool, events, skipped = self._new_spool(), [], []
+        for batch in whole_statements(batches):
+            serials = np.arange(self.row_count, self.row_count + len(batch))
+            self.row_count += len(batch)
+            transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
+            is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
+            events.append(events_of(batch, serials, transactions, is_control))
+            skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
+            rows = batch.drop_columns(["host_time", "slot", "sequence", "skips", "continues"])
+            rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
+            if rows := take(rows, np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
+                spool.append(rows)
+                self._inspect(rows)
+        return spool, Transactions(events, skipped)
+
+
+def take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
+    return rows if len(ascending) == len(rows) else rows.take(ascending)
+
+
+def _slots(commits: Commits) -> set[int]:
+    return set((commits.transaction >> 32).tolist())
