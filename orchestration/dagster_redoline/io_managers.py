@@ -1,6 +1,6 @@
 """One IO manager for each ClickHouse engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 import dagster as dg
@@ -33,13 +33,13 @@ class ReplacingIOManager(dg.IOManager):
     def load_input(self, context: dg.InputContext) -> None:
         raise dg.Failure("Redoline's tables are not passed as inputs. List them in `deps`, and query ClickHouse.")
 
-    def write_rows(self, target: Target, table: Place, rows: pa.RecordBatch) -> None:
+    def write_rows(self, target: Target, table: Place, batches: Sequence[pa.RecordBatch]) -> None:
         with self._engine() as engine:
-            engine.write_rows(target, table, rows)
+            engine.write_rows(target, table, batches)
 
-    def write_changes(self, target: Target, table: Place, changes: ChangeBatch) -> None:
+    def write_changes(self, target: Target, table: Place, batches: Sequence[ChangeBatch]) -> None:
         with self._engine() as engine:
-            engine.write_changes(target, table, changes)
+            engine.write_changes(target, table, batches)
 
     def close(self) -> None:
         if self._connected:

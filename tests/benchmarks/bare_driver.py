@@ -18,7 +18,7 @@ _LOGS = "SELECT MIN(name) FROM v$archived_log WHERE next_change# > :low GROUP BY
 _MINED = """SELECT CAST(scn AS NUMBER(18)), timestamp, CAST(operation_code AS NUMBER(9)),
     CAST(xidusn * 65536 + xidslt AS NUMBER(18)), CAST(xidsqn AS NUMBER(18)), seg_owner, table_name,
     CAST(data_obj# AS NUMBER(18)), row_id, CAST(rollback AS NUMBER(9)), CAST(status AS NUMBER(9)),
-    CAST(csf AS NUMBER(9)), sql_redo
+    CAST(csf AS NUMBER(9)), CASE WHEN operation_code NOT IN (6, 7, 36) THEN sql_redo END
 FROM v$logmnr_contents WHERE operation_code IN (6, 7, 36) OR (table_name = 'ORDERS' AND operation_code IN (1, 2, 3))"""
 # The fastest of the sizes tried, from 1,000 to 50,000.
 FETCH_SIZE = 10_000

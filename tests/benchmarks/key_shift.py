@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from redoline.clickhouse.client import Client
 from redoline.clickhouse.replacing import Replacing
 from redoline.clickhouse.tables import live_table
-from redoline.flows.background import in_background
+from redoline.flows.background import gathered, in_background
 from redoline.model.changes import Operation
 from redoline.model.config import CaptureConfig, TargetConfig
 from redoline.model.mined import MINED_SCHEMA, transaction_id
@@ -96,8 +96,8 @@ def _apply(target: Target, client: Client, miner: KeyShift) -> None:
     with Window([target.source], [start.scn], "+00:00", CaptureConfig()) as window:
         window.mine(miner, Bounds(start, miner.commit_scn, log_start_scn=_START_SCN, open_now={}))
         with in_background() as submit:
-            for _, changes in window.changes():
-                submit(partial(write, changes))
+            for group in gathered(window.changes(), lambda it: it[1].size):
+                submit(partial(write, [changes for _, changes in group]))
         for refusal in window.refused.values():
             raise refusal
 

@@ -95,7 +95,7 @@ def test_commit_times_are_utc_whatever_the_hosts_zone(orders):
 
     class Recorder:
         def write_changes(self, target, table, changes):
-            batches.append(changes)
+            batches.extend(changes)
 
     orders.sinks["replacing"] = Recorder()
     before = datetime.now(UTC) - timedelta(seconds=1)

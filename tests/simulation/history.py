@@ -8,7 +8,6 @@ from redoline.flows.discovery import discover
 from redoline.flows.load import ChunkLoad, not_loaded, plan_load
 from redoline.flows.state import CHUNKS
 from redoline.flows.writer import Writer
-from redoline.model.changes import ChangeBatch
 from redoline.model.errors import TransientError
 from redoline_sandbox.oracle import OracleServer
 from tests.simulation.model import Workload
@@ -47,30 +46,18 @@ class FaultyStorage(MemoryStorage):
 
 
 class FaultySink:
-    """Writes each batch in halves, so that a fault can leave none of it, half of it, or all of it unacknowledged."""
+    """Writes in two goes, the later batches first, so that a fault can leave none, some or all of them written."""
 
     def __init__(self, sink, faults):
-        self._sink, self._faults = sink, faults
+        self.write_rows = partial(self._write, sink.write_rows)
+        self.write_changes = partial(self._write, sink.write_changes)
+        self._faults = faults
 
-    def write_rows(self, target, table, rows):
-        self._write(partial(self._sink.write_rows, target, table), rows.slice, len(rows))
-
-    def write_changes(self, target, table, changes):
-        def part(start, length):
-            def shifted(image):
-                return lambda rows, names: image(rows + start, names)
-
-            events = changes.events.slice(start, length)
-            return ChangeBatch(changes.table, events, shifted(changes.before), shifted(changes.after))
-
-        self._write(partial(self._sink.write_changes, target, table), part, len(changes))
-
-    def _write(self, write, part, count):
-        half = count // 2
-        self._faults.point()
-        write(part(half, count - half))  # ClickHouse applies an insert's partitions in no set order
-        self._faults.point()
-        write(part(0, half))
+    def _write(self, write, target, table, batches):
+        half = len(batches) // 2
+        for some in (batches[half:], batches[:half]):
+            self._faults.point()
+            write(target, table, some)
         self._faults.point()
 
 
@@ -80,7 +67,7 @@ class History:
         choice = self._random.choice
         replica.storage = FaultyStorage(self._faults)
         replica.configure(
-            source={"fetch_size": choice([3, 20, 1000])},
+            source={"fetch_size": choice([3, 8, 1000])},
             load={"piece_size": choice([2000, 10**9])},
             capture={"window_size": choice([1, 10**9]), "spill_after": choice([0, 10**9])},
             tables=["APP.A", {"source": "APP.B", "order_by": ["grp"], "partition_by": "id % 2"}],

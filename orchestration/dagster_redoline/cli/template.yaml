@@ -7,7 +7,7 @@ source:
   dsn: db.example.com:1521/ORCLPDB1
   user: cdc_user
   password: ${ORACLE_PASSWORD}
-  # fetch_size: 50000       # rows in each pull
+  # fetch_size: 10000       # rows in each pull
   # max_sessions: 4         # caps all of Redoline's work on Oracle
 
 target:

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -24,6 +24,7 @@ _TRANSIENT = {
     *(202, 203, 210, 241, 252, 279, 439, 473, 745),  # load, memory, network
     *(242, 244, 285, 286, 517, 999),  # replication
 }
+_END_OF_STREAM = b"\xff" * 4 + bytes(4)
 _INSERT_SETTINGS = {
     # The cursor moves on the reply, so the reply must mean that the rows are stored.
     "async_insert": 0,
@@ -104,15 +105,16 @@ class Client:
         with self._translated():
             return bool(self._driver.raw_query(f"CHECK GRANT {right}").strip() == b"1")
 
-    def insert(self, table: Place, rows: pa.RecordBatch) -> None:
-        body = pa.BufferOutputStream()
-        with pa.ipc.new_stream(body, rows.schema) as writer:
-            writer.write_batch(rows)
-        columns = ", ".join(map(quote, rows.schema.names))
+    def insert(self, table: Place, batches: Sequence[pa.RecordBatch]) -> None:
+        """Send the batches in one request. ClickHouse joins them into as few parts as it can."""
+        # Bytes would be copied twice more. Unlike a generator, a tuple can be sent again if the driver retries.
+        messages = (batches[0].schema.serialize(), *(batch.serialize() for batch in batches))
+        body = (*(memoryview(message) for message in messages), _END_OF_STREAM)
+        columns = ", ".join(map(quote, batches[0].schema.names))
         with self._translated():
             self._driver.raw_insert(
                 f"{table.sql} ({columns})",
-                insert_block=body.getvalue().to_pybytes(),
+                insert_block=body,  # type: ignore[arg-type]
                 fmt="ArrowStream",
                 settings=_INSERT_SETTINGS,
             )

@@ -1,5 +1,6 @@
 """ReplacingMergeTree: every write is an insert, and the highest version of a key wins. Any write may be repeated."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -37,11 +38,14 @@ class Replacing:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    def write_rows(self, target: Target, table: Place, rows: pa.RecordBatch) -> None:
+    def write_rows(self, target: Target, table: Place, batches: Sequence[pa.RecordBatch]) -> None:
         """Write loaded rows. At SCN 0 they lose to every change, whichever arrives first."""
-        self._insert(target, table, rows, np.zeros(len(rows), np.int64), np.ones(len(rows), np.bool_))
+        self._insert(table, [self._versioned(target, rows, 0, is_live=True) for rows in batches])
 
-    def write_changes(self, target: Target, table: Place, changes: ChangeBatch) -> None:
+    def write_changes(self, target: Target, table: Place, batches: Sequence[ChangeBatch]) -> None:
+        self._insert(table, [rows for changes in batches for rows in self._net_rows(target, changes)])
+
+    def _net_rows(self, target: Target, changes: ChangeBatch) -> Iterator[pa.RecordBatch]:
         operation, is_last = changes.event("operation"), changes.event("last_of_row").astype(np.bool_)
         stays = is_last & (operation != Operation.DELETE)
         # A row that was there before leaves a tombstone, unless it is simply overwritten where it is.
@@ -49,20 +53,25 @@ class Replacing:
         updated = np.flatnonzero(leaves & stays)
         leaves[updated] = _moves(changes, updated, target)
 
-        removed, written = np.flatnonzero(leaves), np.flatnonzero(stays)
-        names = target.source.column_names
-        rows = pa.concat_batches([changes.before(removed, names), changes.after(written, names)])
-        commit_scns = changes.event("commit_scn").astype(np.int64)[np.r_[removed, written]]
-        self._insert(target, table, rows, commit_scns, np.arange(len(rows)) >= len(removed))
+        commit_scns = changes.event("commit_scn").astype(np.int64)
+        for image, chosen, is_live in ((changes.before, leaves, False), (changes.after, stays, True)):
+            if len(places := np.flatnonzero(chosen)):
+                rows = image(places, target.source.column_names)
+                yield self._versioned(target, rows, commit_scns[places], is_live=is_live)
 
-    def _insert(self, target: Target, table: Place, rows: pa.RecordBatch, scns: Ints, is_live: Mask) -> None:
-        if not len(rows):
-            return
+    def _versioned(self, target: Target, rows: pa.RecordBatch, scns: Ints | int, *, is_live: bool) -> pa.RecordBatch:
         # The version is `scn << 64 | is_live`: of a key's removal and its write in one commit, the write wins.
-        halves = np.column_stack([is_live, scns]).astype("<u8")
+        halves = np.empty((len(rows), 2), "<u8")
+        halves[:, 0], halves[:, 1] = is_live, scns
         versions = pa.Array.from_buffers(pa.binary(16), len(rows), [None, pa.py_buffer(halves)])
-        rows = storable(target.source, rows, self._years).append_column(VERSION, versions)
-        self._client.insert(table, rows.append_column(DELETED, pa.array((~is_live).view(np.uint8))))
+        deleted = pa.array(np.full(len(rows), not is_live, np.uint8))
+        return (
+            storable(target.source, rows, self._years).append_column(VERSION, versions).append_column(DELETED, deleted)
+        )
+
+    def _insert(self, table: Place, batches: list[pa.RecordBatch]) -> None:
+        if batches := list(filter(len, batches)):
+            self._client.insert(table, batches)
 
     @cached_property
     def _years(self) -> range:

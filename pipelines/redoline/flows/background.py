@@ -1,11 +1,15 @@
 """Overlaps writing with reading. The Oracle driver holds the GIL, but Arrow and the socket to ClickHouse do not."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
+BYTES_PER_WRITE = 12 * 2**20
 _MOST_WAITING = 2
+
+Batch = TypeVar("Batch")
 
 
 @contextmanager
@@ -22,3 +26,15 @@ def in_background() -> Iterator[Callable[[Callable[[], None]], None]]:
         yield submit
         for future in waiting:
             future.result()
+
+
+def gathered(batches: Iterable[Batch], size_of: Callable[[Batch], int]) -> Iterator[list[Batch]]:
+    """Small fetches are the fastest, but ClickHouse wants few, large inserts."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + size_of(batch)) >= BYTES_PER_WRITE:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held

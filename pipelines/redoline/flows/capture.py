@@ -1,12 +1,12 @@
 """Copies one window of redo into the tables that are owed it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from redoline.flows.background import in_background
+from redoline.flows.background import gathered, in_background
 from redoline.flows.follower import Follower
 from redoline.flows.pipeline import Sink
 from redoline.flows.trouble import blamed_on
@@ -92,21 +92,25 @@ class WindowCopier:
                 self._most_scns += self._most_scns // 4 + 1
             outcome = Outcome(position, window.last_commit_time)
             with in_background() as submit:
-                for number, (table, changes) in enumerate(window.changes()):
+                for number, group in enumerate(gathered(window.changes(), lambda it: it[1].size)):
                     if number == 0:
                         before_writing()
-                    for follower in groups[table]:
-                        submit(partial(self._write, follower, changes, outcome))
+                    by_table = defaultdict(list)
+                    for table, changes in group:
+                        by_table[table].append(changes)
+                    for table, batches in by_table.items():
+                        for follower in groups[table]:
+                            submit(partial(self._write, follower, batches, outcome))
             for table, refusal in window.refused.items():
                 outcome.errors |= {follower.route.id: refusal for follower in groups[table]}
         return outcome
 
-    def _write(self, follower: Follower, changes: ChangeBatch, outcome: Outcome) -> None:
+    def _write(self, follower: Follower, batches: list[ChangeBatch], outcome: Outcome) -> None:
         route = follower.route
         if route.id not in outcome.errors and not follower.is_stopped:
             try:
                 with blamed_on(route):
-                    self._sinks[route.engine].write_changes(follower.plan.target, follower.table, changes)
+                    self._sinks[route.engine].write_changes(follower.plan.target, follower.table, batches)
             except TableError as error:
                 outcome.errors[route.id] = error
-            outcome.changes[route.id] += len(changes)
+            outcome.changes[route.id] += sum(map(len, batches))

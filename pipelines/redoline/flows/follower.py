@@ -8,6 +8,7 @@ from redoline.clickhouse.tables import Found, live_table, stage_table
 from redoline.flows.state import Counts, LoadPlan, TableCursor
 from redoline.flows.trouble import blamed
 from redoline.model.errors import LoggingGapError, TableError
+from redoline.model.names import TableName
 from redoline.model.table import Route
 from redoline.oracle.database import Head
 
@@ -54,9 +55,9 @@ class Follower:
             self.update(needs_reload=True)
             raise blamed(self.route, LoggingGapError(head.current_scn))
 
-    def verify_segments(self, in_oracle: set[int]) -> None:
+    def verify_segments(self, in_oracle: Mapping[TableName, set[int]]) -> None:
         """Some DDL, such as EXCHANGE PARTITION, changes these rows but shows in the redo under another's name."""
-        if not in_oracle.issuperset(self.plan.target.source.segments):
+        if not in_oracle.get(self.route.source, set()).issuperset(self.plan.target.source.segments):
             cause = "DDL has dropped, truncated, moved or swapped its rows in Oracle, or its grant is gone"
             raise self._needs_reload(cause, "Restore the grant, add the table to `exclude`, or")
 

@@ -9,7 +9,7 @@ from functools import partial
 import pyarrow as pa
 
 from redoline.clickhouse.tables import Tables, stage_table
-from redoline.flows.background import in_background
+from redoline.flows.background import gathered, in_background
 from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.preflight import heed, target_of
 from redoline.flows.start import find_past_start
@@ -127,17 +127,17 @@ class ChunkLoad:
         stage = stage_table(target.route, self.plan.load_id)
         count = 0
 
-        def write(batch: pa.RecordBatch) -> None:
-            sink.write_rows(target, stage, batch)
-            self.on_rows(len(batch))
+        def write(batches: list[pa.RecordBatch]) -> None:
+            sink.write_rows(target, stage, batches)
+            self.on_rows(sum(map(len, batches)))
 
         with self.pipeline.oracle("load") as session:
             try:
                 batches = rows.read_rows(session, target.source, remaining[-1])
                 with in_background() as submit, closing(batches):
-                    for batch in batches:
-                        submit(partial(write, batch))
-                        count += len(batch)
+                    for group in gathered(batches, lambda batch: batch.nbytes):
+                        submit(partial(write, group))
+                        count += sum(map(len, group))
             except OracleError as error:
                 start, stop = remaining[-1]
                 if error.code != _SNAPSHOT_TOO_OLD:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -26,9 +26,9 @@ log = logging.getLogger("redoline")
 class Sink(Protocol):
     """Writes to the tables of one ClickHouse engine. A write may be repeated, whole or in part."""
 
-    def write_rows(self, target: Target, table: Place, rows: pa.RecordBatch) -> None: ...
+    def write_rows(self, target: Target, table: Place, batches: Sequence[pa.RecordBatch]) -> None: ...
 
-    def write_changes(self, target: Target, table: Place, changes: ChangeBatch) -> None: ...
+    def write_changes(self, target: Target, table: Place, batches: Sequence[ChangeBatch]) -> None: ...
 
 
 class Pipeline:

@@ -1,6 +1,7 @@
 """The one writer of a pipeline: it mines windows, writes them, and only then moves the cursors."""
 
 import time
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from datetime import UTC, datetime
@@ -134,7 +135,7 @@ class Writer:
         """Find changes that left no redo under their table's name."""
         if time.monotonic() >= self._segments_due_at:
             owners = {it.route.source.owner for it in self._flowing()}
-            segments = {segment for owner in owners for segment in segments_of(self._oracle, owner)}
+            segments = ChainMap(*(segments_of(self._oracle, owner) for owner in owners))
             self._for_each(self._followers, lambda it: it.verify_segments(segments))
             self._segments_due_at = time.monotonic() + _SEGMENT_CHECK_SECONDS
 

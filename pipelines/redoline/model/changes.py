@@ -58,6 +58,8 @@ class ChangeBatch:
     events: pa.RecordBatch
     before: ImageReader
     after: ImageReader
+    # Roughly the bytes that it holds.
+    size: int
 
     def __len__(self) -> int:
         return len(self.events)

@@ -64,7 +64,7 @@ class SourceConfig(Section):
     dsn: Text
     user: Text
     password: SecretStr
-    fetch_size: int = Field(default=50_000, ge=1, le=1_000_000)
+    fetch_size: int = Field(default=10_000, ge=1, le=1_000_000)
     # The writer always needs one session, and a load or a check another.
     max_sessions: int = Field(default=4, ge=2, le=256)
     time_zone: Annotated[str, AfterValidator(_known_zone)] | None = None

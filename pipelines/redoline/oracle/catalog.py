@@ -103,7 +103,7 @@ def describe(session: Session, table: TableName) -> Description:
     return Description(
         name=table,
         object_id=object_id,
-        segments=tuple(sorted(segments_of(session, table.owner, table.name))),
+        segments=tuple(sorted(segments_of(session, table.owner, table.name)[table])),
         columns=tuple(columns),
         unsupported=unsupported,
         identity_columns=tuple(identity_columns),
@@ -116,15 +116,17 @@ def describe(session: Session, table: TableName) -> Description:
     )
 
 
-def segments_of(session: Session, owner: str, table: str | None = None) -> set[int]:
-    """Return the data object numbers of this table and its partitions, or of all the owner's tables."""
-    rows = session.rows(
-        "SELECT data_object_id FROM all_objects WHERE owner = :owner AND object_type LIKE 'TABLE%' "
-        "AND data_object_id IS NOT NULL AND object_name " + ("= :name" if table else "NOT LIKE :name"),
-        owner=owner,
-        name=table or "BIN$%",
-    )
-    return {segment for (segment,) in rows}
+def segments_of(session: Session, owner: str, table: str | None = None) -> dict[TableName, set[int]]:
+    """Return the data object numbers of this table and its partitions, or of each of the owner's tables."""
+    binds = {"owner": owner, "name": table} if table else {"owner": owner}
+    segments = defaultdict(set)
+    for name, segment in session.rows(
+        "SELECT object_name, data_object_id FROM all_objects WHERE owner = :owner AND object_type LIKE 'TABLE%' "
+        "AND data_object_id IS NOT NULL" + (" AND object_name = :name" if table else ""),
+        **binds,
+    ):
+        segments[TableName(owner, name)].add(segment)
+    return segments
 
 
 def missing_table(session: Session, table: object) -> TableError:

@@ -22,19 +22,20 @@ _NEW_LIST, _ADD_TO_LIST = 1, 3
 _OPTIONS = 16 + 64 + 2048
 _HOLE_IN_THE_LOGS = 1291
 _LONGEST_IN_LIST = 1000
+_CONTROLS = f"{Operation.START}, {Operation.COMMIT}, {Operation.ROLLBACK}"
 _SLOT = f"xidusn * {SLOTS_PER_SEGMENT} + xidslt"
 # The view's numbers have no precision, and the driver would make doubles of them.
 _COLUMNS = (
     "CAST(scn AS NUMBER(18)), timestamp, CAST(operation_code AS NUMBER(9)), "
     f"CAST({_SLOT} AS NUMBER(18)), CAST(xidsqn AS NUMBER(18)), seg_owner, table_name, CAST(data_obj# AS NUMBER(18)), "
-    "row_id, CAST(rollback AS NUMBER(9)), CAST(status AS NUMBER(9)), CAST(csf AS NUMBER(9)), sql_redo"
+    "row_id, CAST(rollback AS NUMBER(9)), CAST(status AS NUMBER(9)), CAST(csf AS NUMBER(9)), "
+    f"CASE WHEN operation_code NOT IN ({_CONTROLS}) THEN sql_redo END"
 )
 _LOGGING_TURNED_OFF = (
     f"(operation_code = {Operation.DDL} AND UPPER(sql_redo) LIKE '%ALTER%DATABASE%DROP%SUPPLEMENTAL%LOG%DATA%' "
     "AND table_name IS NULL AND sql_redo NOT LIKE '%(%')"
 )
 _ALTERS_DATABASE = r"(?i)^\s*alter\s+(pluggable\s+)?database\b"
-_CONTROLS = f"{Operation.START}, {Operation.COMMIT}, {Operation.ROLLBACK}"
 # Internal bookkeeping, SELECT FOR UPDATE and GoldenGate's markers.
 _CHANGING_NOTHING = "0, 25, 27"
 

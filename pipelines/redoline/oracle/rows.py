@@ -16,7 +16,7 @@ from redoline.oracle.session import TIMESTAMP_MASK, Session
 _SAMPLE_PERCENTS = (0.001, 0.02, 0.4, 8, 99)
 _ENOUGH_SAMPLED_ROWS = 5000
 # Smaller pieces cost more in round trips than they gain in parallel reads.
-_FEWEST_ROWS_WORTH_A_PIECE = 50_000
+_FEWEST_ROWS_WORTH_A_PIECE = 500_000
 _MOST_BYTES_PER_FETCH = 2**30
 
 

@@ -54,7 +54,7 @@ def _buckets(
             bounds = np.searchsorted(buckets[order], np.arange(count + 1))
             for spool, start, stop in zip(spools, bounds, bounds[1:], strict=False):
                 spool.append(batch.take(order[start:stop]))
-        yield from spools
+        yield from (spool.read() for spool in spools)
 
 
 def _net(rows: pa.RecordBatch) -> npt.NDArray[np.uint8]:

@@ -16,6 +16,7 @@ from redoline.model.mined import Miner
 from redoline.model.position import CHANGES_OUR_TABLES, Position
 from redoline.redo.continuation import whole_statements
 from redoline.redo.spool import Spool
+from redoline.redo.text import buffers_of, from_buffers
 from redoline.redo.transactions import CONTROLS, Commits, Transactions, events_of
 
 
@@ -132,7 +133,16 @@ class Passes:
 
 
 def take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
-    return rows if len(ascending) == len(rows) else rows.take(ascending)
+    """Take rows, and copy their `sql` only if some of it is left out."""
+    if len(ascending) == len(rows):
+        return rows
+    if "sql" not in rows.schema.names:
+        return rows.take(ascending)
+    offsets, data = buffers_of(rows["sql"])
+    if np.diff(offsets)[ascending].sum() < len(data):
+        return rows.take(ascending)
+    statements = from_buffers(pa.string(), np.r_[offsets[ascending], len(data)], data)
+    return rows.drop_columns("sql").take(ascending).add_column(rows.schema.get_field_index("sql"), "sql", statements)
 
 
 def _slots(commits: Commits) -> set[int]:

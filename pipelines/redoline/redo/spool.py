@@ -1,7 +1,7 @@
 """Holds batches in order: in memory up to a size, and past it in a file that has no name, so no crash leaves it."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +25,7 @@ class Spool:
             return
         try:
             if self._writer is None:
+                self._names = batch.schema.names
                 self._file = tempfile.TemporaryFile(dir=self._directory)  # noqa: SIM115
                 options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
                 self._writer = pa.ipc.new_stream(self._file, batch.schema, options=options)
@@ -35,12 +36,15 @@ class Spool:
                 remedy="Make room there, or set `capture.spill_directory`.",
             ) from None
 
-    def __iter__(self) -> Iterator[pa.RecordBatch]:
+    def read(self, *, without: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
         """Read from the start. Nothing may be appended afterwards."""
-        yield from self._in_memory
+        for batch in self._in_memory:
+            yield batch.drop_columns(list(without))
         if self._file:
             self._file.seek(0)
-            yield from pa.ipc.open_stream(self._file)
+            wanted = [index for index, name in enumerate(self._names) if name not in without]
+            options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+            yield from pa.ipc.open_stream(self._file, options=options)
 
     def close(self) -> None:
         self._in_memory.clear()

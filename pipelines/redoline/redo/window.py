@@ -54,9 +54,14 @@ class Window:
 
     def changes(self) -> Iterator[tuple[int, ChangeBatch]]:
         """Yield each batch with its table's place in `tables`."""
-        row_changes = (self._row_changes(rows) for rows in self._committed())
+        row_changes = (
+            rows.select(netting.COLUMNS).filter(refusals.is_row_change(rows))
+            for rows in self._committed(without=["sql"])
+        )
         fates = netting.fates(row_changes, self._passes.row_count, lambda: self._new_spool(0))
         for rows in self._committed():
+            if (plain := refusals.is_row_change(rows)).false_count:
+                self._refuse(rows.filter(pc.invert(plain)))
             fate = fates[rows["serial"].to_numpy()]
             tables = rows["table"].to_numpy()
             order = np.flatnonzero(fate)
@@ -76,10 +81,10 @@ class Window:
         is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
         self._refuse(take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
 
-    def _committed(self) -> Iterator[pa.RecordBatch]:
+    def _committed(self, without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """Yield the rows that their tables are still owed, each with its commit."""
         for mined in self._passes:
-            for rows in mined.rows if mined.commits else ():
+            for rows in mined.rows.read(without=without) if mined.commits else ():
                 transactions = mined.transactions.identify(rows["transaction"].to_numpy(), rows["serial"].to_numpy())
                 commit = mined.commits.find(transactions)
                 commit_scns = mined.commits.scn[commit]
@@ -91,13 +96,6 @@ class Window:
                 rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
                 if rows := take(rows, np.flatnonzero(owed)):
                     yield rows
-
-    def _row_changes(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """Keep what netting needs of the plain row changes, and refuse the tables that have anything else."""
-        plain = refusals.is_row_change(rows)
-        if plain.false_count:
-            self._refuse(rows.filter(pc.invert(plain)))
-        return rows.select(netting.COLUMNS).filter(plain)
 
     def _refuse(self, rows: pa.RecordBatch) -> None:
         for table in set(rows["table"].unique().to_pylist()) - self.refused.keys():
@@ -121,7 +119,9 @@ class Window:
             "last_of_row": fate & Fate.LAST != 0,
         }
         statements = DecodedStatements(table, rows["sql"])
-        return ChangeBatch(table, pa.record_batch(events).cast(EVENT_SCHEMA), statements.before, statements.after)
+        return ChangeBatch(
+            table, pa.record_batch(events).cast(EVENT_SCHEMA), statements.before, statements.after, rows.nbytes
+        )
 
     def _in_utc(self, host_times: Ints) -> pa.Array:
         # Redo has only the host's wall clock, so the hour that repeats in autumn is read as its first occurrence.
