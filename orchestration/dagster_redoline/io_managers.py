@@ -24,7 +24,8 @@ class ReplacingIOManager(dg.IOManager):
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._connected: tuple[Client, Replacing] | None = None
+        self._connected: Replacing | None = None
+        self._clients: list[Client] = []
 
     def handle_output(self, context: dg.OutputContext, obj: ChunkLoad) -> None:
         with as_failure():
@@ -42,19 +43,20 @@ class ReplacingIOManager(dg.IOManager):
             engine.write_changes(target, table, batches)
 
     def close(self) -> None:
-        if self._connected:
-            self._connected[0].close()
-            self._connected = None
+        for client in self._clients:
+            client.close()
 
     @contextmanager
     def _engine(self) -> Iterator[Replacing]:
-        if self._connected is None:
+        engine = self._connected
+        if engine is None:
             client = self._pipeline.clickhouse()
-            self._connected = client, Replacing(client)
+            self._clients.append(client)
+            engine = self._connected = Replacing(client)
         try:
-            yield self._connected[1]
+            yield engine
         except ClickHouseError:
-            self.close()  # a retry connects afresh
+            self._connected = None  # a retry connects afresh, while another thread may still be using this client
             raise
 
 

@@ -11,6 +11,7 @@ from dagster_redoline.liveness import announced_alive
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import LoadPlan
 from redoline.model.errors import RedolineError
+from redoline.model.memory import reuse_freed_memory
 
 PIPELINE, PROGRESS = "redoline", "progress"
 
@@ -31,6 +32,7 @@ def pipeline_resource(config_path: Path) -> dg.ResourceDefinition:
     def pipeline(context: dg.InitResourceContext) -> Iterator[Pipeline]:
         assert context.instance is not None
         assert context.run is not None
+        reuse_freed_memory()
         with as_failure():
             opened = open_pipeline(context.instance, config_path)
         with announced_alive(context.instance, opened, context.run.run_id):

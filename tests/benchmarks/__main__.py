@@ -54,7 +54,7 @@ def _compare(title: str, count: int, unit: str, pairs: list[tuple[float, float]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="orders to load; half as many changes follow")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="orders to load; as many changes follow")
     parser.add_argument("--repeats", type=int, default=3, help="how often each job is timed")
     options = parser.parse_args()
     if options.rows < SMALL_ROWS or options.repeats < 1:

@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 from redoline.clickhouse.client import Client
 from redoline.clickhouse.replacing import Replacing
 from redoline.clickhouse.tables import live_table
-from redoline.flows.background import gathered, in_background
+from redoline.model.background import gathered, in_background
 from redoline.model.changes import Operation
 from redoline.model.config import CaptureConfig, TargetConfig
+from redoline.model.memory import reuse_freed_memory
 from redoline.model.mined import MINED_SCHEMA, transaction_id
 from redoline.model.position import Position
 from redoline.model.table import Target
@@ -103,6 +104,7 @@ def _apply(target: Target, client: Client, miner: KeyShift) -> None:
 
 
 def _main(directory: Path) -> None:
+    reuse_freed_memory()
     task = json.loads((directory / "task.json").read_text())
     template = pa.ipc.open_stream((directory / "template.arrows").read_bytes()).read_next_batch()
     with Client(TargetConfig(**task["clickhouse"])) as client:

@@ -55,7 +55,7 @@ def _directory(rows: int) -> Path:
 
 def _record(rows: int, clickhouse: TargetSection) -> Recording:
     gc.set_threshold(1_000_000)  # millions of rows stay alive, and the collector would keep walking them
-    changes = rows // 2
+    changes = rows
     oracle = OracleServer(
         capture_password=CAPTURE_PASSWORD,
         heartbeat_seconds=_HEARTBEAT_SECONDS,

@@ -14,6 +14,7 @@ from redoline.model.names import TableName
 from redoline.model.table import Table
 from redoline.oracle.types import column_of
 from redoline.redo.decode import DecodedStatements
+from redoline.redo.text import cut
 
 
 def table_of(**types):
@@ -26,7 +27,8 @@ def table_of(**types):
 
 def image(table, statements, side="after"):
     # A slice, as batches are cut from larger ones.
-    decoded = DecodedStatements(table, pa.array(["x'", *statements]).slice(1))
+    sql = pa.array(["x'", *statements]).slice(1)
+    decoded = DecodedStatements(table, *cut(sql, quotes_in_names="'" in "".join(table.column_names)))
     rows = getattr(decoded, side)(np.arange(len(statements)), table.column_names)
     return [tuple(row.values()) for row in rows.to_pylist()]
 
@@ -119,6 +121,12 @@ def test_a_null_that_may_stand_for_an_unstored_default_is_not_written():
     assert image(table, [f"""update "APP"."T" set "B" = NULL {where}"""]) == [("1", None)]
     with pytest.raises(TableError, match="may stand for a default"):
         image(table, [f"""update "APP"."T" set "A" = '2' {where}"""])
+
+
+def test_an_unclosed_quote_spoils_no_other_statement():
+    _, literals = cut(pa.array([insert("'it's'"), insert("'fine'")]), quotes_in_names=False)
+
+    assert literals[1].as_py() == ["fine"]
 
 
 def plain(text):

@@ -41,5 +41,5 @@ def test_netting_agrees_with_a_stack_for_each_row_in_memory_and_on_disk(changes,
         ]
     )
     with mock.patch.object(netting, "ROWS_AT_ONCE", rows_at_once):
-        fates = netting.fates([batch.slice(0, 2), batch.slice(2)], len(changes), lambda: Spool(0, None))
+        fates = netting.fates([batch.slice(0, 2), batch.slice(2)], len(changes), lambda _: Spool(0, None))
     assert fates.tolist() == fates_one_by_one(changes)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 
-from redoline.flows.background import gathered, in_background
 from redoline.flows.follower import Follower
 from redoline.flows.pipeline import Sink
 from redoline.flows.trouble import blamed_on
+from redoline.model.background import gathered, in_background
 from redoline.model.changes import ChangeBatch
 from redoline.model.config import CaptureConfig
 from redoline.model.errors import OracleError, TableError
@@ -22,6 +22,8 @@ from redoline.oracle.session import Session
 from redoline.redo.passes import Bounds
 from redoline.redo.window import Window
 
+# One decodes while the other waits for ClickHouse.
+_WRITING_THREADS = 2
 _OUT_OF_MEMORY = ("ORA-04030", "ORA-04036")
 
 
@@ -91,26 +93,26 @@ class WindowCopier:
             if self._most_scns:
                 self._most_scns += self._most_scns // 4 + 1
             outcome = Outcome(position, window.last_commit_time)
-            with in_background() as submit:
-                for number, group in enumerate(gathered(window.changes(), lambda it: it[1].size)):
+            with in_background(_WRITING_THREADS) as submit:
+                for number, batches in enumerate(gathered(window.changes(), lambda it: it[1].size)):
                     if number == 0:
                         before_writing()
                     by_table = defaultdict(list)
-                    for table, changes in group:
+                    for table, changes in batches:
                         by_table[table].append(changes)
-                    for table, batches in by_table.items():
-                        for follower in groups[table]:
-                            submit(partial(self._write, follower, batches, outcome))
+                        outcome.changes.update({follower.route.id: len(changes) for follower in groups[table]})
+                    writes = [(follower, its) for table, its in by_table.items() for follower in groups[table]]
+                    submit(partial(self._write, writes, outcome.errors))
             for table, refusal in window.refused.items():
                 outcome.errors |= {follower.route.id: refusal for follower in groups[table]}
         return outcome
 
-    def _write(self, follower: Follower, batches: list[ChangeBatch], outcome: Outcome) -> None:
-        route = follower.route
-        if route.id not in outcome.errors and not follower.is_stopped:
-            try:
-                with blamed_on(route):
-                    self._sinks[route.engine].write_changes(follower.plan.target, follower.table, batches)
-            except TableError as error:
-                outcome.errors[route.id] = error
-            outcome.changes[route.id] += sum(map(len, batches))
+    def _write(self, writes: list[tuple[Follower, list[ChangeBatch]]], errors: dict[str, TableError]) -> None:
+        for follower, batches in writes:
+            route = follower.route
+            if route.id not in errors and not follower.is_stopped:
+                try:
+                    with blamed_on(route):
+                        self._sinks[route.engine].write_changes(follower.plan.target, follower.table, batches)
+                except TableError as error:
+                    errors[route.id] = error

@@ -9,12 +9,12 @@ from functools import partial
 import pyarrow as pa
 
 from redoline.clickhouse.tables import Tables, stage_table
-from redoline.flows.background import gathered, in_background
 from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.preflight import heed, target_of
 from redoline.flows.start import find_past_start
 from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan, State
 from redoline.flows.trouble import blamed_on
+from redoline.model.background import gathered, in_background
 from redoline.model.errors import OracleError, TableError
 from redoline.model.table import Route
 from redoline.oracle import catalog, rows

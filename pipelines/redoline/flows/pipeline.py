@@ -24,7 +24,7 @@ log = logging.getLogger("redoline")
 
 
 class Sink(Protocol):
-    """Writes to the tables of one ClickHouse engine. A write may be repeated, whole or in part."""
+    """Writes to the tables of one ClickHouse engine. Writes may overlap, and be repeated whole or in part."""
 
     def write_rows(self, target: Target, table: Place, batches: Sequence[pa.RecordBatch]) -> None: ...
 

@@ -128,7 +128,7 @@ class LoadConfig(Section):
 class CaptureConfig(Section):
     poll_seconds: float = Field(default=1, gt=0, le=3600)
     window_size: ByteSize = Field(default=ByteSize(512 * 2**20), ge=1)
-    spill_after: ByteSize = Field(default=ByteSize(128 * 2**20), ge=0)
+    spill_after: ByteSize = Field(default=ByteSize(256 * 2**20), ge=0)
     spill_directory: Path | None = None
     archived_only: bool = False
     skip_users: Names = ()

@@ -14,7 +14,7 @@ from redoline.model.errors import TableError
 from redoline.model.table import Column, Kind, Table
 from redoline.model.values import typed
 from redoline.redo.grammar import Form, Value, parse_shape
-from redoline.redo.text import CutStatements, decode_hex, decode_unistr
+from redoline.redo.text import Offsets, decode_hex, decode_unistr, unescape
 
 _BEFORE, _AFTER = 0, 1
 # Columns that Oracle keeps for itself.
@@ -22,13 +22,18 @@ _HIDDEN = re.compile(r"SYS_\w+[$:\d]*\$|ORA_ARCHIVE_STATE")
 
 
 class DecodedStatements:
-    def __init__(self, table: Table, statements: pa.Array) -> None:
+    def __init__(self, table: Table, shapes: pa.DictionaryArray, literals: pa.ListArray) -> None:
+        """Take what `text.cut` gives."""
         self._table = table
         self._names = table.column_names
-        every_name = (table.name.owner, table.name.name, *self._names)
+        self._literals, self._first_literal = literals.values, literals.offsets.to_numpy()
+        # The dictionary may also hold other tables' shapes.
+        numbers = shapes.indices.to_numpy()
+        is_used = np.bincount(numbers) > 0
+        self._shape_of_row = (np.cumsum(is_used) - 1)[numbers]
         try:
-            self._cut = CutStatements(statements, quotes_in_names=any("'" in name for name in every_name))
-            self._plans = np.stack([_plan(shape, self._names) for shape in self._cut.shapes])
+            used = shapes.dictionary.take(np.flatnonzero(is_used)).to_pylist()
+            self._plans = np.stack([_plan(shape, self._names) for shape in used])
         except ValueError as error:
             raise self._unreadable(str(error)) from None
 
@@ -39,7 +44,7 @@ class DecodedStatements:
         return self._image(_AFTER, rows, names)
 
     def _image(self, side: int, rows: Ints, names: Sequence[str]) -> pa.RecordBatch:
-        shapes = self._cut.shape_of_row[rows]
+        shapes, starts = self._shape_of_row[rows], self._first_literal[rows]
         in_use = np.bincount(shapes, minlength=len(self._plans)) > 0
         columns = {}
         for name in names:
@@ -48,26 +53,29 @@ class DecodedStatements:
             plans = self._plans[:, side, index]
             self._require_readable(column, set(plans[in_use, 0].tolist()))
             try:
-                values = self._gather(column, plans, rows, shapes)
+                values = self._gather(column, plans, starts, shapes)
             except ValueError as error:
                 raise self._unreadable(f"column {name}: {error}") from None
             columns[name] = typed(self._table, column, values)
         return pa.record_batch(columns)
 
-    def _gather(
-        self, column: Column, plans: npt.NDArray[np.int32], rows: Ints, shapes: npt.NDArray[np.int32]
-    ) -> pa.Array:
+    def _gather(self, column: Column, plans: npt.NDArray[np.int32], starts: Offsets, shapes: Ints) -> pa.Array:
         forms, firsts, counts = plans.T
-        first = firsts[shapes].astype(np.int64)
-        text = self._cut.literals(rows, first)
+
+        def literal(numbers: npt.NDArray[np.int32]) -> pa.Array:
+            of_row = numbers[shapes]
+            absent = of_row < 0
+            return self._literals.take(pa.array(starts + of_row, mask=absent if absent.any() else None))
+
+        text = literal(firsts)
         for more in range(1, counts.max()):
-            rest = self._cut.literals(rows, np.where(counts[shapes] > more, first + more, -1))
+            rest = literal(np.where(counts > more, firsts + more, -1))
             text = pc.binary_join_element_wise(text, rest.fill_null(""), "")
         if column.kind is Kind.BINARY:
             return decode_hex(text)
         if column.kind is not Kind.TEXT:
             return text
-        text = self._cut.unescape(text)
+        text = unescape(text)
         if (forms == Form.UNISTR).any():
             escaped = forms[shapes] == Form.UNISTR
             text = pc.replace_with_mask(text, escaped, decode_unistr(text.filter(escaped)))

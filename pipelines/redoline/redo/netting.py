@@ -9,6 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.model.background import gathered
 from redoline.model.changes import Ints, Mask
 from redoline.redo.spool import Spool
 from redoline.redo.text import buffers_of
@@ -17,6 +18,8 @@ ROWS_AT_ONCE = 250_000
 MAX_BUCKETS = 512  # each is an open file
 ROWID_LENGTH = 18
 COLUMNS = ["serial", "table", "rowid", "commit_scn", "transaction", "scn", "undo"]
+# Makes one of this many spools that share the memory.
+NewSpool = Callable[[int], Spool]
 
 
 class Fate(IntFlag):
@@ -27,7 +30,7 @@ class Fate(IntFlag):
     UNMATCHED = 8
 
 
-def fates(changes: Iterable[pa.RecordBatch], count: int, new_spool: Callable[[], Spool]) -> npt.NDArray[np.uint8]:
+def fates(changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool) -> npt.NDArray[np.uint8]:
     """Return a `Fate` for each serial below `count`. Beyond a bucket, memory grows by this one byte a row."""
     result = np.zeros(count, np.uint8)
     for bucket in _buckets(changes, min(-(-count // ROWS_AT_ONCE), MAX_BUCKETS), new_spool):
@@ -37,17 +40,15 @@ def fates(changes: Iterable[pa.RecordBatch], count: int, new_spool: Callable[[],
     return result
 
 
-def _buckets(
-    changes: Iterable[pa.RecordBatch], count: int, new_spool: Callable[[], Spool]
-) -> Iterator[Iterable[pa.RecordBatch]]:
+def _buckets(changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool) -> Iterator[Iterable[pa.RecordBatch]]:
     """Split the changes so that all those to one row share a bucket."""
     if count <= 1:
         yield changes
         return
     weights = np.random.default_rng(0).integers(1, 2**20, ROWID_LENGTH, np.uint32)
     with ExitStack() as stack:
-        spools = [stack.enter_context(closing(new_spool())) for _ in range(count)]
-        for batch in filter(len, changes):
+        spools = [stack.enter_context(closing(new_spool(count))) for _ in range(count)]
+        for batch in map(pa.concat_batches, gathered(filter(len, changes), lambda it: it.nbytes)):
             rowids = buffers_of(batch["rowid"])[1].reshape(-1, ROWID_LENGTH)
             buckets = (rowids @ weights >> 4) % count
             order = np.argsort(buckets.astype(np.uint16), kind="stable")

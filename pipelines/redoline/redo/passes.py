@@ -6,18 +6,23 @@ next: a transaction that began earlier is mined again, from its start, once it h
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
+from redoline.model.background import in_background
 from redoline.model.changes import Ints
 from redoline.model.errors import RedoGapError
 from redoline.model.mined import Miner
 from redoline.model.position import CHANGES_OUR_TABLES, Position
 from redoline.redo.continuation import whole_statements
 from redoline.redo.spool import Spool
-from redoline.redo.text import buffers_of, from_buffers
+from redoline.redo.text import take_text
 from redoline.redo.transactions import CONTROLS, Commits, Transactions, events_of
+
+# Makes what is to be kept of our tables' rows, committed or not, and their SQL. It runs beside the next fetch.
+Prepare = Callable[[pa.RecordBatch, pa.Array], pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,9 @@ class Pass:
 
 
 class Passes:
-    def __init__(
-        self, miner: Miner, bounds: Bounds, new_spool: Callable[[], Spool], inspect: Callable[[pa.RecordBatch], None]
-    ) -> None:
-        """Mine the window. `inspect` is shown each batch of our tables' rows, committed or not."""
-        self._miner, self._bounds, self._new_spool, self._inspect = miner, bounds, new_spool, inspect
+    def __init__(self, miner: Miner, bounds: Bounds, new_spool: Callable[[], Spool], prepare: Prepare) -> None:
+        """Mine the window."""
+        self._miner, self._bounds, self._new_spool, self._prepare = miner, bounds, new_spool, prepare
         self.row_count = 0
         start = bounds.start
         rows, transactions = self._read(miner(start.read_after, bounds.end_scn))
@@ -116,33 +119,30 @@ class Passes:
         return transactions
 
     def _read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
-        spool, events, skipped = self._new_spool(), [], []
-        for batch in whole_statements(batches):
+        spool = self._new_spool()
+        events: list[np.ndarray] = []
+        skipped: list[Ints] = []
+
+        def keep(batch: pa.RecordBatch) -> None:
             serials = np.arange(self.row_count, self.row_count + len(batch))
             self.row_count += len(batch)
             transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
             is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
             events.append(events_of(batch, serials, transactions, is_control))
             skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
-            rows = batch.drop_columns(["host_time", "slot", "sequence", "skips", "continues"])
-            rows = rows.append_column("serial", pa.array(serials)).append_column("transaction", pa.array(transactions))
-            if rows := take(rows, np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
-                spool.append(rows)
-                self._inspect(rows)
+            if len(ours := np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
+                kept = {name: batch[name] for name in ("scn", "operation", "table", "rowid", "undo", "status")}
+                rows = take(pa.record_batch(kept | {"serial": serials, "transaction": transactions}), ours)
+                spool.append(self._prepare(rows, take_text(batch["sql"], ours)))
+
+        with in_background() as submit:
+            for batch in whole_statements(batches):
+                submit(partial(keep, batch))
         return spool, Transactions(events, skipped)
 
 
 def take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
-    """Take rows, and copy their `sql` only if some of it is left out."""
-    if len(ascending) == len(rows):
-        return rows
-    if "sql" not in rows.schema.names:
-        return rows.take(ascending)
-    offsets, data = buffers_of(rows["sql"])
-    if np.diff(offsets)[ascending].sum() < len(data):
-        return rows.take(ascending)
-    statements = from_buffers(pa.string(), np.r_[offsets[ascending], len(data)], data)
-    return rows.drop_columns("sql").take(ascending).add_column(rows.schema.get_field_index("sql"), "sql", statements)
+    return rows if len(ascending) == len(rows) else rows.take(ascending)
 
 
 def _slots(commits: Commits) -> set[int]:

@@ -38,7 +38,7 @@ def is_row_change(rows: pa.RecordBatch) -> pa.Array:
 def first_refusal(table: Table, rows: pa.RecordBatch) -> TableError | None:
     """Say why rows that are no plain row changes stop their table, or return None if they change nothing."""
     found = (
-        _refusal(table, *(rows[name][index].as_py() for name in ("operation", "scn", "sql")))
+        _refusal(table, *(rows[name][index].as_py() for name in ("operation", "scn", "ddl")))
         for index in range(len(rows))
     )
     return next(filter(None, found), None)

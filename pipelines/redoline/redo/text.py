@@ -24,42 +24,44 @@ def from_buffers(kind: pa.DataType, offsets: npt.NDArray[np.integer], data: Byte
     return pa.Array.from_buffers(kind, len(offsets) - 1, buffers)
 
 
-class CutStatements:
-    """Statements cut at their quotes. A statement's shape is what is left of it once its literals are emptied."""
+def take_text(text: pa.Array, ascending: Ints) -> pa.Array:
+    """Take strings, with no copy if those left out are empty. Null becomes empty."""
+    offsets, data = buffers_of(text)
+    if np.diff(offsets)[ascending].sum() < len(data):
+        return text.take(ascending).fill_null("")
+    return from_buffers(pa.string(), np.r_[offsets[ascending], len(data)], data)
 
-    def __init__(self, statements: pa.Array, *, quotes_in_names: bool) -> None:
-        offsets, data = buffers_of(statements)
-        quotes = _quotes_outside_names(data) if quotes_in_names else np.flatnonzero(data == _QUOTE)
-        if (np.searchsorted(quotes, offsets) % 2).any():
-            raise ValueError("a quote is never closed")
-        opens, closes = quotes[0::2], quotes[1::2]
-        # A doubled quote looks like one literal that closes just where the next one opens.
-        doubled = np.flatnonzero(closes[:-1] + 1 == opens[1:])
-        self._has_doubled_quotes = len(doubled) > 0
-        if self._has_doubled_quotes:
-            opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
 
-        # The pieces alternate: text between literals, which may run on into the next statement, then a literal.
-        bounds = np.empty(2 * len(opens) + 2, np.int32)
-        bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, opens + 1, closes, len(data)
-        self._pieces = from_buffers(pa.string(), bounds, data)
-        self._first_literal = np.searchsorted(opens, offsets)
+def cut(statements: pa.Array, *, quotes_in_names: bool) -> tuple[pa.DictionaryArray, pa.ListArray]:
+    """Return each statement's shape, which is what is left once its literals are emptied, and those literals."""
+    offsets, data = buffers_of(statements)
+    quotes = _quotes_outside_names(data) if quotes_in_names else np.flatnonzero(data == _QUOTE)
+    # A quote that is never closed stays in its shape, where the grammar refuses it, and so spoils no other statement.
+    first_quote = np.searchsorted(quotes, offsets)
+    if len(unclosed := np.flatnonzero(np.diff(first_quote) % 2)):
+        quotes = np.delete(quotes, first_quote[unclosed + 1] - 1)
+    opens, closes = quotes[0::2], quotes[1::2]
+    # A doubled quote looks like one literal that closes just where the next one opens.
+    if len(doubled := np.flatnonzero(closes[:-1] + 1 == opens[1:])):
+        opens, closes = np.delete(opens, doubled + 1), np.delete(closes, doubled)
 
-        between_offsets, between = buffers_of(self._pieces.take(np.arange(0, len(self._pieces), 2)))
-        into_piece = offsets - bounds[2 * self._first_literal]
-        shape_offsets = between_offsets[self._first_literal] + into_piece
-        shapes = from_buffers(pa.string(), shape_offsets, between).dictionary_encode()
-        self.shapes: list[str] = shapes.dictionary.to_pylist()
-        self.shape_of_row: Offsets = shapes.indices.to_numpy()
+    # The pieces alternate: text between literals, which may run on into the next statement, then a literal.
+    bounds = np.empty(2 * len(opens) + 2, dtype=np.int32)
+    bounds[0], bounds[1:-1:2], bounds[2:-1:2], bounds[-1] = 0, opens + 1, closes, len(data)
+    pieces = from_buffers(pa.string(), bounds, data)
+    first_literal = np.searchsorted(opens, offsets).astype(np.int32)
+    literals = pc.take(pieces, np.arange(1, len(pieces), 2, dtype=np.int32), boundscheck=False)
 
-    def literals(self, rows: Ints, numbers: Ints) -> pa.Array:
-        """Return the numbered literal of each of these statements, or null where the number is negative."""
-        pieces = 2 * (self._first_literal[rows] + numbers) + 1
-        absent = numbers < 0
-        return self._pieces.take(pa.array(pieces, mask=absent if absent.any() else None))
+    between_offsets, between = buffers_of(
+        pc.take(pieces, np.arange(0, len(pieces), 2, dtype=np.int32), boundscheck=False)
+    )
+    shape_offsets = between_offsets[first_literal] + (offsets - bounds[2 * first_literal])
+    shapes = from_buffers(pa.string(), shape_offsets, between).dictionary_encode()
+    return shapes, pa.ListArray.from_arrays(first_literal, literals)
 
-    def unescape(self, literals: pa.Array) -> pa.Array:
-        return pc.replace_substring(literals, "''", "'") if self._has_doubled_quotes else literals
+
+def unescape(literals: pa.Array) -> pa.Array:
+    return pc.replace_substring(literals, "''", "'") if (buffers_of(literals)[1] == _QUOTE).any() else literals
 
 
 def _quotes_outside_names(data: Bytes) -> Ints:

@@ -20,6 +20,7 @@ from redoline.redo.decode import DecodedStatements
 from redoline.redo.netting import Fate
 from redoline.redo.passes import Bounds, Passes, take
 from redoline.redo.spool import Spool
+from redoline.redo.text import cut
 
 
 class Window:
@@ -32,6 +33,8 @@ class Window:
         self._delivered_scns = np.array(delivered_scns, np.int64)
         self._host_zone = host_zone
         self._config = config
+        names = (name for it in tables for name in (it.name.owner, it.name.name, *it.column_names))
+        self._has_quotes_in_names = any("'" in name for name in names)
         self._spools: list[Spool] = []
         self.refused: dict[int, TableError] = {}
         self.last_commit_time: datetime | None = None
@@ -45,9 +48,7 @@ class Window:
 
     def mine(self, miner: Miner, bounds: Bounds) -> Position:
         """Read the window's redo, and return the position that holds once its changes are written."""
-        # Two passes keep their rows, and share the memory.
-        new_spool = partial(self._new_spool, self._config.spill_after // 2)
-        self._passes = Passes(miner, bounds, new_spool, self._refuse_ddl)
+        self._passes = Passes(miner, bounds, partial(self._new_spool, 1), self._prepare)
         if commits := self._passes.commits:
             self.last_commit_time = self._in_utc(commits.host_time[[commits.scn.argmax()]])[0].as_py()
         return self._passes.position
@@ -56,9 +57,9 @@ class Window:
         """Yield each batch with its table's place in `tables`."""
         row_changes = (
             rows.select(netting.COLUMNS).filter(refusals.is_row_change(rows))
-            for rows in self._committed(without=["sql"])
+            for rows in self._committed(without=["literals"])
         )
-        fates = netting.fates(row_changes, self._passes.row_count, lambda: self._new_spool(0))
+        fates = netting.fates(row_changes, self._passes.row_count, self._new_spool)
         for rows in self._committed():
             if (plain := refusals.is_row_change(rows)).false_count:
                 self._refuse(rows.filter(pc.invert(plain)))
@@ -76,10 +77,19 @@ class Window:
                 else:
                     yield table, batch
 
-    def _refuse_ddl(self, rows: pa.RecordBatch) -> None:
-        """DDL takes effect whether or not LogMiner shows a commit for it."""
-        is_new = rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]
-        self._refuse(take(rows, np.flatnonzero(is_new & (rows["operation"].to_numpy() == Operation.DDL))))
+    def _prepare(self, rows: pa.RecordBatch, sql: pa.Array) -> pa.RecordBatch:
+        is_ddl = rows["operation"].to_numpy() == Operation.DDL
+        rows = rows.append_column(
+            "ddl", pc.if_else(is_ddl, sql, None) if is_ddl.any() else pa.nulls(len(sql), sql.type)
+        )
+        if is_ddl.any():
+            # DDL takes effect whether or not LogMiner shows a commit for it.
+            self._refuse(
+                rows.filter(is_ddl & (rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]))
+            )
+            sql = pc.if_else(is_ddl, "", sql)
+        shapes, literals = cut(sql, quotes_in_names=self._has_quotes_in_names)
+        return rows.append_column("shape", shapes).append_column("literals", literals)
 
     def _committed(self, without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """Yield the rows that their tables are still owed, each with its commit."""
@@ -118,7 +128,7 @@ class Window:
             "first_of_row": fate & Fate.FIRST != 0,
             "last_of_row": fate & Fate.LAST != 0,
         }
-        statements = DecodedStatements(table, rows["sql"])
+        statements = DecodedStatements(table, rows["shape"], rows["literals"])
         return ChangeBatch(
             table, pa.record_batch(events).cast(EVENT_SCHEMA), statements.before, statements.after, rows.nbytes
         )
@@ -129,6 +139,7 @@ class Window:
         zoned = pc.assume_timezone(local, self._host_zone, ambiguous="earliest", nonexistent="latest")
         return zoned.cast(pa.timestamp("s", "UTC"))
 
-    def _new_spool(self, memory_bytes: int) -> Spool:
-        self._spools.append(Spool(memory_bytes, self._config.spill_directory))
+    def _new_spool(self, sharers: int) -> Spool:
+        # Two passes and the netting each get a third of the memory.
+        self._spools.append(Spool(self._config.spill_after // 3 // sharers, self._config.spill_directory))
         return self._spools[-1]

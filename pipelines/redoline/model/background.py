@@ -7,22 +7,21 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 BYTES_PER_WRITE = 12 * 2**20
-_MOST_WAITING = 2
 
 Batch = TypeVar("Batch")
 
 
 @contextmanager
-def in_background() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Give a function that queues work for one thread. Leaving the block waits for all of it, and raises its error."""
+def in_background(threads: int = 1) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Give a function that queues work. Leaving the block waits for all of it, and raises its error."""
     waiting: deque[Future[None]] = deque()
 
     def submit(work: Callable[[], None]) -> None:
-        while len(waiting) >= _MOST_WAITING:
+        while len(waiting) > threads:
             waiting.popleft().result()
-        waiting.append(thread.submit(work))
+        waiting.append(pool.submit(work))
 
-    with ThreadPoolExecutor(1, "redoline-write") as thread:
+    with ThreadPoolExecutor(threads, "redoline") as pool:
         yield submit
         for future in waiting:
             future.result()

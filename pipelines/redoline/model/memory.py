@@ -1,0 +1,12 @@
+"""Tunes the process's allocators for a stream of batches."""
+
+import numpy as np
+import pyarrow as pa
+
+
+def reuse_freed_memory() -> None:
+    """By default each batch's buffers go back to the system, and faulting them in again is slow."""
+    # Arrow's own pool holds about 100 MB more, and cannot share what NumPy and the Oracle driver free.
+    pa.set_memory_pool(pa.system_memory_pool())
+    # Once glibc has seen a block of this size freed, it keeps the smaller ones. See M_MMAP_THRESHOLD in mallopt(3).
+    np.empty(30 * 2**20, np.uint8)
