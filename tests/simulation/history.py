@@ -107,7 +107,8 @@ class History:
             assert [self._rows(route)] == self._workload.states_at(route.name, 2**63)
 
     def _rows(self, route):
-        return sorted(map(tuple, self._replica.client.rows(f"SELECT * FROM {route.database}.{route.view_name}")))
+        rows = self._replica.client.rows(f"SELECT * FROM {route.database}.{route.view_name} ORDER BY id")
+        return list(map(tuple, rows))
 
     def _arm_a_fault(self):
         self._faults.arm(0, None)

@@ -1,0 +1,39 @@
+"""Dagster's daemon, with nobody watching."""
+
+import sys
+from pathlib import Path
+
+import dagster as dg
+
+from dagster_redoline.instance import open_instance
+from dagster_redoline.liveness import DIED, LOCK_TAG
+from tests.support.processes import eventually, free_port, kill_group, redoline, running
+
+WORKSPACE = Path(__file__).parents[2] / "workspace.yaml"
+
+
+def arrives(replica, id):
+    replica.commit(f"INSERT INTO orders VALUES ({id})")
+    eventually(lambda: replica.query("EXISTS {db}.orders_current") == [(1,)] and (id,) in replica.rows("orders"))
+
+
+def test_killing_all_of_dagster_heals_on_restart_and_commands_run_beside_it(replica, monkeypatch):
+    home = replica.directory / "home"
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
+
+    with running("up", "--port", free_port(), cwd=replica.directory) as up:
+        arrives(replica, 1)
+        arrives(replica, 2)
+        kill_group(up)
+    replica.commit("DELETE FROM orders WHERE id = 1")
+
+    dagster_dev = [sys.executable, "-m", "dagster", "dev", "-w", str(WORKSPACE), "-h", "127.0.0.1"]
+    with running("-p", free_port(), cwd=replica.directory, command=dagster_dev), open_instance(home) as instance:
+        arrives(replica, 3)
+        assert instance.get_runs(dg.RunsFilter(tags={LOCK_TAG: DIED}, statuses=[dg.DagsterRunStatus.FAILURE]))
+
+        replica.commit("CREATE TABLE added (id NUMBER(9) PRIMARY KEY)", "INSERT INTO added VALUES (7)")
+        result = redoline("sync", cwd=replica.directory)
+        assert result.returncode == 0, result.stderr
+        assert (replica.rows("orders"), replica.rows("added")) == ([(2,), (3,)], [(7,)])
