@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+import pandas  # noqa: F401  Arrow would import it on first use, and so stall a new writer's first window.
 
 from dagster_redoline.instance import open_pipeline
 from dagster_redoline.liveness import announced_alive

@@ -1,6 +1,7 @@
 """Opens a config's pipeline for a command. Importing Dagster and the drivers takes a second, so commands import this
 only when they run."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ def pipeline_of(config: Path) -> Iterator[Pipeline]:
 
 @contextmanager
 def jobs_of(config: Path) -> Iterator[Jobs]:
+    gc.freeze()  # or each full collection walks all that was imported, for a tenth of a second
     read_config(config)
     with open_instance(home_for(config)) as instance, progress_bars() as bars:
         yield Jobs(instance, open_pipeline(instance, config), config, bars)

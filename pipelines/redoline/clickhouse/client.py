@@ -107,17 +107,13 @@ class Client:
 
     def insert(self, table: Place, batches: Sequence[pa.RecordBatch]) -> None:
         """Send the batches in one request. ClickHouse joins them into as few parts as it can."""
+        # In the body, since a wide table's columns would not fit in a URL.
+        statement = f"INSERT INTO {table.sql} ({', '.join(map(quote, batches[0].schema.names))}) FORMAT ArrowStream\n"
         # Bytes would be copied twice more. Unlike a generator, a tuple can be sent again if the driver retries.
         messages = (batches[0].schema.serialize(), *(batch.serialize() for batch in batches))
-        body = (*(memoryview(message) for message in messages), _END_OF_STREAM)
-        columns = ", ".join(map(quote, batches[0].schema.names))
+        body: Any = (statement.encode(), *(memoryview(message) for message in messages), _END_OF_STREAM)
         with self._translated():
-            self._driver.raw_insert(
-                f"{table.sql} ({columns})",
-                insert_block=body,  # type: ignore[arg-type]
-                fmt="ArrowStream",
-                settings=_INSERT_SETTINGS,
-            )
+            self._driver.raw_insert("", insert_block=body, settings=_INSERT_SETTINGS)  # no table: send it as it is
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

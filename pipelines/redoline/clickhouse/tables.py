@@ -10,6 +10,9 @@ from redoline.clickhouse.client import Client, Place, literal, quote
 from redoline.model.errors import TableError, TransientError
 from redoline.model.table import Frozen, Route, Target
 
+# A query may be 256 KiB long.
+_NAMES_PER_QUERY = 500
+
 
 class Mark(Frozen):
     redoline_format: int = 1
@@ -51,12 +54,13 @@ class Tables:
     def look_up(self, places: Collection[Place]) -> dict[Place, Found]:
         found = {}
         for database in {place.database for place in places}:
-            names = ", ".join(literal(place.name) for place in places if place.database == database)
-            for name, comment, rows, uuid in self._client.rows(
-                "SELECT name, comment, total_rows, uuid FROM system.tables "
-                f"WHERE database = {literal(database)} AND name IN ({names})"
-            ):
-                found[Place(database, name)] = Found(_mark_in(comment), bool(rows), uuid)
+            wanted = [literal(place.name) for place in places if place.database == database]
+            for start in range(0, len(wanted), _NAMES_PER_QUERY):
+                for name, comment, rows, uuid in self._client.rows(
+                    f"SELECT name, comment, total_rows, uuid FROM system.tables WHERE database = {literal(database)} "
+                    f"AND name IN ({', '.join(wanted[start : start + _NAMES_PER_QUERY])})"
+                ):
+                    found[Place(database, name)] = Found(_mark_in(comment), bool(rows), uuid)
         return found
 
     def require_ours(self, route: Route) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from redoline.flows.follower import Follower
 from redoline.flows.pipeline import Sink
 from redoline.flows.trouble import blamed_on
-from redoline.model.background import gathered, in_background
+from redoline.model.background import WRITING_THREADS, gathered, in_background
 from redoline.model.changes import ChangeBatch
 from redoline.model.config import CaptureConfig
 from redoline.model.errors import OracleError, TableError
@@ -22,8 +22,6 @@ from redoline.oracle.session import Session
 from redoline.redo.passes import Bounds
 from redoline.redo.window import Window
 
-# One decodes while the other waits for ClickHouse.
-_WRITING_THREADS = 2
 _OUT_OF_MEMORY = ("ORA-04030", "ORA-04036")
 
 
@@ -93,7 +91,7 @@ class WindowCopier:
             if self._most_scns:
                 self._most_scns += self._most_scns // 4 + 1
             outcome = Outcome(position, window.last_commit_time)
-            with in_background(_WRITING_THREADS) as submit:
+            with in_background(WRITING_THREADS) as submit:
                 for number, batches in enumerate(gathered(window.changes(), lambda it: it[1].size)):
                     if number == 0:
                         before_writing()

@@ -14,7 +14,7 @@ from redoline.flows.preflight import heed, target_of
 from redoline.flows.start import find_past_start
 from redoline.flows.state import CHUNKS, ChunkProgress, LoadPlan, State
 from redoline.flows.trouble import blamed_on
-from redoline.model.background import gathered, in_background
+from redoline.model.background import WRITING_THREADS, gathered, in_background
 from redoline.model.errors import OracleError, TableError
 from redoline.model.table import Route
 from redoline.oracle import catalog, rows
@@ -134,7 +134,7 @@ class ChunkLoad:
         with self.pipeline.oracle("load") as session:
             try:
                 batches = rows.read_rows(session, target.source, remaining[-1])
-                with in_background() as submit, closing(batches):
+                with in_background(WRITING_THREADS) as submit, closing(batches):
                     for group in gathered(batches, lambda batch: batch.nbytes):
                         submit(partial(write, group))
                         count += sum(map(len, group))

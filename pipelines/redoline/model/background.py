@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+# One encodes while the other waits for ClickHouse.
+WRITING_THREADS = 2
 BYTES_PER_WRITE = 12 * 2**20
 
 Batch = TypeVar("Batch")

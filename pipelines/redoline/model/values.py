@@ -28,13 +28,11 @@ def arrow_type(column: Column) -> pa.DataType:
             return pa.string()
 
 
-def arrow_schema(table: Table) -> pa.Schema:
-    return pa.schema({column.name: arrow_type(column) for column in table.columns})
-
-
 def typed(table: Table, column: Column, values: pa.Array) -> pa.Array:
     """Convert Oracle's text, or what the driver decoded, to the column's type. Never changes a value."""
     wanted = arrow_type(column)
+    if column.kind is Kind.TEXT or values.type == wanted:
+        return values
     try:
         if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
             if column.kind is Kind.DECIMAL:

@@ -1,22 +1,25 @@
 """Decides what each committed row change is worth: undone, or the first, a middle or the last change to its row."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from enum import IntFlag
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.model.background import gathered
+from redoline.model.background import gathered, in_background
 from redoline.model.changes import Ints, Mask
 from redoline.redo.spool import Spool
 from redoline.redo.text import buffers_of
 
-ROWS_AT_ONCE = 250_000
+ROWS_AT_ONCE = 150_000
 MAX_BUCKETS = 512  # each is an open file
 ROWID_LENGTH = 18
+# Hashes the end of a ROWID: the low digits of its block, and its row.
+_WEIGHTS = np.random.default_rng(0).integers(1, 2**20, 7, np.uint32)
 COLUMNS = ["serial", "table", "rowid", "commit_scn", "transaction", "scn", "undo"]
 # Makes one of this many spools that share the memory.
 NewSpool = Callable[[int], Spool]
@@ -33,29 +36,35 @@ class Fate(IntFlag):
 def fates(changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool) -> npt.NDArray[np.uint8]:
     """Return a `Fate` for each serial below `count`. Beyond a bucket, memory grows by this one byte a row."""
     result = np.zeros(count, np.uint8)
-    for bucket in _buckets(changes, min(-(-count // ROWS_AT_ONCE), MAX_BUCKETS), new_spool):
-        if batches := [batch for batch in bucket if len(batch)]:
+
+    def net(bucket: Iterable[pa.RecordBatch]) -> None:
+        if batches := list(filter(len, bucket)):
             rows = pa.concat_batches(batches)
             result[rows["serial"].to_numpy()] = _net(rows)
+
+    if (bucket_count := min(-(-count // ROWS_AT_ONCE), MAX_BUCKETS)) <= 1:
+        net(changes)
+        return result
+    with ExitStack() as stack:
+        buckets = [stack.enter_context(closing(new_spool(bucket_count))) for _ in range(bucket_count)]
+        with in_background() as submit:
+            for batches in gathered(filter(len, changes), lambda it: it.nbytes):
+                submit(partial(_distribute, batches, buckets))
+        with in_background(2) as submit:
+            for bucket in buckets:
+                submit(partial(net, bucket.read()))
     return result
 
 
-def _buckets(changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool) -> Iterator[Iterable[pa.RecordBatch]]:
-    """Split the changes so that all those to one row share a bucket."""
-    if count <= 1:
-        yield changes
-        return
-    weights = np.random.default_rng(0).integers(1, 2**20, ROWID_LENGTH, np.uint32)
-    with ExitStack() as stack:
-        spools = [stack.enter_context(closing(new_spool(count))) for _ in range(count)]
-        for batch in map(pa.concat_batches, gathered(filter(len, changes), lambda it: it.nbytes)):
-            rowids = buffers_of(batch["rowid"])[1].reshape(-1, ROWID_LENGTH)
-            buckets = (rowids @ weights >> 4) % count
-            order = np.argsort(buckets.astype(np.uint16), kind="stable")
-            bounds = np.searchsorted(buckets[order], np.arange(count + 1))
-            for spool, start, stop in zip(spools, bounds, bounds[1:], strict=False):
-                spool.append(batch.take(order[start:stop]))
-        yield from (spool.read() for spool in spools)
+def _distribute(batches: list[pa.RecordBatch], buckets: list[Spool]) -> None:
+    """Put all the changes to one row in one bucket."""
+    rows = pa.concat_batches(batches)
+    rowids = buffers_of(rows["rowid"])[1].reshape(-1, ROWID_LENGTH)
+    numbers = ((rowids[:, -len(_WEIGHTS) :] @ _WEIGHTS >> 4) % len(buckets)).astype(np.uint16)
+    order = np.argsort(numbers, kind="stable")
+    bounds = np.searchsorted(numbers[order], np.arange(len(buckets) + 1))
+    for bucket, start, stop in zip(buckets, bounds, bounds[1:], strict=False):
+        bucket.append(rows.take(order[start:stop]))
 
 
 def _net(rows: pa.RecordBatch) -> npt.NDArray[np.uint8]:

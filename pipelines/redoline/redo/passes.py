@@ -131,7 +131,8 @@ class Passes:
             events.append(events_of(batch, serials, transactions, is_control))
             skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
             if len(ours := np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
-                kept = {name: batch[name] for name in ("scn", "operation", "table", "rowid", "undo", "status")}
+                kept = {name: batch[name] for name in ("scn", "table", "rowid")}
+                kept |= {name: batch[name].to_numpy().astype(np.int16) for name in ("operation", "undo", "status")}
                 rows = take(pa.record_batch(kept | {"serial": serials, "transaction": transactions}), ours)
                 spool.append(self._prepare(rows, take_text(batch["sql"], ours)))
 

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +11,7 @@ from redoline.model.errors import TableError
 from redoline.model.table import Table
 from redoline.redo.netting import ROWID_LENGTH
 
-_ROW_CHANGES = pa.array([Operation.INSERT, Operation.DELETE, Operation.UPDATE], pa.int64())
+_ROW_CHANGES = (Operation.INSERT, Operation.DELETE, Operation.UPDATE)
 # The file, block and row of a ROWID that LogMiner does not know.
 _NO_ADDRESS = "A" * 12
 _NAME = r'(?:"[^"]+"|[\w$#]+)'
@@ -32,7 +33,7 @@ def is_row_change(rows: pa.RecordBatch) -> pa.Array:
     has_address = pc.and_(
         pc.equal(pc.binary_length(rows["rowid"]), ROWID_LENGTH), pc.invert(pc.ends_with(rows["rowid"], _NO_ADDRESS))
     )
-    return pc.and_(pc.is_in(rows["operation"], _ROW_CHANGES), has_address).fill_null(False)
+    return pc.and_(np.isin(rows["operation"].to_numpy(), _ROW_CHANGES), has_address).fill_null(False)
 
 
 def first_refusal(table: Table, rows: pa.RecordBatch) -> TableError | None:
@@ -52,7 +53,7 @@ def _refusal(table: Table, operation: int, scn: int, sql: str | None) -> TableEr
         return TableError(
             f"{table.name}: this release does not follow DDL, and at SCN {scn} Oracle ran: {statement}", remedy=RELOAD
         )
-    if operation in _ROW_CHANGES.to_pylist():
+    if operation in _ROW_CHANGES:
         return TableError(f"{table.name}: the change at SCN {scn} has no ROWID in the redo.", remedy=RELOAD)
     return TableError(
         f"{table.name}: LogMiner gives the change at SCN {scn} as operation {operation}, which this release "

@@ -32,8 +32,10 @@ class Commits:
         """Return each transaction's place here, or -1."""
         if not len(self):
             return np.full(len(transactions), -1)
-        places = np.searchsorted(self.transaction, transactions).clip(max=len(self) - 1)
-        return np.where(self.transaction[places] == transactions, places, -1)
+        encoded = pa.array(transactions).dictionary_encode()  # a batch has far fewer transactions than rows
+        distinct = encoded.dictionary.to_numpy()
+        places = np.searchsorted(self.transaction, distinct).clip(max=len(self) - 1)
+        return np.asarray(np.where(self.transaction[places] == distinct, places, -1)[encoded.indices.to_numpy()])
 
 
 def events_of(batch: pa.RecordBatch, serials: Ints, transactions: Ints, is_control: Mask) -> np.ndarray:

@@ -55,14 +55,9 @@ class Window:
 
     def changes(self) -> Iterator[tuple[int, ChangeBatch]]:
         """Yield each batch with its table's place in `tables`."""
-        row_changes = (
-            rows.select(netting.COLUMNS).filter(refusals.is_row_change(rows))
-            for rows in self._committed(without=["literals"])
-        )
+        row_changes = (rows.select(netting.COLUMNS) for rows in self._committed(without=["shape", "literals"]))
         fates = netting.fates(row_changes, self._passes.row_count, self._new_spool)
         for rows in self._committed():
-            if (plain := refusals.is_row_change(rows)).false_count:
-                self._refuse(rows.filter(pc.invert(plain)))
             fate = fates[rows["serial"].to_numpy()]
             tables = rows["table"].to_numpy()
             order = np.flatnonzero(fate)
@@ -88,11 +83,12 @@ class Window:
                 rows.filter(is_ddl & (rows["scn"].to_numpy() > self._delivered_scns[rows["table"].to_numpy()]))
             )
             sql = pc.if_else(is_ddl, "", sql)
+        rows = rows.append_column("is_plain", refusals.is_row_change(rows))
         shapes, literals = cut(sql, quotes_in_names=self._has_quotes_in_names)
         return rows.append_column("shape", shapes).append_column("literals", literals)
 
     def _committed(self, without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Yield the rows that their tables are still owed, each with its commit."""
+        """Yield the row changes that their tables are still owed, each with its commit, and refuse anything else."""
         for mined in self._passes:
             for rows in mined.rows.read(without=without) if mined.commits else ():
                 transactions = mined.transactions.identify(rows["transaction"].to_numpy(), rows["serial"].to_numpy())
@@ -104,7 +100,10 @@ class Window:
                 )
                 rows = rows.append_column("commit_scn", pa.array(commit_scns))
                 rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
-                if rows := take(rows, np.flatnonzero(owed)):
+                is_plain = np.asarray(rows["is_plain"])
+                if (odd := owed & ~is_plain).any():
+                    self._refuse(rows.filter(odd))
+                if rows := take(rows, np.flatnonzero(owed & is_plain)):
                     yield rows
 
     def _refuse(self, rows: pa.RecordBatch) -> None:
