@@ -11,7 +11,6 @@ from dagster_redoline.resources import PIPELINE, as_failure
 from redoline.flows.count import compare_counts
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import TableCursor
-from redoline.flows.waiting import Waiter, waiter
 from redoline.model.errors import TableError
 from redoline.model.table import Route
 
@@ -35,18 +34,30 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         pipeline: Pipeline = getattr(context.resources, PIPELINE)
         selected = context.selected_asset_check_keys
+        to_count = [route for route in routes if dg.AssetCheckKey(table_key(name, route), ROW_COUNT) in selected]
+        plans = pipeline.state.plans(to_count)
+        uncountable = [it for it in to_count if it.id in plans and not plans[it.id].is_countable(pipeline.config)]
+        for route in uncountable:
+            why = f"{route.source} is copied without a load or without some transactions, so its counts may differ."
+            yield _result(table_key(name, route), ROW_COUNT, why, severity=dg.AssetCheckSeverity.WARN)
+        with as_failure():
+            countable = [route for route in to_count if route not in uncountable]
+            for route, counts in compare_counts(pipeline, sinks_of(context), countable):
+                if isinstance(counts, TableError):
+                    yield _result(table_key(name, route), ROW_COUNT, str(counts))
+                else:
+                    figures = {
+                        "oracle_rows": counts.oracle,
+                        "clickhouse_rows": counts.clickhouse,
+                        "scn": str(counts.scn),
+                    }
+                    yield _result(table_key(name, route), ROW_COUNT, counts.problem, figures)
+
+        cursors = pipeline.state.cursors()
         for route in routes:
-            key = table_key(name, route)
-            if dg.AssetCheckKey(key, ROW_COUNT) in selected:
-                with as_failure(), waiter(pipeline, sinks_of(context)) as wait:
-                    result = _row_count(pipeline, wait, route, key)
-                yield result
-            if dg.AssetCheckKey(key, REPLICATING) in selected:
-                cursor = pipeline.state.cursors().get(route.id)
-                problem = cursor.paused if cursor else f"{route.source} is not loaded yet."
-                yield dg.AssetCheckResult(
-                    asset_key=key, check_name=REPLICATING, passed=not problem, metadata=_as_text(problem)
-                )
+            if dg.AssetCheckKey(table_key(name, route), REPLICATING) in selected:
+                problem = cursors[route.id].paused if route.id in cursors else f"{route.source} is not loaded yet."
+                yield _result(table_key(name, route), REPLICATING, problem)
 
     return checks
 
@@ -79,19 +90,17 @@ def _report(instance: dg.DagsterInstance, key: dg.AssetKey, check: str, passed: 
     )
 
 
-def _row_count(pipeline: Pipeline, wait: Waiter, route: Route, key: dg.AssetKey) -> dg.AssetCheckResult:
-    try:
-        counts = compare_counts(pipeline, wait, route)
-    except TableError as error:
-        return dg.AssetCheckResult(asset_key=key, check_name=ROW_COUNT, passed=False, metadata=_as_text(str(error)))
-    if counts is None:
-        why = _as_text(f"{route.source} is copied without a load or without some transactions, so counts may differ.")
-        return dg.AssetCheckResult(
-            asset_key=key, check_name=ROW_COUNT, passed=False, severity=dg.AssetCheckSeverity.WARN, metadata=why
-        )
-    figures: dict[str, int | str | None] = {"oracle_rows": counts.oracle, "clickhouse_rows": counts.clickhouse}
-    metadata = {**figures, "scn": str(counts.scn), **_as_text(counts.problem)}
-    return dg.AssetCheckResult(asset_key=key, check_name=ROW_COUNT, passed=not counts.problem, metadata=metadata)
+def _result(
+    key: dg.AssetKey,
+    check: str,
+    problem: str | None,
+    figures: dict[str, Any] | None = None,
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+) -> dg.AssetCheckResult:
+    metadata = (figures or {}) | _as_text(problem)
+    return dg.AssetCheckResult(
+        asset_key=key, check_name=check, passed=not problem, severity=severity, metadata=metadata
+    )
 
 
 def _as_text(problem: str | None) -> dict[str, dg.TextMetadataValue]:

@@ -14,7 +14,7 @@ from redoline.clickhouse.tables import Tables, live_table
 from redoline.model.config import SourceConfig
 from redoline.model.names import TableName
 from redoline.model.table import Route, Table, Target
-from redoline.model.values import arrow_schema
+from redoline.model.values import arrow_type
 from redoline.oracle.types import column_of
 from tests.benchmarks import key_shift, orders
 from tests.benchmarks.clickhouse_process import TargetSection, clickhouse_process, fresh_database
@@ -61,8 +61,9 @@ def _loaded_table(client: Client, template: pa.RecordBatch, count: int) -> Targe
     tables, sink = Tables(client, "benchmark"), Replacing(client)
     tables.create_stage(target, "load")
     tables.publish(target, "load")
+    schema = pa.schema({column.name: arrow_type(column) for column in source.columns})
     for rows in key_shift.rows_before(template, count):
-        sink.write_rows(target, live_table(target.route), rows.cast(arrow_schema(source)))
+        sink.write_rows(target, live_table(target.route), [rows.cast(schema)])
     return target
 
 

@@ -36,7 +36,7 @@ def test_the_demo_shows_loads_backfills_and_checks(tmp_path):
 
         count_check_shows(page, "Succeeded")
         page.goto(f"{ORDERS}__load?view=partitions")
-        expect(page.locator("body")).to_contain_text("Materialized (16)")
+        expect(page.locator("body")).to_contain_text("Materialized (8)")
         page.goto("/runs")
         expect(page.locator("body")).to_contain_text(re.compile(r"redoline_capture\s*redoline_sensor\s*Started"))
         page.goto("/asset-groups")

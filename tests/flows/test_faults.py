@@ -4,8 +4,10 @@ import threading
 
 import pytest
 
+from redoline.clickhouse.client import Client
 from redoline.flows import waiting
 from redoline.flows.count import due_for_count
+from redoline.flows.preflight import check_everything
 from redoline.flows.waiting import follow
 from redoline.model.errors import ClickHouseError, RedolineError, TransientError
 from redoline_sandbox.clickhouse import ClickHouseFault
@@ -104,6 +106,14 @@ def test_counts_differ_once_a_target_row_is_removed(orders):
     assert due_for_count(orders.pipeline, [orders.route("orders")], retry_failed=True)
 
 
+def test_a_count_whose_undo_has_expired_takes_a_new_clone(orders):
+    orders.app.execute("BEGIN sandbox.fail_next(1555, 'AS OF SCN'); END;")
+    counts = orders.counts("orders")
+
+    assert (counts.oracle, counts.clickhouse) == (2, 2)
+    assert orders.query("SHOW TABLES FROM {db}") == [("orders",), ("orders_current",)]
+
+
 def test_a_refused_clone_fails_the_count_and_pauses_nothing(orders):
     fail_once(orders, "CREATE OR REPLACE TABLE", ClickHouseFault(497, "not enough privileges"), after_running=False)
 
@@ -129,3 +139,43 @@ def test_two_configs_under_one_name_keep_their_own_tables(orders):
     orders.sync()
 
     assert [route.name for route in first.state.routes()] == ["orders"]
+
+
+def test_a_retry_uses_the_password_that_is_in_the_config_by_then(orders):
+    def rotate(user, sql):
+        if "START_LOGMNR" in sql:
+            orders.oracle.before_statement = None
+            orders.commit("ALTER USER cdc IDENTIFIED BY rotated")
+            orders.path.write_text(orders.path.read_text().replace("capture-secret", "rotated"))
+            orders.app.execute("BEGIN sandbox.drop_connections; END;")
+
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.oracle.before_statement = rotate
+    orders.catch_up()
+
+    assert orders.rows("orders") == [(2, "paid")]
+
+
+def test_a_log_that_is_not_archived_yet_is_read_online(orders):
+    orders.app.execute("BEGIN sandbox.hold_archiver; END;")
+    orders.commit("DELETE FROM orders WHERE id = 1", "ALTER SYSTEM SWITCH LOGFILE")
+    orders.sync()
+
+    assert orders.rows("orders") == [(2, "paid")]
+
+
+def test_a_log_that_is_listed_but_gone_stops_with_the_cursor_kept(orders):
+    scn = orders.status("orders").scn
+    orders.app.execute("BEGIN sandbox.purge_logs(keep_listed => 1); END;")
+
+    with pytest.raises(RedolineError, match="CROSSCHECK"):
+        orders.sync()
+    assert orders.status("orders").scn == scn
+
+
+def test_a_missing_clickhouse_right_comes_with_its_grant(orders, monkeypatch):
+    # The embedded engine has no users, so the answer to CHECK GRANT is stood in for.
+    monkeypatch.setattr(Client, "is_granted", lambda client, right: not right.startswith("INSERT"))
+
+    (finding,) = check_everything(orders.pipeline)[1]
+    assert finding.fix == f"GRANT INSERT ON `{orders.database}`.* TO `default`;"

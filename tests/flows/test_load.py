@@ -7,6 +7,7 @@ import pytest
 from redoline.flows import waiting
 from redoline.flows.discovery import discover
 from redoline.flows.load import ChunkLoad, plan_load
+from redoline.flows.state import CHUNKS
 from redoline.model.errors import TableError
 
 READ = 'SELECT "ID", "NOTE" FROM'
@@ -79,7 +80,7 @@ def test_backfilling_loaded_chunks_brings_no_deleted_row_back(orders):
     orders.sync()
 
     plan = plan_load(orders.pipeline, orders.route("orders"))
-    ChunkLoad(orders.pipeline, plan, range(16)).write_to(orders.sinks["replacing"])
+    ChunkLoad(orders.pipeline, plan, range(CHUNKS)).write_to(orders.sinks["replacing"])
 
     assert orders.rows("orders") == [(2, "paid")]
 
@@ -95,7 +96,7 @@ def test_a_load_that_outlasts_the_archived_logs_completes(big, monkeypatch):
         big.app.execute("BEGIN sandbox.purge_archived_logs; END;")
 
     plan = plan_load(big.pipeline, discover(big.pipeline).routes[0])
-    ChunkLoad(big.pipeline, plan, range(16), after_piece=after_piece).write_to(big.sinks["replacing"])
+    ChunkLoad(big.pipeline, plan, range(CHUNKS), after_piece=after_piece).write_to(big.sinks["replacing"])
     big.catch_up()
 
     big.assert_equal("big")

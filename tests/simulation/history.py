@@ -122,7 +122,7 @@ class History:
 
     def _load_some(self):
         if unloaded := not_loaded(self._pipeline.state, self._routes):
-            self._load(self._random.choice(unloaded), self._random.sample(range(CHUNKS), 12))
+            self._load(self._random.choice(unloaded), self._random.sample(range(CHUNKS), 6))
 
     def _load(self, route, chunks):
         with suppress(TransientError):  # Dagster would run the chunk again

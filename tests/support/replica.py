@@ -14,7 +14,7 @@ from redoline.flows.load import ChunkLoad, not_loaded, plan_load
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state import CHUNKS
 from redoline.flows.status import table_statuses
-from redoline.flows.waiting import catch_up, waiter
+from redoline.flows.waiting import catch_up
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows
 
 
@@ -79,8 +79,8 @@ class Replica:
         self.sync()
 
     def counts(self, table):
-        with waiter(self.pipeline, self.sinks) as wait:
-            return compare_counts(self.pipeline, wait, self.route(table))
+        ((_, counts),) = compare_counts(self.pipeline, self.sinks, [self.route(table)])
+        return counts
 
     def status(self, table):
         return next(it for it in table_statuses(self.pipeline.state) if it.route == self.route(table))

@@ -1,17 +1,21 @@
 """Compares row counts at one SCN, so that the result holds while writes go on."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 
 from redoline.clickhouse.tables import Tables, clone_table
 from redoline.flows.load import not_loaded
-from redoline.flows.pipeline import Pipeline
+from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.state import CloneRequest, Counts, LoadPlan, TableCursor
 from redoline.flows.trouble import blamed_on
-from redoline.flows.waiting import Waiter
+from redoline.flows.waiting import waiter
 from redoline.model.errors import TableError
 from redoline.model.table import Route
 from redoline.oracle.rows import count_rows
+
+# One step of the writer serves them all. More would keep their SCN waiting until Oracle's undo has expired.
+_CLONES_AT_ONCE = 50
 
 
 def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: bool = False) -> list[Route]:
@@ -30,34 +34,59 @@ def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: 
     return [it for it in routes if it.id in plans and is_due(plans[it.id], cursors.get(it.id), counts.get(it.id))]
 
 
-def compare_counts(pipeline: Pipeline, wait: Waiter, route: Route) -> Counts | None:
-    """Return None for a copy that is not meant to have all of Oracle's rows."""
-    state = pipeline.state
-    if not_loaded(state, [route]):
-        raise TableError(f"{route.source} is not loaded yet.", remedy="Finish its load, or run `redoline sync`.")
-    plan = state.plans([route])[route.id]
-    if not plan.is_countable(pipeline.config):
-        return None
-    with pipeline.locks.hold(f"check-{route.id}"):
-        try:
-            with blamed_on(route):
-                # A retry takes a new clone, since Oracle may be unable to look back to the old one's SCN.
-                counts = pipeline.retrying()(_count_clone, pipeline, wait, route)
-        except TableError as error:
-            cursor = plan.cursor_from(state.cursors().get(route.id))
-            if cursor.paused:
-                raise
-            counts = Counts(load_id=plan.load_id, scn=cursor.position.scn, problem=str(error))
-        state.save_counts(route, counts)
-    if counts.problem:
-        wait.step()  # the writer may be waiting for this verdict
+def compare_counts(
+    pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]
+) -> Iterator[tuple[Route, Counts | TableError]]:
+    """Yield each table's counts, or why it is in no state to be counted."""
+    for start in range(0, len(routes), _CLONES_AT_ONCE):
+        some = sorted(routes[start : start + _CLONES_AT_ONCE], key=lambda route: route.id)
+        unloaded = not_loaded(pipeline.state, some)
+        for route in unloaded:
+            yield (
+                route,
+                TableError(f"{route.source} is not loaded yet.", remedy="Finish its load, or run `redoline sync`."),
+            )
+        loaded = [route for route in some if route not in unloaded]
+        with ExitStack() as locks:
+            for route in loaded:
+                locks.enter_context(pipeline.locks.hold(f"check-{route.id}"))
+            request = _have_cloned(pipeline, sinks, loaded)
+            results = [(route, _count(pipeline, sinks, route, request)) for route in loaded]
+        if any(isinstance(it, Counts) and it.problem for _, it in results):
+            with waiter(pipeline, sinks) as wait:
+                wait.step()  # the writer may be waiting for this verdict
+        yield from results
+
+
+def _have_cloned(pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]) -> CloneRequest:
+    request = CloneRequest(token=uuid.uuid4().hex)
+    for route in routes:
+        pipeline.state.request_clone(route, request)
+    with waiter(pipeline, sinks) as wait:
+        wait.until(routes, lambda _, cursor: cursor.answers(request))
+    return request
+
+
+def _count(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, first: CloneRequest) -> Counts | TableError:
+    # A retry takes a new clone, since Oracle may be unable to look back to the old one's SCN.
+    unused = [first]
+    try:
+        with blamed_on(route):
+            counts = pipeline.retrying()(
+                lambda: _count_clone(
+                    pipeline, route, unused.pop() if unused else _have_cloned(pipeline, sinks, [route])
+                )
+            )
+    except TableError as error:
+        cursor = pipeline.state.cursors()[route.id]
+        if cursor.paused:
+            return error
+        counts = Counts(load_id=cursor.load_id, scn=cursor.position.scn, problem=str(error))
+    pipeline.state.save_counts(route, counts)
     return counts
 
 
-def _count_clone(pipeline: Pipeline, wait: Waiter, route: Route) -> Counts:
-    request = CloneRequest(token=uuid.uuid4().hex)
-    pipeline.state.request_clone(route, request)
-    wait.until([route], lambda _, cursor: cursor.answers(request))
+def _count_clone(pipeline: Pipeline, route: Route, request: CloneRequest) -> Counts:
     cursor = pipeline.state.cursors()[route.id]
     if cursor.clone is None or not cursor.answers(request):
         raise TableError(f"{route.source} is paused.", remedy=cursor.paused or "Run the check again.")

@@ -15,7 +15,7 @@ from redoline.model.table import Route, digest
 from redoline.oracle import catalog
 from redoline.oracle.session import Session
 
-MAX_TABLES = 10_000
+MAX_TABLES = 2000
 
 
 def discover(pipeline: Pipeline) -> Manifest:

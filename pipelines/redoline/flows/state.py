@@ -15,7 +15,8 @@ from redoline.model.table import Frozen, Route, Target
 
 FORMAT = 1
 # Every table has as many, since Dagster runs assets together only if their partitions agree. Small tables fill few.
-CHUNKS = 16
+# Dagster spends some 20 ms on each chunk of each table, full or not.
+CHUNKS = 8
 
 
 class Storage(Protocol):

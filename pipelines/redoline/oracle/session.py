@@ -33,6 +33,7 @@ _TRANSIENT = {
     **dict.fromkeys(["ORA-04030", "ORA-04036"], "Lower `capture.window_size`, or raise PGA_AGGREGATE_LIMIT."),
     **dict.fromkeys(["ORA-00018", "ORA-00020", "ORA-02391"], "Lower `source.max_sessions`, or raise Oracle's limit."),
     "ORA-01466": "Run again once the DDL on this table is a few seconds old.",
+    "ORA-08181": "Run the check again.",
     "ORA-01555": "Raise UNDO_RETENTION, or lower `load.piece_size`.",
 }
 _REMEDIES = {
