@@ -81,15 +81,18 @@ class Tables:
         # CREATE DATABASE needs a right of its own, even for a database that exists.
         if not self._client.value(f"SELECT count() FROM system.databases WHERE name = {database}"):
             self._client.execute(f"CREATE DATABASE IF NOT EXISTS {quote(route.database)}")
-        prefix = literal(stage_table(route, "").name)
-        for (abandoned,) in self._client.rows(
-            f"SELECT name FROM system.tables WHERE database = {database} AND startsWith(name, {prefix})"
-        ):
-            self.drop(Place(route.database, abandoned))
         self._client.execute(
             f"CREATE TABLE IF NOT EXISTS {stage_table(route, load_id).sql} {replacing.table_definition(target)} "
             f"COMMENT {self._mark(route, load_id)}"
         )
+
+    def drop_other_stages(self, route: Route, load_id: str) -> None:
+        for (name,) in self._client.rows(
+            f"SELECT name FROM system.tables WHERE database = {literal(route.database)} "
+            f"AND startsWith(name, {literal(stage_table(route, '').name)}) "
+            f"AND name != {literal(stage_table(route, load_id).name)}"
+        ):
+            self.drop(Place(route.database, name))
 
     def publish(self, target: Target, load_id: str) -> None:
         """Put the stage in the live table's place, in one step. Safe to repeat."""

@@ -40,7 +40,15 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
             with _remembering_failure(pipeline.state, route):
                 plan = pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh)
             pipeline.state.save_plan(plan)
+        # Only now: had we died before saving, the earlier load would still need its stage.
+        with blamed_on(route):
+            pipeline.retrying()(_drop_other_stages, pipeline, plan)
         return plan
+
+
+def _drop_other_stages(pipeline: Pipeline, plan: LoadPlan) -> None:
+    with pipeline.clickhouse() as client:
+        Tables(client, pipeline.config.name).drop_other_stages(plan.target.route, plan.load_id)
 
 
 @contextmanager
