@@ -100,6 +100,6 @@ def advance_clock(session: Session, seconds: Number) -> None:
 
 
 ALL: tuple[Callable[..., None], ...] = (
-    *(purge_logs, purge_archived_logs, expire_undo, drop_connections, heartbeat, restart, resetlogs, resetlogs_pdb, change_dbid),
-    *(fail_next, hold_archiver, hide_start_scn, advance_clock),
+    *(purge_logs, purge_archived_logs, expire_undo, drop_connections, heartbeat, restart),
+    *(resetlogs, resetlogs_pdb, change_dbid, fail_next, hold_archiver, hide_start_scn, advance_clock),
 )
