@@ -21,6 +21,8 @@ from redoline.model.table import Route
 
 # One writes while the other waits for its lock, so a handover or a crash adds no lag.
 _CAPTURE_RUNS = 2
+# A restart or a reload of the definitions may bring the remedy, so earlier failures delay nothing.
+_LOADED_AT = time.time()
 # Passing errors have been retried within the run, so what failed it needs a person.
 _SECONDS_AFTER_FAILURE = {CAPTURE_JOB: 30, LOAD_JOB: 300, CHECK_JOB: 300}
 
@@ -79,7 +81,5 @@ def _requests(instance: dg.DagsterInstance, pipeline: Pipeline, routes: list[Rou
 
 def _failed_lately(instance: dg.DagsterInstance, tags: dict[str, str], seconds: float) -> bool:
     failures = instance.get_run_records(dg.RunsFilter(tags=tags, statuses=[dg.DagsterRunStatus.FAILURE]), limit=1)
-    return any(
-        it.dagster_run.tags.get(LOCK_TAG) != DIED and time.time() < it.update_timestamp.timestamp() + seconds
-        for it in failures
-    )
+    since = max(_LOADED_AT, time.time() - seconds)
+    return any(it.dagster_run.tags.get(LOCK_TAG) != DIED and it.update_timestamp.timestamp() > since for it in failures)

@@ -7,6 +7,8 @@ import dagster as dg
 
 from dagster_redoline.instance import open_instance
 from dagster_redoline.liveness import DIED, LOCK_TAG
+from redoline.flows.locks import Locks
+from redoline.flows.writer import WRITER_LOCK
 from tests.support.processes import eventually, free_port, kill_group, redoline, running
 
 WORKSPACE = Path(__file__).parents[2] / "workspace.yaml"
@@ -37,3 +39,14 @@ def test_killing_all_of_dagster_heals_on_restart_and_commands_run_beside_it(repl
         result = redoline("sync", cwd=replica.directory)
         assert result.returncode == 0, result.stderr
         assert (replica.rows("orders"), replica.rows("added")) == ([(2,), (3,)], [(7,)])
+
+
+def test_stopping_up_stops_its_runs(replica):
+    replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
+
+    with running("up", "--port", free_port(), cwd=replica.directory) as up:
+        arrives(replica, 1)
+        up.terminate()
+
+        assert up.wait() == 0
+        assert not Locks(replica.directory / ".redoline" / "redoline-locks" / "redoline").is_held(WRITER_LOCK)

@@ -1,6 +1,7 @@
 """Runs Dagster's UI and daemon as a child process."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from dagster_redoline.cli.opening import pipeline_of
 from dagster_redoline.instance import home_for
 from redoline.flows.discovery import discover
@@ -17,6 +20,7 @@ from redoline.flows.preflight import require_both_ends
 from redoline.model.errors import RedolineError
 
 _HOST = "127.0.0.1"
+_SECONDS_TO_STOP = 10
 
 
 @dataclass
@@ -52,8 +56,20 @@ def dagster_ui(config: Path, port: int) -> Iterator[DagsterUi]:
             time.sleep(0.2)
         yield DagsterUi(f"http://{_HOST}:{port}", process)
     finally:
-        process.terminate()
-        process.wait()
+        _stop_with_its_runs(process)
+
+
+def _stop_with_its_runs(dagster: subprocess.Popen[bytes]) -> None:
+    """Interrupt every process, as Ctrl+C does. Told alone, `dagster dev` leaves its runs writing."""
+    family = []
+    if dagster.poll() is None:
+        root = psutil.Process(dagster.pid)
+        family = [root, *root.children(recursive=True)]
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(stop)
+        _, family = psutil.wait_procs(family, timeout=_SECONDS_TO_STOP)
 
 
 def _stopped(process: subprocess.Popen[bytes]) -> RedolineError:
