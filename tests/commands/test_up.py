@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import dagster as dg
+import psutil
 
 from dagster_redoline.instance import open_instance
 from dagster_redoline.liveness import DIED, LOCK_TAG
@@ -41,11 +42,23 @@ def test_killing_all_of_dagster_heals_on_restart_and_commands_run_beside_it(repl
         assert (replica.rows("orders"), replica.rows("added")) == ([(2,), (3,)], [(7,)])
 
 
-def test_stopping_up_stops_its_runs(replica):
+def kill_processes(up, command_part):
+    victims = [it for it in psutil.Process(up.pid).children(recursive=True) if command_part in str(it.cmdline())]
+    assert victims
+    for process in victims:
+        process.kill()
+
+
+def test_up_outlives_its_runs_and_its_daemon_and_stops_them_when_it_ends(replica):
     replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
 
     with running("up", "--port", free_port(), cwd=replica.directory) as up:
         arrives(replica, 1)
+        kill_processes(up, "spawn_main")  # Dagster's runs
+        arrives(replica, 2)
+        kill_processes(up, "dagster._daemon")
+        kill_processes(up, "spawn_main")
+        arrives(replica, 3)
         up.terminate()
 
         assert up.wait() == 0

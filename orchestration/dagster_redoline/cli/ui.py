@@ -8,12 +8,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from dagster_redoline.cli.opening import pipeline_of
+from dagster_redoline.cli.terminal import tell_problem
 from dagster_redoline.instance import home_for
 from redoline.flows.discovery import discover
 from redoline.flows.preflight import require_both_ends
@@ -23,16 +23,55 @@ _HOST = "127.0.0.1"
 _SECONDS_TO_STOP = 10
 
 
-@dataclass
 class DagsterUi:
-    url: str
-    process: subprocess.Popen[bytes]
+    def __init__(self, config: Path, port: int) -> None:
+        self.url = f"http://{_HOST}:{port}"
+        self._config, self._port, self._home = config, port, home_for(config)
+        # All its processes. They are noted while it lives, as they can no longer be found once it has died.
+        self._family: set[psutil.Process] = set()
+
+    def start(self, log_mode: str = "wb") -> None:
+        command = [sys.executable, "-m", "dagster", "dev", "-m", "dagster_redoline.code_location"]
+        command += ["-h", _HOST, "-p", str(self._port), "--log-level", "warning", "--code-server-log-level", "warning"]
+        environment = os.environ | {"DAGSTER_HOME": str(self._home), "REDOLINE_CONFIG": str(self._config.resolve())}
+        # The runs print every event, so their output goes to a file.
+        with (self._home / "dagster.log").open(log_mode) as log:
+            self._dagster = subprocess.Popen(command, env=environment, cwd=self._home, stdout=log, stderr=log)
+        while self._is_running():
+            if _is_listening(self._port):
+                return
+            time.sleep(0.2)
+        raise RedolineError(
+            f"Dagster stopped with status {self._dagster.returncode}.", remedy=f"{self._home / 'dagster.log'} says why."
+        )
 
     def wait(self) -> None:
-        """Return once the user stops the command."""
+        """Keep Dagster running until the user stops the command. `dagster dev` ends if its daemon or UI dies."""
         with suppress(KeyboardInterrupt):
-            self.process.wait()
-            raise _stopped(self.process)
+            while True:
+                time.sleep(1)
+                if not self._is_running():
+                    tell_problem("Dagster has stopped, and is being started again.")
+                    self.stop()
+                    self.start(log_mode="ab")
+
+    def stop(self) -> None:
+        """Interrupt every process, as Ctrl+C does. Told alone, `dagster dev` leaves its runs writing."""
+        if self._family:
+            self._is_running()
+        for stop in (signal.SIGINT, signal.SIGKILL):
+            for process in self._family:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(stop)
+            self._family = set(psutil.wait_procs(self._family, timeout=_SECONDS_TO_STOP)[1])
+
+    def _is_running(self) -> bool:
+        if self._dagster.poll() is not None:
+            return False
+        with suppress(psutil.NoSuchProcess):
+            root = psutil.Process(self._dagster.pid)
+            self._family = {root, *root.children(recursive=True), *filter(psutil.Process.is_running, self._family)}
+        return True
 
 
 @contextmanager
@@ -41,41 +80,12 @@ def dagster_ui(config: Path, port: int) -> Iterator[DagsterUi]:
         raise RedolineError(f"Port {port} is in use.", remedy="Choose another with --port.")
     with pipeline_of(config) as pipeline:
         require_both_ends(pipeline, discover(pipeline).routes)
-
-    home = home_for(config)
-    command = [sys.executable, "-m", "dagster", "dev", "-m", "dagster_redoline.code_location"]
-    command += ["-h", _HOST, "-p", str(port), "--log-level", "warning", "--code-server-log-level", "warning"]
-    environment = os.environ | {"DAGSTER_HOME": str(home), "REDOLINE_CONFIG": str(config.resolve())}
-    # The runs print every event, so their output goes to a file.
-    with (home / "dagster.log").open("wb") as log:
-        process = subprocess.Popen(command, env=environment, cwd=home, stdout=log, stderr=log)
+    ui = DagsterUi(config, port)
     try:
-        while not _is_listening(port):
-            if process.poll() is not None:
-                raise _stopped(process)
-            time.sleep(0.2)
-        yield DagsterUi(f"http://{_HOST}:{port}", process)
+        ui.start()
+        yield ui
     finally:
-        _stop_with_its_runs(process)
-
-
-def _stop_with_its_runs(dagster: subprocess.Popen[bytes]) -> None:
-    """Interrupt every process, as Ctrl+C does. Told alone, `dagster dev` leaves its runs writing."""
-    family = []
-    if dagster.poll() is None:
-        root = psutil.Process(dagster.pid)
-        family = [root, *root.children(recursive=True)]
-    for stop in (signal.SIGINT, signal.SIGKILL):
-        for process in family:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(stop)
-        _, family = psutil.wait_procs(family, timeout=_SECONDS_TO_STOP)
-
-
-def _stopped(process: subprocess.Popen[bytes]) -> RedolineError:
-    return RedolineError(
-        f"Dagster stopped with status {process.returncode}.", remedy="dagster.log in the Dagster home says why."
-    )
+        ui.stop()
 
 
 def _is_listening(port: int) -> bool:
