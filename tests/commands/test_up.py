@@ -1,6 +1,7 @@
 """Dagster's daemon, with nobody watching."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
@@ -43,10 +44,13 @@ def test_killing_all_of_dagster_heals_on_restart_and_commands_run_beside_it(repl
 
 
 def kill_processes(up, command_part):
-    victims = [it for it in psutil.Process(up.pid).children(recursive=True) if command_part in str(it.cmdline())]
+    victims = []
+    for process in psutil.Process(up.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # a load's run may end by itself meanwhile
+            if command_part in str(process.cmdline()):
+                process.kill()
+                victims.append(process)
     assert victims
-    for process in victims:
-        process.kill()
 
 
 def test_up_outlives_its_runs_and_its_daemon_and_stops_them_when_it_ends(replica):
