@@ -53,6 +53,16 @@ def test_a_start_from_before_supplemental_logging_is_refused(replica, scope):
         replica.sync()
 
 
+def test_a_start_from_before_the_last_resetlogs_is_refused(replica):
+    replica.commit(TABLE)
+    replica.configure(start={"scn": next_scn(replica), "load": False})
+    replica.commit("INSERT INTO orders VALUES (1)")
+    replica.app.execute("BEGIN sandbox.resetlogs; END;")
+
+    with pytest.raises(TableError, match="this incarnation's redo begins"):
+        replica.sync()
+
+
 def test_transactions_of_a_skipped_user_or_with_a_marker_are_left_out(replica):
     replica.commit(TABLE, TABLE.replace("orders", "marker"), "CREATE USER repl IDENTIFIED BY x")
     replica.commit("GRANT CREATE SESSION TO repl", "GRANT INSERT ON orders TO repl")

@@ -34,6 +34,11 @@ def find_past_start(session: Session, config: Config) -> PastStart | None:
     database, now = starting_position(session)
     if first_scn > now.scn + 1:
         raise TableError(f"`start` is SCN {first_scn}, and Oracle is only at {now.scn}.", remedy="Correct `start`.")
+    if first_scn < database.incarnation:
+        raise TableError(
+            f"`start` is SCN {first_scn}, and this incarnation's redo begins at {database.incarnation}.",
+            remedy="Correct `start`.",
+        )
     position = Position(scn=first_scn - 1, open=now.open, read_after=first_scn - 1, blind_until=now.scn)
     written_scn = read_head(session, archived_only=config.capture.archived_only).written_scn
     try:

@@ -16,6 +16,8 @@ _SETTINGS = (
     *("supplemental_log_data_min", "supplemental_log_data_all"),
 )
 _FIRST_TO_MINE_A_PDB = (19, 10)
+# 19c's manual says that they are ignored, and 23ai is known to mine them.
+_FIRST_TO_MINE_IDENTITY_TABLES = (23,)
 _NOT_GRANTED = ("ORA-00942", "ORA-01031", "ORA-41900")
 
 
@@ -83,12 +85,10 @@ class Preflight:
                 f"Rebuild {name} with DBMS_REDEFINITION, or CREATE TABLE ... AS SELECT, so that every row stores it.",
                 blocks=False,
             )
-        for column in table.identity_columns:
+        for column in table.identity_columns if self._session.version < _FIRST_TO_MINE_IDENTITY_TABLES else ():
             yield Finding(
-                f"{name}: {column} is an identity column. Oracle 19c documents that LogMiner ignores such tables; "
-                "23ai mines them.",
+                f"{name}: {column} is an identity column, and before 23ai LogMiner may ignore such a table's changes.",
                 f"ALTER TABLE {name.sql} MODIFY {quote(column)} DROP IDENTITY; -- then default it from a sequence",
-                blocks=False,
             )
 
     def _long_names(self, table: Description) -> Iterator[Finding]:
