@@ -81,12 +81,20 @@ def restate_checks(instance: dg.DagsterInstance, key: dg.AssetKey) -> None:
     _report(instance, key, REPLICATING, True, {})
     latest = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, ROW_COUNT))
     if latest and isinstance(count := latest.evaluation, dg.AssetCheckEvaluation):  # else one is under way
-        _report(instance, key, ROW_COUNT, count.passed, {**count.metadata, "restates_an_earlier_count": True})
+        metadata = {**count.metadata, "restates_an_earlier_count": True}
+        _report(instance, key, ROW_COUNT, count.passed, metadata, count.severity)
 
 
-def _report(instance: dg.DagsterInstance, key: dg.AssetKey, check: str, passed: bool, metadata: dict[str, Any]) -> None:
+def _report(
+    instance: dg.DagsterInstance,
+    key: dg.AssetKey,
+    check: str,
+    passed: bool,
+    metadata: dict[str, Any],
+    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+) -> None:
     instance.report_runless_asset_event(
-        dg.AssetCheckEvaluation(asset_key=key, check_name=check, passed=passed, metadata=metadata)
+        dg.AssetCheckEvaluation(asset_key=key, check_name=check, passed=passed, metadata=metadata, severity=severity)
     )
 
 

@@ -12,6 +12,7 @@ import oracledb
 import pytest
 import yaml
 
+from dagster_redoline.checks import restate_checks
 from dagster_redoline.instance import open_instance, open_pipeline
 from redoline.model.errors import RedolineError
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows
@@ -155,6 +156,17 @@ def test_init_writes_a_config_that_reads_and_never_overwrites(tmp_path, monkeypa
     assert redoline("init", cwd=tmp_path).returncode == 0
     assert "No tables are known yet" in redoline("status", cwd=tmp_path).stdout
     assert "File exists" in redoline("init", cwd=tmp_path).stderr
+
+
+def test_a_restated_warning_stays_a_warning(tmp_path):
+    key, warn = dg.AssetKey("orders"), dg.AssetCheckSeverity.WARN
+    with open_instance(tmp_path) as instance:
+        warning = dg.AssetCheckEvaluation(asset_key=key, check_name="row_count", passed=False, severity=warn)
+        instance.report_runless_asset_event(warning)
+        restate_checks(instance, key)
+        restated = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key, "row_count")).evaluation
+
+    assert (restated.severity, restated.metadata["restates_an_earlier_count"].value) == (warn, True)
 
 
 def test_an_instance_that_would_forget_its_cursors_is_refused(replica):
