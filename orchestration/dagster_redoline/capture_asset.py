@@ -56,7 +56,7 @@ def _follow(
     for before, cursors in follow(pipeline, sinks_of(context), FOLLOW_SECONDS):
         report_pauses(context.instance, name, routes, before, cursors)
         due = time.monotonic() - REPORT_SECONDS
-        flowing = (route for route in routes if (it := cursors.get(route.id)) and it.is_live and not it.paused)
+        flowing = (route for route in routes if (it := cursors.get(route.id)) and it.is_flowing)
         for route in islice((it for it in flowing if reported_at.get(it.id, due) <= due), REPORTS_PER_WINDOW):
             key, metadata = table_key(name, route), _metadata(cursors[route.id])
             if route.id in reported_at:
@@ -76,7 +76,7 @@ def _catch_up(
     report_pauses(context.instance, name, routes, before, cursors)
     for route in routes:
         cursor = cursors.get(route.id)
-        if cursor and cursor.is_live and not cursor.paused:
+        if cursor and cursor.is_flowing:
             yield dg.MaterializeResult(asset_key=table_key(name, route), metadata=_metadata(cursor))
             restate_checks(context.instance, table_key(name, route))
         else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -30,7 +29,6 @@ class Jobs:
 
     instance: dg.DagsterInstance
     pipeline: Pipeline
-    config_path: Path
     progress: Progress
 
     def sync(self, reload: Sequence[str] = ()) -> list[str]:
@@ -47,7 +45,7 @@ class Jobs:
         manifest = discover(self.pipeline)
         require_both_ends(self.pipeline, manifest.routes)
         if manifest.routes:
-            self._definitions = build_definitions(self._name, self.config_path, manifest, self.progress)
+            self._definitions = build_definitions(self._name, self.pipeline.config_path, manifest, self.progress)
         return manifest.routes
 
     def load(self, routes: Sequence[Route]) -> list[str]:

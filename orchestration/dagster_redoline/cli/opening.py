@@ -25,4 +25,4 @@ def jobs_of(config: Path) -> Iterator[Jobs]:
     gc.freeze()  # or each full collection walks all that was imported, for a tenth of a second
     read_config(config)
     with open_instance(home_for(config)) as instance, progress_bars() as bars:
-        yield Jobs(instance, open_pipeline(instance, config), config, bars)
+        yield Jobs(instance, open_pipeline(instance, config), bars)

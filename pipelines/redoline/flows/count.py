@@ -25,7 +25,7 @@ def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: 
 
     def is_due(plan: LoadPlan, stored: TableCursor | None, last: Counts | None) -> bool:
         cursor = plan.cursor_from(stored)
-        if not cursor.is_live or cursor.paused or not plan.is_countable(pipeline.config):
+        if not cursor.is_flowing or not plan.is_countable(pipeline.config):
             return False
         if last is None or last.load_id != plan.load_id or last.scn < (cursor.count_due_scn or 0):
             return True

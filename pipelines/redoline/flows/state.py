@@ -127,6 +127,10 @@ class TableCursor(Frozen):
     # One of them may have gone to this table, which a count at or after this SCN will show.
     count_due_scn: int | None = None
 
+    @property
+    def is_flowing(self) -> bool:
+        return self.is_live and not self.paused
+
     def answers(self, request: CloneRequest) -> bool:
         return self.clone is not None and self.clone.token == request.token
 

@@ -7,11 +7,13 @@ from typing import Literal
 from redoline.flows.state import LoadPlan, State, TableCursor
 from redoline.model.table import Route
 
+Phase = Literal["not loaded", "loading", "catching up", "live", "paused"]
+
 
 @dataclass(frozen=True)
 class TableStatus:
     route: Route
-    state: Literal["not loaded", "loading", "catching up", "live", "paused"] = "not loaded"
+    state: Phase = "not loaded"
     scn: int | None = None
     # Everything that Oracle committed longer ago than this is in the table.
     lag_seconds: float | None = None
@@ -43,13 +45,7 @@ def _status(state: State, route: Route, plan: LoadPlan, stored: TableCursor | No
     lag = datetime.now(UTC) - cursor.fresh_as_of if cursor.is_live and cursor.fresh_as_of else None
     return TableStatus(
         route=route,
-        state="paused"
-        if cursor.paused
-        else "live"
-        if cursor.is_live
-        else "loading"
-        if pieces_loaded < pieces
-        else "catching up",
+        state=_phase(cursor, is_loaded=pieces_loaded == pieces),
         scn=cursor.position.scn,
         lag_seconds=None if lag is None else round(lag.total_seconds(), 1),
         rows_loaded=sum(chunk.rows for chunk in chunks),
@@ -58,3 +54,11 @@ def _status(state: State, route: Route, plan: LoadPlan, stored: TableCursor | No
         changes=cursor.changes,
         problem=cursor.paused,
     )
+
+
+def _phase(cursor: TableCursor, *, is_loaded: bool) -> Phase:
+    if cursor.paused:
+        return "paused"
+    if cursor.is_live:
+        return "live"
+    return "catching up" if is_loaded else "loading"

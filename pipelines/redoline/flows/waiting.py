@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
+from redoline.flows.load import not_loaded
 from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.state import TableCursor
 from redoline.flows.writer import WRITER_LOCK, Writer
@@ -108,7 +109,7 @@ def catch_up(
     routes = [route for route in routes if route.id in plans]
     if not routes:
         return
-    loaded = {route.id for route in routes if state.loaded_scn(plans[route.id]) is not None}
+    unloaded = set(not_loaded(state, routes))
 
     def current_scn() -> int:
         with pipeline.oracle("capture") as session:
@@ -122,6 +123,6 @@ def catch_up(
     with waiter(pipeline, sinks) as wait:
         wait.until(
             routes,
-            lambda route, cursor: cursor.position.scn >= goal_scn and (cursor.is_live or route.id not in loaded),
+            lambda route, cursor: cursor.position.scn >= goal_scn and (cursor.is_live or route in unloaded),
             lambda: on_progress(min(slowest_scn(), goal_scn) - first_scn, goal_scn - first_scn),
         )

@@ -25,7 +25,6 @@ class Operation(IntEnum):
     COMMIT = 7
     MISSING_SCN = 34
     ROLLBACK = 36
-    UNSUPPORTED = 255
 
 
 EVENT_SCHEMA = pa.schema(

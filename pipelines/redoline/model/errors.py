@@ -65,4 +65,3 @@ class LoggingGapError(RedolineError):
             f"At SCN {scn} supplemental logging had been turned off, so the redo does not show every change.",
             remedy="Run any SQL that `redoline check` prints, then `redoline reload` for this table.",
         )
-        self.scn = scn

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from redoline.model.errors import ConfigError
@@ -81,6 +82,11 @@ def host_zone(session: Session) -> str:
     zone: str = session.value("SELECT TO_CHAR(SYSTIMESTAMP, 'TZR') FROM dual").strip()
     if re.fullmatch(r"[+-]\d\d:\d\d", zone):
         return zone
+    return _region_named(zone)
+
+
+@cache  # every window asks, and listing the regions walks the zone files
+def _region_named(zone: str) -> str:
     for known in available_timezones():
         if known.upper() == zone.upper():  # Oracle prints regions in capitals
             return known
