@@ -61,6 +61,8 @@ def fresh_user(profile):
 def test_a_new_user_with_only_the_script_follows_changes(replica, oracle_options):
     profile = oracle_options["profile"]
     replica.commit(ORDERS, ORDERS.replace("orders", '"R&D\'s"'), ORDERS.replace("orders", "tmp_1"), *NO_LOGGING)
+    # A standby searches whole logs for a transaction's start, and stops at one in which logging was turned off.
+    replica.commit("ALTER SYSTEM ARCHIVE LOG CURRENT")
     replica.commit("INSERT INTO orders VALUES (1, 'new', NULL)", "INSERT INTO orders VALUES (2, 'new', NULL)")
     replica.configure(source={"user": fresh_user(profile), "password": "typed-by-the-dba"}, exclude=["APP.TMP_%"])
     config = replica.pipeline.config
