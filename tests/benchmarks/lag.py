@@ -67,9 +67,8 @@ def measure(live: Live, *, tables: int, busy: int, changes_per_second: int, seco
     changing = names[:: tables // busy][:busy]
     traffic = Traffic(live.app, names)
     watcher, stopped = Watcher(live, changing[:: -(-busy // _MOST_WATCHED)]), Event()
+    live.command("sync")
     with redoline_up(live.config) as up, ThreadPoolExecutor(2) as threads:
-        views = f"SELECT count() FROM system.tables WHERE database = '{live.database}' AND name LIKE 't%_current'"
-        up.wait_for(lambda: live.client.rows(views) == [[tables]], "loaded the tables")
         up.settled_writer()
         began, cpu_before, parts_before = time.monotonic(), up.cpu_seconds, _parts(live)
         watching = threads.submit(watcher.look_until, stopped)
