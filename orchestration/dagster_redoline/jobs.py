@@ -1,5 +1,6 @@
 """Runs a pipeline's Dagster jobs in this process, for the commands that need no daemon."""
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,7 @@ from dagster_redoline.naming import (
     today,
 )
 from dagster_redoline.resources import Progress
+from dagster_redoline.storage.instance import kept_open
 from redoline.flows.choosing.discovery import discover
 from redoline.flows.choosing.matching import tables_named
 from redoline.flows.choosing.preflight import require_both_ends
@@ -172,7 +174,10 @@ class Jobs:
         return _problems(self._result(job, config, **options))
 
     def _result(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> dg.ExecuteInProcessResult:
-        return job.execute_in_process(_QUIET | config, instance=self.instance, raise_on_error=False, **options)
+        with kept_open(self.instance, run_id := str(uuid.uuid4())):
+            return job.execute_in_process(
+                _QUIET | config, instance=self.instance, raise_on_error=False, run_id=run_id, **options
+            )
 
 
 def _problems(result: dg.ExecuteInProcessResult) -> list[str]:

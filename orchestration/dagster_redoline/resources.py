@@ -9,7 +9,7 @@ import dagster as dg
 import pandas  # noqa: F401  Arrow would import it on first use, and so stall a new writer's first window.
 
 from dagster_redoline.liveness import announced_alive
-from dagster_redoline.storage.instance import open_pipeline
+from dagster_redoline.storage.instance import kept_open, open_pipeline
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state.records import LoadPlan, Verification
 from redoline.model.errors import RedolineError
@@ -58,7 +58,8 @@ def pipeline_resource(config_path: Path) -> dg.ResourceDefinition:
         reuse_freed_memory()
         with as_failure():
             opened = open_pipeline(context.instance, config_path)
-        with announced_alive(context.instance, opened, context.run.run_id), opened.clickhouse():
+        instance, run_id = context.instance, context.run.run_id
+        with kept_open(instance, run_id), announced_alive(instance, opened, run_id), opened.clickhouse():
             yield opened
 
     return pipeline

@@ -8,11 +8,12 @@ import dagster as dg
 
 from dagster_redoline.assets.counts import replicating
 from dagster_redoline.assets.exceptions import exceptions_result
-from dagster_redoline.health.board import Board, as_result, level_of, problem_of
+from dagster_redoline.health.board import RUNLESS, Board, as_result, level_of, problem_of
 from dagster_redoline.health.checks import every_check, readings_by_key
 from dagster_redoline.health.figures import reporting
 from dagster_redoline.health.pruning import IDLE, prune_if_due
 from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, source_key, table_key, today
+from dagster_redoline.storage.instance import kept_open
 from redoline.flows.health.examine import examine
 from redoline.flows.health.patience import Patience
 from redoline.flows.health.records import Alert, Health, Reading, standing_halt
@@ -43,10 +44,11 @@ def make_round(
         if not ask_oracle:  # an earlier round has reported what it saw
             health = health.model_copy(update={"source": {}})
         routes = [it.route for it in statuses]
-        if materialize:
-            _materialize(instance, pipeline, statuses, patience)
-        board = Board(instance, every_check(pipeline.config, routes))
-        _offer_results(board, pipeline.config.name, health, statuses)
+        with kept_open(instance, RUNLESS):
+            if materialize:
+                _materialize(instance, pipeline, statuses, patience)
+            board = Board(instance, every_check(pipeline.config, routes))
+            _offer_results(board, pipeline.config.name, health, statuses)
         _void_outdated_failures(board, pipeline, routes)
         board.keep_shown()
         announce(pipeline, _troubles(board, pipeline, everything))

@@ -1,13 +1,16 @@
 """The Dagster instance, whose run storage keeps the cursors."""
 
 import shutil
-from collections.abc import Collection, Mapping
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import dagster as dg
 from dagster._core.storage.runs import SqlRunStorage
 from filelock import FileLock
 
+from dagster_redoline.storage.home import has_default_storage
 from dagster_redoline.storage.postgres import PostgresLease
 from redoline.flows.pipeline import Home, Pipeline, on_one_machine
 from redoline.model.errors import RedolineError
@@ -80,3 +83,20 @@ def open_instance(home: Path) -> dg.DagsterInstance:
             return instance
     except OSError as error:
         raise RedolineError(f"Cannot keep cursors in {home}: {error.strerror}.", remedy=_SET_A_HOME) from None
+
+
+@contextmanager
+def kept_open(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Dagster opens an SQLite file for each write, and the last connection to close rewrites it from its journal.
+
+    An idle connection to each of a run's files spares it that. Commits are synced as before.
+    """
+    home = Path(instance.root_directory)
+    with ExitStack() as held:
+        if has_default_storage(home):
+            instance.get_records_for_run(run_id, limit=1)  # which creates the run's file
+            files = (home / "history" / it for it in ("runs.db", "runs/index.db", f"runs/{run_id}.db"))
+            for file in filter(Path.exists, files):
+                connection = held.enter_context(closing(sqlite3.connect(file, timeout=30, check_same_thread=False)))
+                connection.execute("PRAGMA schema_version").fetchall()
+        yield
