@@ -9,7 +9,7 @@ from redoline_sandbox.clickhouse import ClickHouseServer
 from redoline_sandbox.oracle import OracleServer
 from tests.support.replica import Replica
 
-pytest.register_assert_rewrite("tests.engines.copies", "tests.ddl.checks", "tests.support.replica")
+pytest.register_assert_rewrite("tests.engines.copies", "tests.ddl.checks")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

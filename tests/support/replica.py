@@ -118,4 +118,6 @@ class Replica:
         return self.query(f"SELECT * FROM {{db}}.{quote(target + '_current')}")
 
     def assert_equal(self, table, target=None):
-        assert Counter(self.rows(target or table.lower())) == oracle_rows(self.oracle.dsn, f"SELECT * FROM {table}")
+        copy = Counter(self.rows(target or table.lower()))
+        source = oracle_rows(self.oracle.dsn, f"SELECT * FROM {table}")
+        assert copy == source, (copy - source, source - copy, self.pipeline.state.cursors())
