@@ -61,6 +61,22 @@ def test_an_interrupted_load_shows_no_table_and_resumes_after_its_last_piece(big
     big.assert_equal("big")
 
 
+def test_a_loaded_table_shows_only_once_its_changes_have_passed_the_last_piece(big):
+    def change(read):
+        if read % 5 == 0:
+            big.commit(f"UPDATE big SET note = 'read {read}' WHERE MOD(id, 200) = 0", "ALTER SYSTEM SWITCH LOGFILE")
+
+    big.configure(capture={"window_size": 1})
+    on_each_read(big, change)
+    big.load()
+
+    with waiting.waiter(big.pipeline, big.sinks) as wait:
+        while big.query("EXISTS {db}.big_current") == [(0,)]:
+            wait.step()
+
+    big.assert_equal("big")
+
+
 def test_a_piece_whose_undo_expires_is_halved_and_read_alone(big):
     reads = []
 
