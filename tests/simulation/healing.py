@@ -25,11 +25,13 @@ class Healing:
 
     def damage(self):
         for route in self._some(lambda _, cursor: cursor.is_flowing):
-            key = self._replica.pipeline.state.plans([route])[route.id].target.stored.columns[0].target_name
+            columns = self._replica.pipeline.state.plans([route])[route.id].target.stored.columns
+            key, last, share = columns[0].target_name, columns[-1].target_name, self._random.randrange(3)
+            harm = f"UPDATE `{last}` = '7'" if share and route.engine == "replacing" else "DELETE"
             with suppress(ClickHouseError):  # DDL may be half applied
                 self.damaged.add(route)
                 self.touched.add(route)
-                alter(self._replica, route.name, f"DELETE WHERE ifNull(`{key}`, 0) % 3 = {self._random.randrange(3)}")
+                alter(self._replica, route.name, f"{harm} WHERE ifNull(`{key}`, 0) % 3 = {share}")
 
     def verify(self):
         for route in self._some(lambda route, it: it.is_flowing and not it.gap and route not in self.damaged):
