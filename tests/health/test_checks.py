@@ -219,6 +219,7 @@ def test_more_tables_take_no_more_queries(orders):
         orders.clickhouse.around_query = None
         return orders.oracle.counters.statements["CDC"] - before, len(asked)
 
+    queries()  # the first also asks what the server is
     with_one = queries()
     orders.commit(*(f"CREATE TABLE t{number} (id NUMBER PRIMARY KEY)" for number in range(3)))
     orders.sync()
