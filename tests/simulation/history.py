@@ -99,7 +99,8 @@ class History:
                 if self._healing.needs_repair(route, cursor):
                     self._as_a_command(partial(self._healing.repair, route))
                 elif cursor.loss:  # its load has lost its redo
-                    self._plan(route, afresh=True)
+                    with self._tried_again():
+                        self._plan(route, afresh=True)
         self._writer.close()
         self.judged.update(verifications=self._healing.verified, repairs=self._healing.repaired)
         failures = self._pipeline.state.load_failures(self._routes)
