@@ -104,16 +104,17 @@ class History:
         self._writer.close()
         self.judged.update(verifications=self._healing.verified, repairs=self._healing.repaired)
         failures = self._pipeline.state.load_failures(self._routes)
-        for route in self._routes:
-            if self._healing.has_lost_logs and "has no column" in (failures.get(route.id) or ""):
-                continue  # it was renamed in the lost redo, so the config must be edited
+        # A column was renamed in the lost redo, so their loads wait for the config to be edited.
+        waiting = [id for id, it in failures.items() if self._healing.has_lost_logs and "has no column" in it]
+        for route in (it for it in self._routes if it.id not in waiting):
             self._judge(route, 2**63)
             if route.engine == "append" and route not in self._healing.touched and not self._healing.has_lost_logs:
                 self._judge_events(route)
         left = self._replica.query("SELECT name FROM system.tables WHERE database = '{db}' AND name LIKE '\\\\_%'")
         # The next comparison replaces what a killed one has left.
         kept = tuple(f"_redoline_{it}_" for it in ("rows", "check", "differences", "fetched"))
-        assert not [name for (name,) in left if not name.startswith(kept)], "a stage was left behind"
+        strays = [name for (name,) in left if not name.startswith(kept) and not any(id in name for id in waiting)]
+        assert not strays, "a stage was left behind"
 
     def _as_a_command(self, work):
         """It is the writer while it runs."""
