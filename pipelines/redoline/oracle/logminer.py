@@ -30,6 +30,8 @@ _OPTIONS = 64 + 2048
 _ONLINE_CATALOG = 16
 _HOLE_IN_THE_LOGS = 1291
 _LONGEST_IN_LIST = 1000
+# In bytes: the most that a row of the view holds, a guess for a column's name and value, and what a fetch aims at.
+_SQL_PER_ROW, _SQL_PER_COLUMN, _SQL_PER_FETCH = 4000, 40, 2**23
 _CONTROLS = f"{Operation.START}, {Operation.COMMIT}, {Operation.ROLLBACK}"
 _SLOT = f"xidusn * {SLOTS_PER_SEGMENT} + xidslt"
 _TRANSACTION = f"NVL(({_SLOT}) * {2**32} + xidsqn, -1)"
@@ -99,7 +101,7 @@ class LogMiner:
     def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
         query = self._query(after, slots)
         with self._mining(after if slots else min([after + 1, *self._resumed.values()]) - 1, end):
-            for batch in self._in_logminer.batches(*query):
+            for batch in self._in_logminer.batches(*query, self._rows_per_fetch()):
                 yield self._normalized(batch, end)
 
     def log_start_before(self, scn: int, /) -> int:
@@ -152,6 +154,12 @@ class LogMiner:
 
     def require_readable(self, log: Log) -> None:
         self._add(log, _NEW_LIST)
+
+    def _rows_per_fetch(self) -> int:
+        """A fetch is copied several times, in each session that mines, so long statements come in fewer rows."""
+        sizes = (_SQL_PER_ROW if it.is_loosely_logged else len(it.columns) * _SQL_PER_COLUMN for it in self._tables)
+        row_bytes = min(max(sizes, default=1), _SQL_PER_ROW)
+        return min(self._session.config.fetch_size, _SQL_PER_FETCH // row_bytes)
 
     def _rows(self, after: int, end: int, columns: str, condition: str) -> list[tuple[Any, ...]]:
         with self._mining(after, end):
