@@ -27,7 +27,7 @@ class SourceConfig(OracleLogin):
         default=10_000,
         ge=1,
         le=1_000_000,
-        description="Rows in each pull. Lowered for a table whose widest rows would pass 1 GiB.",
+        description="Rows in each pull. Lowered for long redo statements, and for rows that could pass 1 GiB.",
     )
     max_sessions: int = Field(
         default=4,
