@@ -6,12 +6,14 @@ from contextlib import suppress
 import pytest
 
 from redoline.clickhouse import late_inserts
+from redoline.clickhouse.client import Client
 from redoline.clickhouse.places import live_table
 from redoline.flows.writing.erase import erase
 from redoline.model.errors import BacklogError
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import VARIANTS, insert
 from tests.support.processes import eventually
+from tests.support.replica import sinks_on
 
 
 @pytest.fixture
@@ -61,6 +63,24 @@ def test_erased_rows_stay_gone(copies):
     assert copies.query("SELECT count() FROM {db}.replacing WHERE id = 7") == [(0,)]
 
 
+@pytest.mark.parametrize("way", ["erase", "mask"])
+def test_a_row_that_was_set_aside_does_not_come_back_once_it_is_hidden(copies, way):
+    narrow = {"amount": {"type": "Int8"}}
+    copies.start(["replacing"], on_unfit="set_aside", columns=narrow)
+    land = hold_back_inserts(copies, insert(7, amount=999, note="'secret'"))
+    secrets = "SELECT count() FROM {db}.replacing_exceptions WHERE row['note'] = 'secret'"
+    assert copies.query(secrets) == [(1,)]
+    if way == "erase":
+        copies.commit("DELETE FROM items WHERE id = 7")
+        erase(copies.replica.pipeline, copies.replica.sinks, copies.routes[0])
+    else:
+        copies.configure(["replacing"], on_unfit="set_aside", columns=narrow | {"note": {"mask": "blank"}})
+        copies.reload()
+    land()
+
+    assert copies.query(secrets) == [(0,)]
+
+
 def test_an_old_change_does_not_outrank_a_reloaded_row(copies):
     copies.start(["replacing", "soft"])
     land = hold_back_inserts(copies, "UPDATE items SET note = 'old' WHERE id = 1")
@@ -95,6 +115,73 @@ def test_a_cursor_from_a_backup_may_still_replay(copies):
     copies.assert_exact()
 
 
+def test_a_replay_from_an_older_cursor_does_not_let_older_inserts_in(copies):
+    copies.start(["replacing"])
+    land = hold_back_inserts(copies, insert(7))
+    copies.commit("DELETE FROM items WHERE id = 7")
+    copies.sync()
+    backup = dict(copies.replica.storage)
+    for change in (insert(8), insert(9)):
+        copies.commit(change)
+        copies.sync()
+    erase(copies.replica.pipeline, copies.replica.sinks, copies.routes[0])
+    copies.replica.storage.update(backup)
+    copies.sync()
+    land()
+
+    copies.assert_exact()
+
+
+@pytest.mark.parametrize("is_dropped", [False, True])
+def test_the_last_change_before_a_mask_does_not_land_in_the_masked_table(copies, is_dropped):
+    copies.start(["replacing"])
+    land = hold_back_inserts(copies, "UPDATE items SET note = 'secret' WHERE id = 1")
+    if is_dropped:
+        copies.execute("DROP TABLE {db}.replacing")
+    copies.configure(["replacing"], columns={"note": {"mask": "blank"}})
+    copies.reload()
+    land()
+
+    assert copies.query("SELECT count(), countIf(note = 'secret') FROM {db}.replacing WHERE id = 1") == [(1, 0)]
+
+
+def test_a_writer_takes_up_the_token_that_another_process_has_set(copies):
+    copies.start(["replacing"])
+    copies.commit(insert(7))
+    copies.sync()
+    with Client(copies.replica.client.config) as other:
+        late_inserts.renew_token(other, live_table(copies.routes[0]))
+    copies.commit(insert(8))
+    copies.sync()
+
+    copies.assert_exact()
+
+
+def test_the_constraint_of_an_earlier_release_is_replaced_once_it_refuses_a_replay(copies):
+    copies.start(["replacing"])
+    by_version = f"_version < bitShiftLeft(toUInt128(1), 64) OR _version >= bitShiftLeft(toUInt128({2**60}), 64)"
+    copies.execute(f"ALTER TABLE {{db}}.replacing ADD CONSTRAINT _redoline_no_late_inserts CHECK {by_version}")
+    copies.commit(insert(7))
+    copies.sync()
+
+    copies.assert_exact()
+
+
+def test_the_token_follows_the_users_own_label_and_refuses_none_of_their_inserts(copies):
+    copies.replica.configure(target={"driver": {"settings": {"log_comment": "sales"}}})
+    copies.replica.sinks = sinks_on(copies.replica.pipeline.clickhouse())
+    copies.start(["replacing"])
+    copies.reload()
+    copies.execute("ALTER TABLE {db}.replacing ADD COLUMN label String DEFAULT getSetting('log_comment')")
+    copies.commit(insert(7))
+    copies.sync()
+    copies.execute("INSERT INTO {db}.replacing (id, label) VALUES (8, 'by hand')")
+
+    (ours,), (theirs,) = copies.query("SELECT label FROM {db}.replacing WHERE id >= 7 ORDER BY id")
+    assert ours.startswith("sales redoline-token:")
+    assert theirs == "by hand"
+
+
 def test_an_insert_that_has_already_begun_is_waited_for(copies, monkeypatch):
     monkeypatch.setattr(late_inserts, "PATIENCE_SECONDS", 0)
     copies.start(["replacing"])
@@ -111,8 +198,8 @@ def test_an_insert_that_has_already_begun_is_waited_for(copies, monkeypatch):
     try:
         eventually(lambda: client.count_running("query_kind = 'Insert'"))
         with pytest.raises(BacklogError, match="still running"):
-            late_inserts.refuse_changes_before(client, table, 1)
+            late_inserts.renew_token(client, table)
     finally:
         client.execute("KILL QUERY WHERE query_kind = 'Insert' SYNC")
         thread.join()
-    late_inserts.refuse_changes_before(client, table, 1)
+    late_inserts.renew_token(client, table)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from redoline.clickhouse import parts
 from redoline.clickhouse.engines import ENGINES
 from redoline_sandbox.cluster.engines import engine_process
 from tests.ddl.checks import thorough
@@ -77,6 +78,36 @@ def test_a_loss_is_found_again_if_the_step_that_found_it_fails(copies):
     copies.commit("BEGIN sandbox.fail_next(3113, 'v$logmnr_contents'); END;")
 
     assert_repairs(copies, ["replacing"])
+
+
+def test_a_merge_in_one_partition_does_not_hide_a_loss_in_another(copies):
+    copies.start(["replacing"], partition_by="ifNull(grp, '')")
+    stop_merges(copies)
+    for id, group in enumerate("cdcd", start=7):
+        copies.commit(insert(id, f"'{group}'"))
+        copies.sync()
+    drop_part(copies, "replacing", "DESC")
+    copies.execute("SYSTEM START MERGES {db}.replacing")
+    copies.execute("INSERT INTO {db}.replacing SELECT * FROM {db}.replacing WHERE id = 7")  # as a late insert would
+    copies.execute("OPTIMIZE TABLE {db}.replacing PARTITION 'c' FINAL")
+
+    assert_repairs(copies, ["replacing"])
+
+
+@pytest.mark.parametrize("has_restarted", [True, False])
+def test_a_late_insert_that_is_merged_over_the_newest_number_calls_for_a_repair_after_a_restart(
+    copies, monkeypatch, has_restarted
+):
+    copies.start(["replacing"])
+    copies.commit(insert(7))
+    copies.sync()
+    if has_restarted:
+        monkeypatch.setattr(parts, "_PARTS", parts._PARTS.replace("uptime()", "0"))
+        drop_part(copies, "replacing", "DESC")
+    copies.execute("INSERT INTO {db}.replacing SELECT * FROM {db}.replacing WHERE id = 1")
+    copies.execute("OPTIMIZE TABLE {db}.replacing FINAL")
+
+    assert_repairs(copies, ["replacing"] * has_restarted)
 
 
 def test_the_loss_of_an_old_part_is_repaired(copies):

@@ -18,11 +18,11 @@ class UnreliableClient(FaultyClient):
         super().__init__(config, faults)
         self._random, self.held, self.restarted_at = random, [], 0
 
-    def insert(self, table, batches, by=None):
+    def insert(self, table, batches, *how):
         # Those of loads and batches can do less harm, and are many.
         if not table.name.startswith(("_redoline", "redoline")) or self._random.random() < 0.05:
-            self.held.append((table, batches, by))
-        super().insert(table, batches, by)
+            self.held.append((table, batches, *how))
+        super().insert(table, batches, *how)
 
     def system_rows(self, sql, about=None):
         return super().system_rows(sql.replace("uptime()", f"(toInt64(now()) - {self.restarted_at})"), about)
@@ -35,10 +35,10 @@ class TargetFaults:
 
     def land_late_inserts(self):
         """Each may have been tried several times, and so may land again."""
-        for table, batches, by in self._random.sample(self._client.held, min(len(self._client.held), 5)):
+        for insert in self._random.sample(self._client.held, min(len(self._client.held), 5)):
             self.late_inserts += 1
             with suppress(ClickHouseError):
-                Client.insert(self._replica.client, table, batches, by)
+                Client.insert(self._replica.client, *insert)
 
     def cut_the_power(self):
         """One table loses its newest parts. Nobody tells the product, and nobody asks it for a repair."""

@@ -57,10 +57,10 @@ class FaultyClient(Client):
         super().execute(sql, *arguments, **options)
         self._faults.point()
 
-    def insert(self, table, batches, by=None):
+    def insert(self, table, batches, *how):
         self._faults.point()
         if self._faults.strikes_next:
-            super().insert(table, [batches[-1].slice(len(batches[-1]) // 2)], by)
+            super().insert(table, [batches[-1].slice(len(batches[-1]) // 2)], *how)
         self._faults.point()
-        super().insert(table, batches, by)
+        super().insert(table, batches, *how)
         self._faults.point()

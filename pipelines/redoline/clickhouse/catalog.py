@@ -13,7 +13,7 @@ from redoline.model.owner import Owner, SourceDatabase
 from redoline.model.table import Frozen
 
 # A query may be 256 KiB long.
-_NAMES_PER_QUERY = 750
+NAMES_PER_QUERY = 750
 _UNKNOWN_TABLE = 60
 FORMAT = 1
 
@@ -100,11 +100,11 @@ class Catalog:
         self._client.use_databases(databases)
         for database in databases:
             wanted = [literal(place.name) for place in places if place.database == database]
-            for start in range(0, len(wanted), _NAMES_PER_QUERY):
+            for start in range(0, len(wanted), NAMES_PER_QUERY):
                 by_name: dict[str, list[list[Any]]] = {}
                 for rows in self._client.system_rows(
                     "SELECT name, comment, total_rows, total_bytes, uuid, engine FROM system.tables WHERE database = "
-                    f"{literal(database)} AND name IN ({', '.join(wanted[start : start + _NAMES_PER_QUERY])})"
+                    f"{literal(database)} AND name IN ({', '.join(wanted[start : start + NAMES_PER_QUERY])})"
                 ):
                     for name, *row in rows:
                         by_name.setdefault(name, []).append(row)

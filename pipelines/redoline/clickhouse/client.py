@@ -17,7 +17,7 @@ from redoline.clickhouse.arrow_reply import END_OF_STREAM, batches_in
 from redoline.clickhouse.definition import Definition
 from redoline.clickhouse.hosts.fleet import Ddl, Fleet
 from redoline.clickhouse.hosts.line import Line
-from redoline.clickhouse.hosts.server import LOGIN_FAILED, TURN_IS_TAKEN, Server, Settings
+from redoline.clickhouse.hosts.server import LOGIN_FAILED, TURN_IS_TAKEN, VIOLATED_CONSTRAINT, Server, Settings
 from redoline.clickhouse.hosts.shard import Needs, Shard
 from redoline.clickhouse.hosts.topology import Topology
 from redoline.clickhouse.sharding import ShardKey
@@ -25,7 +25,7 @@ from redoline.clickhouse.sql import Place, literal, quote, quoted, tables_read
 from redoline.model.config.target import TargetConfig
 from redoline.model.errors import BacklogError, ClickHouseError
 
-__all__ = ["LOGIN_FAILED", "Client", "Place", "literal", "quote", "quoted"]
+__all__ = ["LOGIN_FAILED", "VIOLATED_CONSTRAINT", "Client", "Place", "Settings", "literal", "quote", "quoted"]
 
 _INSERT_SETTINGS = {
     # The cursor moves on the reply, so the reply must mean that the rows are stored.
@@ -69,6 +69,8 @@ class Client:
         `as_it_is` sends each statement straight to the first address, for readers that need not see the latest write.
         """
         self.config = config
+        # The token that each table was last known to have. See `late_inserts`.
+        self.fencing_tokens: dict[Place, str] = {}
         self._fence, self._before_insert = fence, before_insert
         self._fleet = Fleet(config, password or (lambda: config.password), fence, as_it_is=as_it_is)
 
@@ -185,7 +187,13 @@ class Client:
             else:
                 _in_turn(partial(shard.run, send, needs))
 
-    def insert(self, table: Place, batches: Sequence[pa.RecordBatch], by: ShardKey | None = None) -> None:
+    def insert(
+        self,
+        table: Place,
+        batches: Sequence[pa.RecordBatch],
+        by: ShardKey | None = None,
+        settings: Settings | None = None,
+    ) -> None:
         """Send a shard's rows in one request, which a retry may repeat. Without a key, each shard gets them all."""
         shards = self._fleet.shards
         shares: Iterable[Sequence[pa.RecordBatch]] = [batches] * len(shards)
@@ -194,7 +202,8 @@ class Client:
         self._before_insert()
         for shard, share in zip(shards, shares, strict=True):
             if sent := sum(map(len, share)):
-                upload = partial(self._upload, _body(table, share), {**_INSERT_SETTINGS, **shard.insert_settings()})
+                given = {**_INSERT_SETTINGS, **shard.insert_settings(), **(settings or {})}
+                upload = partial(self._upload, _body(table, share), given)
                 if not any(_has_all(shard.run(upload, Needs()), sent) for _ in range(_TRIES_OF_A_SHORT_INSERT)):
                     raise ClickHouseError(
                         _INCORRECT_DATA,
@@ -202,10 +211,13 @@ class Client:
                         remedy="Look for a proxy that cuts requests short, then run `redoline sync` or `resume`.",
                     )
 
-    def insert_select(self, table: Place, columns: Iterable[str], select: str, *, turn: str) -> None:
+    def insert_select(
+        self, table: Place, columns: Iterable[str], select: str, settings: Settings | None = None, *, turn: str
+    ) -> None:
         """This is never repeated. If it fails, any part of it may have been stored."""
         self._before_insert()
-        self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", _INSERT_SELECT_SETTINGS, turn=turn)
+        given = {**_INSERT_SELECT_SETTINGS, **(settings or {})}
+        self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", given, turn=turn)
 
     # DDL
 

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from redoline.clickhouse.client import Client, Place
 from redoline.clickhouse.definition import Definition
+from redoline.clickhouse.late_inserts import insert_with_token
 from redoline.clickhouse.mutations import mutate
 from redoline.model.route import Route
 
@@ -53,7 +55,7 @@ def set_aside(client: Client, table: Place, column: str, rows: pa.RecordBatch, k
     names = pa.array(rows.schema.names).take(across // count)
     whole = pa.MapArray.from_arrays(np.arange(count + 1) * width, names, pa.concat_arrays(rows.columns).take(across))
     columns = {"commit_scn": scns, "key": keys, "column": pa.repeat(column, count), "value": rows[column], "row": whole}
-    client.insert(table, [pa.record_batch(columns)])
+    insert_with_token(client, table, partial(client.insert, table, [pa.record_batch(columns)], None))
 
 
 @contextmanager

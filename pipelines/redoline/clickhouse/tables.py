@@ -17,6 +17,7 @@ from redoline.clickhouse.exceptions import (
     exceptions_ttl,
     is_exceptions_table,
 )
+from redoline.clickhouse.late_inserts import renew_token
 from redoline.clickhouse.ownership import loads_of_others, require_ours_or_lost
 from redoline.clickhouse.places import (
     OwnTable,
@@ -113,6 +114,7 @@ class Tables:
         """It outlasts a reload."""
         if table := exceptions_table(target.route):
             self._client.create_if_absent(table, exceptions_definition(target.route), self._mark(target, load_id).sql)
+            renew_token(self._client, table)  # an earlier load's insert may have values that are now hidden
             if f"toIntervalDay({target.route.exceptions_days})" not in self._client.value(
                 f"SELECT engine_full FROM system.tables WHERE {table.is_it('name')}"
             ):
@@ -219,8 +221,11 @@ class Tables:
         ours, hiding = (engine.live, old.mark.hiding) if old and old.mark else (None, None)
         engine.fill(Build(stage, table, ours, load_id, scn, time, screen, hiding, old_names or {}))
 
-    def publish(self, target: Target, load_id: str, scn: int = 0) -> None:
-        """Put the built table, which has the changes up to this SCN, in the live table's place. Safe to repeat."""
+    def publish(self, target: Target, load_id: str, *, was_live: bool = False) -> None:
+        """Put the built table in the live table's place. Safe to repeat.
+
+        `was_live` tells that an earlier load has taken changes under that name, even if its table is gone.
+        """
         route, engine = target.route, self._engine(target)
         live, built = engine.live, self._successor(engine, load_id)
         self._client.require_all_hosts(f"Swapping in {route}")  # so an earlier try's swap is not still to come
@@ -234,10 +239,11 @@ class Tables:
             for table in [*comparison_tables(route), erased_table(route)]:  # left by work that was cut short
                 self._client.drop(table)
         if not (old and old.mark and old.mark.load_id == load_id):  # a repeated EXCHANGE would swap back
-            if old and old.mark and scn:
-                engine.refuse_late_inserts(built, scn)
+            if was_live or (old and old.mark):
+                engine.refuse_late_inserts(built)
             verb, link = ("EXCHANGE TABLES", "AND") if old else ("RENAME TABLE", "TO")
             self._client.define(f"{verb} {built.sql} {link} {live.sql}", turn=engine.turn)
+            self._client.fencing_tokens.pop(live, None)
             if not self.holds(live, load_id):
                 raise TransientError(f"ClickHouse did not swap {built} in as {live}.", remedy="Run again.")
         self._create_views(engine, load_id)
@@ -250,7 +256,7 @@ class Tables:
         client.require_all_hosts(f"Altering {target.route}")
         if not self.is_altered(target, scn):
             was = next((it.mark for it in self.look_up([engine.live]).values() if it.mark), self._mark(target, load_id))
-            engine.refuse_late_inserts(engine.live, scn)
+            engine.refuse_late_inserts(engine.live)
             if was.begun_scn != scn:
                 alteration.set_aside_old_columns(scn)
             done = f"MODIFY COMMENT {self._mark(target, load_id, scn).sql}"

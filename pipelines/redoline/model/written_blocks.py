@@ -14,6 +14,10 @@ class ShardBlocks(Frozen):
     count: int = 0
     # Some part with this number or a higher one has rows that only a later write can remove.
     lasting: int = -1
+    # The highest number of any insert, and a hash of its partition's id. A lone server numbers all partitions together,
+    # so a merge in one spans numbers that another holds, and raises `count`.
+    newest: int = -1
+    newest_partition: int = 0
 
 
 class WrittenBlocks(Frozen):

@@ -8,15 +8,16 @@ make each place that the batch names right, whatever it finds there.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from redoline.clickhouse.client import Client, Place, quote, quoted
+from redoline.clickhouse.client import Client, Place, Settings, quote, quoted
 from redoline.clickhouse.definition import Definition
 from redoline.clickhouse.expressions import due_time, later_than
 from redoline.clickhouse.mutations import delete
@@ -231,8 +232,8 @@ class Engine:
             remedy="Use engine replacing or merge, or give the table a `ttl`.",
         )
 
-    def refuse_late_inserts(self, table: Place, scn: int) -> None:
-        """Keep a dead writer's insert of changes from before this SCN out of the table. Safe to repeat.
+    def refuse_late_inserts(self, table: Place) -> None:
+        """Keep out of the table every insert that has been sent so far and has not landed. Safe to repeat.
 
         An engine that writes through batch tables needs nothing, as the next writer drops those.
         """
@@ -379,7 +380,7 @@ class Engine:
         return f"SELECT {columns} FROM {versioned.sql} FINAL WHERE NOT {DELETED}"
 
     def _insert_select(self, table: Place, columns: Iterable[str], select: str) -> None:
-        self.client.insert_select(table, columns, select, turn=self.turn)
+        self._send(table, partial(self.client.insert_select, table, list(columns), select, turn=self.turn))
 
     def _encode_loaded(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """At SCN 0, loaded rows lose to every change, whichever arrives first."""
@@ -405,4 +406,8 @@ class Engine:
 
     def _insert(self, table: Place, batches: Iterable[pa.RecordBatch]) -> None:
         if filled := list(filter(len, batches)):
-            self.client.insert(table, filled, self.shard_key(self.target))
+            self._send(table, partial(self.client.insert, table, filled, self.shard_key(self.target)))
+
+    def _send(self, table: Place, insert: Callable[[Settings], None]) -> None:
+        """Run an insert, with any settings that the engine adds to it."""
+        insert({})

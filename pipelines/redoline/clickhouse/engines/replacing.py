@@ -1,17 +1,16 @@
 """ReplacingMergeTree: versioned rows go straight into the table, and FINAL picks each key's latest."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from redoline.clickhouse.client import Place, quoted
+from redoline.clickhouse.client import Place, Settings, quoted
 from redoline.clickhouse.definition import Definition
 from redoline.clickhouse.engines.base import Build, Engine
 from redoline.clickhouse.inheritance import Inheritance
-from redoline.clickhouse.late_inserts import insert_on_time, refuse_changes_before
+from redoline.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.clickhouse.mutations import RIGHT_TO_WATCH, delete, mutate, require_no_backlog
 from redoline.clickhouse.places import erased_table
 from redoline.clickhouse.preflight import require_rights
@@ -65,7 +64,7 @@ class Replacing(Engine):
 
     def truncate(self, stage: Place, scn: int, time: datetime) -> None:
         if not _is_soft(self.target.route):
-            self.refuse_late_inserts(self.live, scn)
+            self.refuse_late_inserts(self.live)
             super().truncate(stage, scn, time)
             return
         version = f"{first_version_at(scn)} + {_SOFTLY_DELETED}"
@@ -74,7 +73,7 @@ class Replacing(Engine):
 
     def erase(self, scn: int) -> None:
         require_rights(self.client, self.target.route, [RIGHT_TO_WATCH])
-        self.refuse_late_inserts(self.live, scn)
+        self.refuse_late_inserts(self.live)
         dead = erased_table(self.target.route)
         place = [*map(self.target.stored.column, self.target.order_by), _PARTITION]
         names, is_old = quoted(it.target_name for it in place), f"NOT ({self._later_than(scn)})"
@@ -95,8 +94,8 @@ class Replacing(Engine):
         self.client.drop(dead, at_once=True)
         mutate(self.client, self.live, "APPLY DELETED MASK")  # a user's own DELETE only hides its rows
 
-    def refuse_late_inserts(self, table: Place, scn: int) -> None:
-        refuse_changes_before(self.client, table, scn)
+    def refuse_late_inserts(self, table: Place) -> None:
+        renew_token(self.client, table)
 
     def current(self, table: Place) -> str:
         if _is_soft(self.target.route):
@@ -128,11 +127,11 @@ class Replacing(Engine):
                 rows, changes.event("commit_scn")[ends].astype(np.int64), changes.revision, _SOFTLY_DELETED
             )
 
-    def _insert(self, table: Place, batches: Iterable[pa.RecordBatch]) -> None:
-        insert_on_time(self.client, table, partial(super()._insert, table, list(batches)))
-
-    def _insert_select(self, table: Place, columns: Iterable[str], select: str) -> None:
-        insert_on_time(self.client, table, partial(super()._insert_select, table, list(columns), select))
+    def _send(self, table: Place, insert: Callable[[Settings], None]) -> None:
+        if table == self.live:
+            insert_with_token(self.client, table, insert)
+        else:  # a late insert into a stage names a table that is gone after the swap
+            insert({})
 
     def _versioned(
         self, rows: pa.RecordBatch, commit_scns: Ints, revision: int = 0, *, is_live: bool

@@ -29,7 +29,8 @@ UNKNOWN_DATABASE, TIMED_OUT, TURN_IS_TAKEN = 81, 159, 216
 NO_SUCH_SESSION, SESSION_IS_BUSY = 372, 373
 # Another replica may do better.
 UNFIT_REPLICA = (225, 242, 999)
-_UNFINISHED, _VIOLATED_CONSTRAINT, _ACCESS_DENIED = 341, 469, 497
+VIOLATED_CONSTRAINT = 469
+_UNFINISHED, _ACCESS_DENIED = 341, 497
 _TRANSIENT = {
     *(TIMED_OUT, 209, 319),  # the outcome is unknown
     *(202, 203, 210, 241, 279, 439, 473, 745),  # load, memory, network
@@ -165,7 +166,7 @@ class Server:
     def _remedy_for_refusal(self, code: int, message: str) -> str:
         if _FAILED_IN_A_VIEW in message:
             return f"A materialized view over the table refuses the rows. Correct it or drop it, {_THEN}."
-        if code == _VIOLATED_CONSTRAINT:
+        if code == VIOLATED_CONSTRAINT:
             return f"Oracle has rows that break it. Remove it with ALTER TABLE ... DROP CONSTRAINT, {_THEN}."
         if code == _ACCESS_DENIED and (table := _UNREADABLE_SYSTEM_TABLE.search(message)):
             return f"GRANT SELECT ON {table[1]} TO {quote(self._config.user)};"

@@ -189,7 +189,7 @@ def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> 
             if is_writer:
                 screen = screen_of(plan.target, pipeline.config.hash_secret)
                 tables.build(plan.target, plan.load_id, base.position.scn, base.time, screen)
-                tables.publish(plan.target, plan.load_id, plan.start.scn)
+                tables.publish(plan.target, plan.load_id, was_live=bool(cursor.outgoing))
                 return
         if cursor.paused or cursor.gone or pipeline.state.plans([route])[route.id].load_id != plan.load_id:
             why = cursor.paused or cursor.gone or "Another load has replaced it."

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from redoline.clickhouse.engines.base import Engine
 from redoline.clickhouse.exceptions import renewed
+from redoline.clickhouse.late_inserts import renew_token
 from redoline.clickhouse.places import live_table
 from redoline.clickhouse.tables import Tables
 from redoline.files.archive.chain import chains_in
@@ -105,6 +106,9 @@ def _erase_beside(pipeline: Pipeline, engine: Engine, load_id: str) -> None:
     """Only Oracle can tell which of the rows that were set aside it still has."""
     tables, route = Tables(engine.client, pipeline.owner), engine.target.route
     tables.drop_other_loads(route, load_id)
-    if (table := tables.exceptions_of(route)) and engine.client.rows(f"SELECT 1 FROM {table.sql} LIMIT 1"):
+    if not (table := tables.exceptions_of(route)):
+        return
+    renew_token(engine.client, table)
+    if engine.client.rows(f"SELECT 1 FROM {table.sql} LIMIT 1"):
         with renewed(engine.client, table), pipeline.oracle("verify") as session:
             Comparison(pipeline, session, engine, engine.live, KeyRange(), None).set_aside_unfit_rows()

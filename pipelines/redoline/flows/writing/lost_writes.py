@@ -109,7 +109,7 @@ class _Look:
     @property
     def lacks_something(self) -> bool:
         lacks_numbers = any(now.lacks_any_of(was) for was, now in self._shards)
-        return lacks_numbers or self.lacks_the_new_rows or self._lacks_its_truncate
+        return lacks_numbers or self.lacks_the_new_rows or self._lacks_its_truncate or self._may_hide_a_loss
 
     @property
     def lacks_the_new_rows(self) -> bool:
@@ -146,6 +146,8 @@ class _Look:
                 last=now.last,
                 count=now.count_up_to(now.last),
                 lasting=-1 if numbers_each_partition else self._lasting(was, now),
+                newest=now.newest,
+                newest_partition=now.newest_partition,
             )
             for was, now in self._shards
         )
@@ -171,6 +173,13 @@ class _Look:
         """Tell whether a live table that had no rows has come back from a restart with some."""
         is_as_left = self.flushed is None and self.follower.cursor.is_live and self.has_restarted
         return is_as_left and self.has_parts and all(was.count == 0 for was, _ in self._shards)
+
+    @property
+    def _may_hide_a_loss(self) -> bool:
+        """Tell whether, since a restart, an insert that no cursor records has been merged with the recorded ones."""
+        return (
+            self.flushed is None and self.has_restarted and any(now.has_merged_past(was) for was, now in self._shards)
+        )
 
     @property
     def _has_added_a_row(self) -> bool:

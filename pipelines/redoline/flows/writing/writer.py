@@ -351,7 +351,7 @@ class Writer:
         self.setbacks.stop(follower, slowed=None, fingerprint=fingerprint, totals=cursor.totals + Tally(ddls=1))
 
     def _publish(self, follower: Follower) -> None:
-        self._tables.publish(follower.plan.target, follower.plan.load_id, follower.cursor.position.scn)
+        self._tables.publish(follower.plan.target, follower.plan.load_id, was_live=bool(follower.cursor.outgoing))
         self._verify_targets([follower])
         follower.update(is_live=True, outgoing=None)
         if follower.is_completed:
