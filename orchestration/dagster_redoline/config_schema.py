@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.model.config.sections import Config
-from redoline.model.errors import RedolineError
+from redoline.core.config.sections import Config
+from redoline.core.errors import RedolineError
+from redoline.destinations.clickhouse.engines import ENGINES
 
 SCHEMA_FILE = "redoline.schema.json"
 Schema = dict[str, Any]

@@ -29,8 +29,8 @@ from dagster_redoline.naming import (
 )
 from dagster_redoline.resources import Progress, asset_job, pipeline_key, pipeline_resource, progress_key
 from dagster_redoline.sensor import replication_sensor
-from redoline.flows.state.records import Manifest
-from redoline.model.config.sections import Config
+from redoline.core.config.sections import Config
+from redoline.state.records import Manifest
 
 
 def build_definitions(

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import dagster as dg
 
 from dagster_redoline.resources import Context, as_failure, pipeline_in, pipeline_key, progress_key
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.engines.base import Engine
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.pipeline import Sink
-from redoline.model.target import Target
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.operations.loading.load import ChunkLoad
+from redoline.pipeline import Sink
 
 
 @dataclass(frozen=True)

@@ -28,19 +28,19 @@ from dagster_redoline.naming import (
 from dagster_redoline.problems import whole
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import kept_open
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.matching import tables_named
-from redoline.flows.choosing.preflight import require_both_ends
-from redoline.flows.health.examine import noting_halt
-from redoline.flows.loading.planning import not_loaded, plan_load
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.proving.count import due_for_count
-from redoline.flows.proving.repair import due_for_repair
-from redoline.flows.proving.rolling import is_round_due
-from redoline.flows.routes.poll import due_for_poll, restore_views
-from redoline.flows.state.records import CHUNKS, Depth
-from redoline.flows.state.status import table_statuses
-from redoline.model.route import Route
+from redoline.core.route import Route
+from redoline.discovery.manifest import discover
+from redoline.discovery.matching import tables_named
+from redoline.operations.health.examine import noting_halt
+from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.preflight import require_both_ends
+from redoline.operations.transfers.poll import due_for_poll, restore_views
+from redoline.operations.verification.count import due_for_count
+from redoline.operations.verification.repair import due_for_repair
+from redoline.operations.verification.rolling import is_round_due
+from redoline.pipeline import Pipeline
+from redoline.state.records import CHUNKS, Depth
+from redoline.state.status import table_statuses
 
 # Failures are read from the result, and told once.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

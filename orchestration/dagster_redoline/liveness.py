@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import dagster as dg
 
 from dagster_redoline.naming import PURPOSE_TAG
-from redoline.flows.pipeline import Pipeline
-from redoline.model.clock import seconds_since
+from redoline.core.clock import seconds_since
+from redoline.pipeline import Pipeline
 
 # The pipeline whose lock the run holds, "" once it has let go, or DIED.
 LOCK_TAG = "redoline/lock"

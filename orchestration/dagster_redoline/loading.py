@@ -12,13 +12,13 @@ from dagster_redoline.naming import as_code
 from dagster_redoline.resources import as_failure
 from dagster_redoline.sensor import replication_sensor
 from dagster_redoline.storage.instance import open_pipeline
-from redoline.clickhouse.engines import check_entry
-from redoline.flows.choosing.discovery import known_manifest
-from redoline.flows.choosing.preflight import no_tables
-from redoline.flows.pipeline import Pipeline, log
-from redoline.flows.state.records import Manifest
-from redoline.model.config.file import read_config
-from redoline.model.errors import ConfigError, RedolineError
+from redoline.core.config.file import read_config
+from redoline.core.errors import ConfigError, RedolineError
+from redoline.destinations.clickhouse.engines import check_entry
+from redoline.discovery.manifest import known_manifest
+from redoline.operations.preflight import no_tables
+from redoline.pipeline import Pipeline, log
+from redoline.state.records import Manifest
 
 # For each load of a code location, the config that has taken each name.
 _NAMES: WeakKeyDictionary[DefinitionsLoadContext, dict[str, Path]] = WeakKeyDictionary()

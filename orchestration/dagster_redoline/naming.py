@@ -7,8 +7,8 @@ from typing import Final
 
 import dagster as dg
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.model.route import Route, digest
+from redoline.core.route import Route, digest
+from redoline.destinations.clickhouse.engines import ENGINES
 
 LOAD_JOB, CAPTURE_JOB, CHECK_JOB, ERASE_JOB = "load", "capture", "check", "erase"
 REPAIR_JOB, ROLLING_JOB, HEALTH_JOB, POLL_JOB = "repair", "rolling", "health", "poll"

@@ -26,17 +26,17 @@ from dagster_redoline.naming import (
     today,
 )
 from dagster_redoline.storage.instance import is_on_one_machine
-from redoline.flows.loading.planning import not_loaded
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.proving.count import due_for_count
-from redoline.flows.proving.repair import due_for_repair
-from redoline.flows.proving.rolling import is_round_due
-from redoline.flows.routes.archiving import lacking_a_base
-from redoline.flows.routes.poll import due_for_poll
-from redoline.flows.state.records import CHUNKS
-from redoline.flows.state.status import table_statuses
-from redoline.model.clock import seconds_since
-from redoline.model.route import Route
+from redoline.core.clock import seconds_since
+from redoline.core.route import Route
+from redoline.operations.loading.planning import not_loaded
+from redoline.operations.transfers.archiving import lacking_a_base
+from redoline.operations.transfers.poll import due_for_poll
+from redoline.operations.verification.count import due_for_count
+from redoline.operations.verification.repair import due_for_repair
+from redoline.operations.verification.rolling import is_round_due
+from redoline.pipeline import Pipeline
+from redoline.state.records import CHUNKS
+from redoline.state.status import table_statuses
 
 # One writes while the other waits for its lock, so a handover or a crash adds no lag.
 _CAPTURE_RUNS = 2

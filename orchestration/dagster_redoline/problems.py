@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from redoline.model.quoted_rows import without_rows
+from redoline.core.quoted_rows import without_rows
 
 # By what Dagster was told. Only this process has them.
 _WHOLE: dict[str, str] = {}

@@ -11,12 +11,12 @@ import pandas  # noqa: F401  Arrow would import it on first use, and so stall a 
 from dagster_redoline.liveness import announced_alive
 from dagster_redoline.problems import failure
 from dagster_redoline.storage.instance import kept_open, open_pipeline
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.state.records import LoadPlan, Verification
-from redoline.model.errors import RedolineError
-from redoline.model.memory import reuse_freed_memory
-from redoline.model.route import Route
-from redoline.model.verdict import Difference
+from redoline.core.errors import RedolineError
+from redoline.core.memory import reuse_freed_memory
+from redoline.core.route import Route
+from redoline.core.verdict import Difference
+from redoline.pipeline import Pipeline
+from redoline.state.records import LoadPlan, Verification
 
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
 

@@ -12,11 +12,11 @@ from dagster_redoline.liveness import LOCK_TAG, UNDER_WAY, fail_dead_runs
 from dagster_redoline.naming import SENSOR_TAG
 from dagster_redoline.owed_runs import OwedRuns
 from dagster_redoline.storage.instance import open_pipeline
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.routes.poll import restore_views
-from redoline.model.clock import seconds_since
-from redoline.model.errors import RedolineError
-from redoline.model.route import Route
+from redoline.core.clock import seconds_since
+from redoline.core.errors import RedolineError
+from redoline.core.route import Route
+from redoline.discovery.manifest import discover
+from redoline.operations.transfers.poll import restore_views
 
 
 def replication_sensor(

@@ -14,14 +14,14 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
-from redoline.clickhouse.reading.shapes import Typed
-from redoline.clickhouse.reading.streams import Batches
-from redoline.flows.routes.selections import Finder, Found
-from redoline.model.config.export import ReadOptions, Selection, checked
-from redoline.model.config.file import read_config
-from redoline.model.config.login import ClickHouseLogin
-from redoline.model.config.target import TargetConfig
-from redoline.model.errors import ConfigError
+from redoline.core.config.export import ReadOptions, Selection, checked
+from redoline.core.config.file import read_config
+from redoline.core.config.login import ClickHouseLogin
+from redoline.core.config.target import TargetConfig
+from redoline.core.errors import ConfigError
+from redoline.destinations.clickhouse.reading.shapes import Typed
+from redoline.destinations.clickhouse.reading.streams import Batches
+from redoline.operations.transfers.selections import Finder, Found
 
 __all__ = ["Reader", "Rows"]
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.model.changes import Operation
-from redoline.model.config.source import SourceConfig
-from redoline.model.mined import transaction_id
+from redoline.core.changes import Operation
+from redoline.core.config.source import SourceConfig
+from redoline.core.mined import transaction_id
 from tests.benchmarks import redo_rows
 
 RECENT_KEYS = 200_000

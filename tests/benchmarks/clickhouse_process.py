@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
-from redoline.clickhouse.client import Client
-from redoline.model.config.target import TargetConfig
+from redoline.core.config.target import TargetConfig
+from redoline.destinations.clickhouse.client import Client
 from tests.benchmarks.stopwatch import ROOT
 
 # The `target` section of a config.

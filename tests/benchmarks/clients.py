@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from redoline.clickhouse.client import Client
+from redoline.destinations.clickhouse.client import Client
 from redoline_sandbox.servers import CAPTURE_USER
 from tests.benchmarks import orders, peers
 from tests.benchmarks.clickhouse_process import TargetSection, fresh_database

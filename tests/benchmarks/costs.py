@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from redoline.flows.writing.writer import Writer
+from redoline.runtime.writer import Writer
 from tests.support.replica import Replica
 
 _SESSIONS = 4

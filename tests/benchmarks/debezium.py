@@ -15,11 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from redoline.model.changes import Operation
-from redoline.model.config.source import SourceConfig
-from redoline.model.memory import reuse_freed_memory
-from redoline.redo.decode import DecodedStatements
-from redoline.redo.text import cut
+from redoline.core.changes import Operation
+from redoline.core.config.source import SourceConfig
+from redoline.core.memory import reuse_freed_memory
+from redoline.sources.oracle.logminer.decode import DecodedStatements
+from redoline.sources.oracle.logminer.text import cut
 from redoline_sandbox.servers import CAPTURE_USER
 from tests.benchmarks import bare_driver, peers
 from tests.benchmarks.clients import CAPTURE_PASSWORD

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from redoline.clickhouse.types import EXACT, storable
-from redoline.model.memory import reuse_freed_memory
-from redoline.model.table import Kind, Table
-from redoline.redo.decode import DecodedStatements
-from redoline.redo.text import cut
+from redoline.core.memory import reuse_freed_memory
+from redoline.core.table import Kind, Table
+from redoline.destinations.clickhouse.types import EXACT, storable
+from redoline.sources.oracle.logminer.decode import DecodedStatements
+from redoline.sources.oracle.logminer.text import cut
 from tests.support.redo import number_text, plain, statement, table_of, unistr
 
 LEAST_RATIO = 1 / 3

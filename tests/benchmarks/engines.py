@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from itertools import product
 from statistics import median
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.model.memory import reuse_freed_memory
+from redoline.core.memory import reuse_freed_memory
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.benchmarks import orders
 from tests.benchmarks.churn import Churn
 from tests.benchmarks.clickhouse_process import clickhouse_process, fresh_database

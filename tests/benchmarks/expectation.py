@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from redoline.clickhouse.client import Client
-from redoline.model.route import Route
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.client import Client
 from tests.benchmarks import orders
 
 _GROUPS, _PRICE = ("O_ORDERSTATUS", "O_ORDERPRIORITY"), "O_TOTALPRICE"

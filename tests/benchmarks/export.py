@@ -12,11 +12,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
-from redoline.clickhouse.client import Client
-from redoline.flows.pipeline import Pipeline, on_one_machine
-from redoline.flows.routes.export import export
-from redoline.model.config.export import ExportEntry
-from redoline.model.memory import reuse_freed_memory
+from redoline.core.config.export import ExportEntry
+from redoline.core.memory import reuse_freed_memory
+from redoline.destinations.clickhouse.client import Client
+from redoline.operations.transfers.export import export
+from redoline.pipeline import Pipeline, on_one_machine
 from redoline.reader import Reader
 from tests.benchmarks.clickhouse_process import clickhouse_process, fresh_database
 from tests.benchmarks.stopwatch import Run, run_module

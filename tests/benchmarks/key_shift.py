@@ -12,19 +12,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import Replacing
-from redoline.flows.rows.projection import Projection
-from redoline.model.background import gathered, in_background
-from redoline.model.changes import Operation
-from redoline.model.config.sections import CaptureConfig
-from redoline.model.config.target import TargetConfig
-from redoline.model.memory import reuse_freed_memory
-from redoline.model.mined import transaction_id
-from redoline.model.position import Position
-from redoline.model.target import Target
-from redoline.redo.passes import Bounds
-from redoline.redo.window import Subject, Window
+from redoline.core.background import gathered, in_background
+from redoline.core.changes import Operation
+from redoline.core.config.sections import CaptureConfig
+from redoline.core.config.target import TargetConfig
+from redoline.core.memory import reuse_freed_memory
+from redoline.core.mined import transaction_id
+from redoline.core.position import Position
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import Replacing
+from redoline.enrichment.projection import Projection
+from redoline.sources.oracle.logminer.passes import Bounds
+from redoline.sources.oracle.logminer.window import Subject, Window
 from tests.benchmarks.redo_rows import START_SCN, between, mined, rowids, updates
 
 _TRANSACTION = transaction_id(segment=7, slot=12, sequence=3456)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import yaml
 
-from redoline.clickhouse.client import Client
+from redoline.destinations.clickhouse.client import Client
 from redoline_sandbox.oracle import LocalSession, OracleServer
 from redoline_sandbox.servers import CAPTURE_USER
 from tests.benchmarks.clickhouse_process import TargetSection, fresh_database

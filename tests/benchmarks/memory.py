@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import Replacing
-from redoline.clickhouse.tables import Tables
-from redoline.model.config.source import SourceConfig
-from redoline.model.target import Target
+from redoline.core.config.source import SourceConfig
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import Replacing
+from redoline.destinations.clickhouse.tables import Tables
 from tests.benchmarks import key_shift, orders
 from tests.benchmarks.clickhouse_process import TargetSection, clickhouse_process, fresh_database
 from tests.benchmarks.stopwatch import Run, run_module

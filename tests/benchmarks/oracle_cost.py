@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from redoline.flows.writing.waiting import follow
+from redoline.runtime.waiting import follow
 from redoline_sandbox.clickhouse import ClickHouseServer
 from redoline_sandbox.oracle import OracleServer
 from tests.benchmarks.costs import Cost, Overlapping, cost_of, following, mining_with

@@ -14,15 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.layout import target_for
-from redoline.model.names import TableName
-from redoline.model.owner import Owner
-from redoline.model.route import Route
-from redoline.model.table import Table
-from redoline.model.target import Target
-from redoline.model.values import arrow_type
-from redoline.oracle.types import column_of
+from redoline.core.names import TableName
+from redoline.core.owner import Owner
+from redoline.core.route import Route
+from redoline.core.table import Table
+from redoline.core.target import Target
+from redoline.core.values import arrow_type
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.layout import target_for
+from redoline.sources.oracle.types import column_of
 
 OWNER = Owner(pipeline="benchmark", id="benchmark", config="", lock="")
 DEFINITION = """CREATE TABLE orders (

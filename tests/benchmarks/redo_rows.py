@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.model.mined import MINED_SCHEMA
+from redoline.core.mined import MINED_SCHEMA
 
 START_SCN = 5_000_000_000
 HOST_TIME = 1_800_000_000

@@ -17,12 +17,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
+from redoline.core.memory import reuse_freed_memory
+from redoline.discovery.manifest import discover
 from redoline.files.reading import ImportOptions
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.routes.archiving import tend
-from redoline.flows.routes.importing import import_files
-from redoline.flows.routes.rebuild import archived_routes, rebuild
-from redoline.model.memory import reuse_freed_memory
+from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.importing import import_files
+from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from redoline_sandbox.oracle import OracleServer
 from tests.benchmarks.clickhouse_process import clickhouse_process
 from tests.benchmarks.export import LEAST_SHARE, MOST_GROWTH

@@ -10,23 +10,23 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.engines.base import Engine
-from redoline.clickhouse.places import live_table
-from redoline.clickhouse.tables import Tables, stage_table
-from redoline.flows.state.records import LoadPlan
-from redoline.flows.writing.feed import Feed
-from redoline.flows.writing.follower import Follower
-from redoline.flows.writing.uploads import Uploads
-from redoline.model.background import WRITING_THREADS, in_background
-from redoline.model.config.sections import Config
-from redoline.model.config.source import SourceConfig
-from redoline.model.hiding import Screen
-from redoline.model.position import DatabaseIdentity, Position
-from redoline.model.target import Target
-from redoline.redo.passes import Bounds
-from redoline.redo.window import Subject, Window
+from redoline.core.background import WRITING_THREADS, in_background
+from redoline.core.config.sections import Config
+from redoline.core.config.source import SourceConfig
+from redoline.core.hiding import Screen
+from redoline.core.position import DatabaseIdentity, Position
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.tables import Tables, stage_table
+from redoline.runtime.feed import Feed
+from redoline.runtime.follower import Follower
+from redoline.runtime.uploads import Uploads
+from redoline.sources.oracle.logminer.passes import Bounds
+from redoline.sources.oracle.logminer.window import Subject, Window
+from redoline.state.records import LoadPlan
 from tests.benchmarks import orders
 from tests.benchmarks.churn import Redo
 from tests.benchmarks.redo_rows import HOST_TIME, START_SCN

@@ -5,7 +5,7 @@ import dagster as dg
 from dagster_redoline.jobs import Jobs
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.commands.test_sync import run
 from tests.engines.copies import ITEMS, entry, insert
 

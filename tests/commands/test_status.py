@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dagster_redoline.storage.home import has_default_storage
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.flows.health.examine import examine
+from redoline.operations.health.examine import examine
 from tests.commands.test_sync import run
 from tests.health.support import scrape
 from tests.support.processes import eventually, free_port, running

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows
 from tests.support.processes import eventually, free_port, redoline, running
 

@@ -11,7 +11,7 @@ import psutil
 
 from dagster_redoline.liveness import DIED, LOCK_TAG
 from dagster_redoline.storage.instance import open_instance
-from redoline.flows.state.locks import WRITER_LOCK, FileLocks
+from redoline.state.locks import WRITER_LOCK, FileLocks
 from tests.health.support import scrape
 from tests.support.processes import eventually, free_port, kill_group, redoline, running
 

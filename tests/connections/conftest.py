@@ -5,9 +5,9 @@ import pytest
 import trustme
 import yaml
 
-from redoline.clickhouse.client import Client
-from redoline.model.config.file import read_config
-from redoline.oracle.session import Session
+from redoline.core.config.file import read_config
+from redoline.destinations.clickhouse.client import Client
+from redoline.sources.oracle.session import Session
 from redoline_sandbox.oracle import OracleServer
 from tests.connections.servers import LOOPBACK, Network
 

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from redoline.model.errors import RedolineError, TransientError
+from redoline.core.errors import RedolineError, TransientError
 
 
 @contextmanager

@@ -4,8 +4,8 @@ import sys
 import oracledb
 import pytest
 
-from redoline.model.config.connect_string import parse_connect_string
-from redoline.model.errors import ConfigError, TransientError
+from redoline.core.config.connect_string import parse_connect_string
+from redoline.core.errors import ConfigError, TransientError
 from tests.support.processes import free_port
 
 DESCRIPTOR = (
@@ -110,8 +110,8 @@ def test_a_string_that_cannot_work_says_why(source, dsn, message):
 def test_thick_mode_without_oracles_libraries_says_what_to_install(source):
     source.config(thick=True, client_directory="no-client")
     script = (
-        "import pathlib, sys; from redoline.model.config.file import read_config; "
-        "from redoline.oracle.session import Session; Session(read_config(pathlib.Path(sys.argv[1])).source, 'test')"
+        "import pathlib, sys; from redoline.core.config.file import read_config; "
+        "from redoline.sources.oracle.session import Session; Session(read_config(pathlib.Path(sys.argv[1])).source, 'test')"
     )
 
     # The mode is chosen once in each process.

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from redoline.model.errors import RedolineError, TransientError
+from redoline.core.errors import RedolineError, TransientError
 from tests.connections.servers import LOOPBACK
 from tests.connections.support import refused
 from tests.support.processes import free_port
@@ -118,7 +118,7 @@ def test_a_call_that_outlasts_its_timeout_can_be_tried_again(source, oracle_serv
 
 
 def test_the_ssh_library_is_loaded_only_for_a_tunnel():
-    script = "import sys, redoline.clickhouse.connecting, redoline.oracle.connecting; "
+    script = "import sys, redoline.destinations.clickhouse.connecting, redoline.sources.oracle.connecting; "
     script += "sys.exit('asyncssh' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -5,8 +5,8 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from redoline.flows.health.examine import examine
-from redoline.model.errors import RedolineError, TransientError
+from redoline.core.errors import RedolineError, TransientError
+from redoline.operations.health.examine import examine
 from redoline.reader import Reader
 from tests.connections.servers import FAR_HOST, LOOPBACK
 from tests.connections.support import refused

@@ -3,7 +3,7 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from redoline.model.errors import TransientError
+from redoline.core.errors import TransientError
 from tests.connections.servers import FAR_HOST, LOOPBACK, SSH_PASSWORD
 from tests.connections.support import refused
 from tests.support.processes import eventually, free_port, redoline

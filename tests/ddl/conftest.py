@@ -1,6 +1,6 @@
 import pytest
 
-from redoline.flows.writing import waiting
+from redoline.runtime import waiting
 from tests.engines.conftest import copies  # noqa: F401
 
 

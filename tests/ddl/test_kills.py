@@ -5,8 +5,8 @@ from itertools import count, cycle, product
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.ddl import watch as ddl_watch
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.runtime.schema import watch as ddl_watch
 from tests.ddl.checks import PARTITIONED, alter, rarer
 from tests.engines.copies import insert
 from tests.support.faults import Faults, FaultyClient, FaultyStorage, Killed

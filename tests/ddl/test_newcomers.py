@@ -2,8 +2,8 @@
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.preflight import check_everything
+from redoline.discovery.manifest import discover
+from redoline.operations.preflight import check_everything
 from tests.ddl.checks import run
 from tests.ddl.test_policy import HIDING, PEOPLE, SECRET, person
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.state.records import CHUNKS
 from redoline_sandbox.oracle.commands.definition import Definition
 from redoline_sandbox.oracle.grammar.tokens import Cursor
 from tests.ddl.checks import no_reload, run

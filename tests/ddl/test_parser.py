@@ -2,7 +2,7 @@
 
 import pytest
 
-from redoline.model.ddl import (
+from redoline.core.ddl import (
     UNKNOWN,
     AddColumn,
     AddPrimaryKey,
@@ -19,7 +19,7 @@ from redoline.model.ddl import (
     Truncate,
     Unenforce,
 )
-from redoline.redo.ddl import actions_of
+from redoline.sources.oracle.logminer.ddl import actions_of
 
 NUMBER, DATE, TEXT = DeclaredType("NUMBER"), DeclaredType("DATE"), DeclaredType("VARCHAR2", 9)
 CLOB = DeclaredType("CLOB", 4000)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.ddl.checks import alter, columns, no_reload, rarer, run, thorough
 from tests.engines.copies import ITEMS, insert
 

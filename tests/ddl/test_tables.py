@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.outlook import outlooks
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.plan import outlooks
+from redoline.operations.preflight import check_everything
+from redoline.state.records import CHUNKS
 from tests.ddl.checks import PARTITIONED, alter, columns, no_reload, rarer, run, thorough
 from tests.engines.copies import ITEMS, insert
 from tests.proving.support import lose

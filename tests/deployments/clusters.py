@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 import clickhouse_connect
 import pytest
 
-from redoline.clickhouse.client import Client
+from redoline.destinations.clickhouse.client import Client
 from redoline_sandbox.cluster import Cluster, Engine, engine_process
 from redoline_sandbox.compare import clickhouse_rows
 from tests.engines.copies import Copies

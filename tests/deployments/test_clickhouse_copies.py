@@ -7,19 +7,19 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from redoline.clickhouse import mutations
-from redoline.clickhouse.client import Client, Place
-from redoline.clickhouse.definition import Definition
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.sharding import ShardKey
-from redoline.clickhouse.types import column_types, storable
-from redoline.flows.choosing.outlook import outlooks
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.health.examine import examine
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import TableError
-from redoline.model.table import Column, Kind, Table
-from redoline.model.values import arrow_type
+from redoline.core.errors import TableError
+from redoline.core.table import Column, Kind, Table
+from redoline.core.values import arrow_type
+from redoline.destinations.clickhouse import mutations
+from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.sharding import ShardKey
+from redoline.destinations.clickhouse.types import column_types, storable
+from redoline.operations.erase import erase
+from redoline.operations.health.examine import examine
+from redoline.operations.plan import outlooks
+from redoline.operations.preflight import check_everything
 from tests.ddl.checks import alter, no_reload, rarer, run, thorough
 from tests.ddl.conftest import _short_waits  # noqa: F401
 from tests.deployments.clusters import copies, deploy, second_engine  # noqa: F401

@@ -7,13 +7,8 @@ from contextlib import suppress
 import pytest
 from pydantic import ValidationError
 
-from redoline.clickhouse import preflight
-from redoline.clickhouse.client import Client, Place
-from redoline.clickhouse.definition import Definition
-from redoline.clickhouse.tables import Tables
-from redoline.flows.loading.planning import plan_load
-from redoline.model.config.target import TargetConfig
-from redoline.model.errors import (
+from redoline.core.config.target import TargetConfig
+from redoline.core.errors import (
     BacklogError,
     ClickHouseError,
     ConfigError,
@@ -21,6 +16,11 @@ from redoline.model.errors import (
     TableError,
     TransientClickHouseError,
 )
+from redoline.destinations.clickhouse import preflight
+from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.tables import Tables
+from redoline.operations.loading.planning import plan_load
 from tests.ddl.checks import alter, rarer, run, thorough
 from tests.ddl.conftest import _short_waits  # noqa: F401
 from tests.deployments.clusters import copies, deploy, retarget, second_engine  # noqa: F401

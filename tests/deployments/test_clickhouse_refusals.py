@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from tests.ddl.checks import run, thorough
 from tests.engines.copies import VARIANTS, Copies, insert
 

@@ -7,19 +7,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.clickhouse.client import Client, Place
-from redoline.clickhouse.definition import Definition
-from redoline.clickhouse.health import backlogs, most_parts
-from redoline.clickhouse.hosts.topology import Topology
-from redoline.clickhouse.mutations import key_conditions, mutate
-from redoline.clickhouse.preflight import lacking_for_replicas
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.state import fence
-from redoline.flows.state.fence import Fence
-from redoline.flows.state.locks import Lease
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import ClickHouseError, TransientError
-from redoline.model.table import Column, Kind
+from redoline.core.errors import ClickHouseError, TransientError
+from redoline.core.table import Column, Kind
+from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.health import backlogs, most_parts
+from redoline.destinations.clickhouse.hosts.topology import Topology
+from redoline.destinations.clickhouse.mutations import key_conditions, mutate
+from redoline.destinations.clickhouse.preflight import lacking_for_replicas
+from redoline.operations.erase import erase
+from redoline.operations.preflight import check_everything
+from redoline.state import fence
+from redoline.state.fence import Fence
+from redoline.state.locks import Lease
 from redoline_sandbox.cluster import engine_process
 from tests.ddl.checks import alter, run, thorough
 from tests.deployments.clusters import retarget

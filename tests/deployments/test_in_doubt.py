@@ -2,7 +2,7 @@
 
 import pytest
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from tests.ddl.checks import no_reload, run
 
 CHANGES = (

@@ -2,15 +2,15 @@
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.ddl import watch
-from redoline.model.errors import RedoGapError, RedolineError
-from redoline.oracle import catalog
-from redoline.oracle.database import read_head
-from redoline.oracle.logs import logs_between
-from redoline.oracle.session import Session
-from redoline.oracle.setup_script import deployment_named, setup_script
+from redoline.core.errors import RedoGapError, RedolineError
+from redoline.discovery.manifest import discover
+from redoline.operations.preflight import check_everything
+from redoline.runtime.schema import watch
+from redoline.sources.oracle import catalog
+from redoline.sources.oracle.database import read_head
+from redoline.sources.oracle.logs import logs_between
+from redoline.sources.oracle.session import Session
+from redoline.sources.oracle.setup_script import deployment_named, setup_script
 from tests.benchmarks.costs import following
 from tests.ddl.checks import run
 from tests.support.sqlplus import run_script

@@ -2,10 +2,10 @@
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.preflight import check_everything
-from redoline.model.errors import ConfigError, OracleError, TableError, TransientError
-from redoline.oracle.setup_script import deployment_named, setup_script
+from redoline.core.errors import ConfigError, OracleError, TableError, TransientError
+from redoline.discovery.manifest import discover
+from redoline.operations.preflight import check_everything
+from redoline.sources.oracle.setup_script import deployment_named, setup_script
 from redoline_sandbox.oracle.dictionary import registry
 from redoline_sandbox.oracle.redo import contents
 from redoline_sandbox.oracle.wire import backend

@@ -6,13 +6,13 @@ import oracledb
 import pytest
 import yaml
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.health.source import SourceChecks, oldest_needed
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.writing.waiting import waiter
-from redoline.model.errors import ConfigError, RedolineError, TransientError
-from redoline.oracle.session import Session
-from redoline.oracle.setup_script import deployment_named, setup_script
+from redoline.core.errors import ConfigError, RedolineError, TransientError
+from redoline.operations.health.source import SourceChecks, oldest_needed
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.preflight import check_everything
+from redoline.runtime.waiting import waiter
+from redoline.sources.oracle.session import Session
+from redoline.sources.oracle.setup_script import deployment_named, setup_script
 from redoline_sandbox.oracle import OracleError, OracleServer
 from redoline_sandbox.oracle.profiles import PROFILES
 from tests.ddl.checks import PARTITIONED, no_reload, rarer, thorough

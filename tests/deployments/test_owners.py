@@ -8,15 +8,15 @@ from contextlib import closing
 
 import pytest
 
-from redoline.clickhouse.client import Place, literal
+from redoline.core.errors import ClickHouseError, TableError
+from redoline.destinations.clickhouse.client import Place, literal
+from redoline.discovery.manifest import discover
 from redoline.files.reading import ImportOptions
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.health.examine import examine
-from redoline.flows.loading import takeover
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.routes.importing import import_files
-from redoline.flows.state.locks import WRITER_LOCK
-from redoline.model.errors import ClickHouseError, TableError
+from redoline.operations.health.examine import examine
+from redoline.operations.loading import takeover
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.transfers.importing import import_files
+from redoline.state.locks import WRITER_LOCK
 from redoline_sandbox.oracle import OracleServer
 from tests.deployments.clusters import deploy, second_engine  # noqa: F401
 from tests.export.support import Store

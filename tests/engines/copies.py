@@ -7,13 +7,13 @@ from pprint import pformat
 
 import clickhouse_connect
 
-from redoline.clickhouse.client import quote
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.proving.count import compare_counts
-from redoline.flows.state.status import table_statuses
-from redoline.flows.writing.writer import Writer
+from redoline.destinations.clickhouse.client import quote
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.verification.count import compare_counts
+from redoline.runtime.writer import Writer
+from redoline.state.status import table_statuses
 from redoline_sandbox.compare import oracle_rows
 
 # By target. An engine joins the suite by being registered.

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.writing.capture import WindowMiner
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.runtime.capture import WindowMiner
 from tests.engines.copies import ITEMS, VARIANTS, insert
 
 WINDOWS = [

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading import load
-from redoline.flows.loading.planning import not_loaded, plan_load
-from redoline.flows.writing import late_commits
+from redoline.discovery.manifest import discover
+from redoline.operations.loading import load
+from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.runtime import late_commits
 from tests.ddl.checks import alter
 from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.healing.test_whole_transactions import RELEASE, commit_late

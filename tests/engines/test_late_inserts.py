@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import pytest
 
-from redoline.clickhouse import late_inserts
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.places import live_table
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import BacklogError
+from redoline.core.errors import BacklogError
+from redoline.destinations.clickhouse import late_inserts
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.places import live_table
+from redoline.operations.erase import erase
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import VARIANTS, insert
 from tests.support.processes import eventually

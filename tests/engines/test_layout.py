@@ -2,11 +2,11 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.outlook import outlooks
-from redoline.flows.loading.planning import plan_load
-from redoline.model.errors import ConfigError, TableError
+from redoline.core.errors import ConfigError, TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.plan import outlooks
 from tests.engines.copies import ITEMS, VARIANTS, entry, insert
 
 LONG_AGO, FAR_OFF = "DATE '2001-01-01'", "DATE '9999-12-31'"

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from redoline.clickhouse import parts
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse import parts
+from redoline.destinations.clickhouse.engines import ENGINES
 from redoline_sandbox.cluster.engines import engine_process
 from tests.ddl.checks import thorough
 from tests.engines.copies import Copies, insert

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.operations.erase import erase
+from redoline.operations.preflight import check_everything
 from tests.engines.copies import ITEMS, insert
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.outlook import outlooks
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.operations.plan import outlooks
 from tests.engines.copies import ITEMS, insert
 
 COLUMNS = (

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.state.records import CHUNKS
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.support.faults import Faults, FaultyClient, Killed

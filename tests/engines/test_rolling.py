@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from redoline.flows.proving.rolling import is_round_due
-from redoline.flows.state.holds import AT_ONCE, set_holds
-from redoline.flows.writing import late_commits
+from redoline.operations.verification.rolling import is_round_due
+from redoline.runtime import late_commits
+from redoline.state.holds import AT_ONCE, set_holds
 from redoline_sandbox.clickhouse.faults import ClickHouseFault
 from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.healing.test_whole_transactions import RELEASE, commit_late

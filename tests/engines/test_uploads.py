@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES, merge
-from redoline.clickhouse.places import clone_table
-from redoline.clickhouse.tables import stage_table
-from redoline.flows import pipeline
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import Request
-from redoline.flows.writing import builds, uploads
-from redoline.model import pace
+from redoline import pipeline
+from redoline.core import pace
+from redoline.destinations.clickhouse.engines import ENGINES, merge
+from redoline.destinations.clickhouse.places import clone_table
+from redoline.destinations.clickhouse.tables import stage_table
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.planning import plan_load
+from redoline.runtime import builds, uploads
+from redoline.state.records import Request
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import ITEMS, entry, insert
 from tests.support.processes import eventually

@@ -2,8 +2,8 @@
 
 import pytest
 
-from redoline.flows.routes.poll import restore_views
-from redoline.flows.writing.waiting import waiter
+from redoline.operations.transfers.poll import restore_views
+from redoline.runtime.waiting import waiter
 
 
 def views(replica):

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.clickhouse.reading import splits
+from redoline.destinations.clickhouse.reading import splits
 from tests.export.support import Store
 from tests.support.replica import Replica
 

@@ -1,7 +1,7 @@
 import pyarrow.parquet as pq
 
-from redoline.flows.routes.export import export
-from redoline.model.config.export import ExportEntry, checked
+from redoline.core.config.export import ExportEntry, checked
+from redoline.operations.transfers.export import export
 from redoline.reader import Reader
 
 

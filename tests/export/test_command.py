@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from dagster_redoline.cli import app
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.flows.state.holds import AT_ONCE, set_holds
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.export.support import Store, ids, is_data_query
 from tests.support.processes import eventually, kill_group, running
 

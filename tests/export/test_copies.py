@@ -3,7 +3,7 @@ import pytest
 
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.naming import table_key
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
 from tests.export.support import Store
 
 COPIES = ("replacing", "append", "coalescing")

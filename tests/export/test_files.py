@@ -4,7 +4,7 @@ import stat
 import pyarrow.parquet as pq
 import pytest
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from tests.export.support import ids, is_data_query
 
 FAILS_LATE = "SELECT throwIf(number = 90, 'no luck') AS id FROM numbers(100)"

@@ -3,7 +3,7 @@ import io
 import pyarrow as pa
 import pytest
 
-from redoline.clickhouse.arrow_reply import END_OF_STREAM, BrokenReply, batches_in
+from redoline.destinations.clickhouse.arrow_reply import END_OF_STREAM, BrokenReply, batches_in
 
 ROWS = pa.record_batch({"id": [1, 2]})
 BEGUN = ROWS.schema.serialize().to_pybytes() + ROWS.serialize().to_pybytes()

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
-from redoline.clickhouse.reading import catalog, splits
-from redoline.clickhouse.reading.sql_text import key_expressions
-from redoline.flows.routes import selections
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.destinations.clickhouse.reading import catalog, splits
+from redoline.destinations.clickhouse.reading.sql_text import key_expressions
+from redoline.operations.transfers import selections
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.export.support import ids, is_data_query
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 UUID = "61f0c404-5cb3-11e7-907b-a6006ad3dba0"
 POINT, POINT_TEXT = {"x": 0.1, "y": 2.0}, '{"x":0.1,"y":2}'

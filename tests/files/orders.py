@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 
+from redoline.core.names import TableName
+from redoline.core.table import Table
 from redoline.files.reading import ImportOptions, read_file
-from redoline.model.names import TableName
-from redoline.model.table import Table
-from redoline.oracle.types import column_of
+from redoline.sources.oracle.types import column_of
 
 SAMPLES = Path(__file__).parent / "samples"
 

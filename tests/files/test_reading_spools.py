@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from redoline.core.errors import ConfigError
 from redoline.files.reading import FileError, ImportOptions, spool, text
-from redoline.model.errors import ConfigError
 from tests.files.orders import EXPECTED, FLAGS, ORDERS, SAMPLES, batches, column, rows, table_of, utc
 
 NOTES = table_of(column("NOTE", "VARCHAR2", 100))

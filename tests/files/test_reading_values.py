@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from redoline.files.archive import parquet as archived
-from redoline.files.archive.store import Folder
+from redoline.core.errors import TableError
+from redoline.core.values import arrow_type, as_text
+from redoline.destinations.archive import parquet as archived
+from redoline.destinations.archive.store import Folder
 from redoline.files.reading import FileError
-from redoline.model.errors import TableError
-from redoline.model.values import arrow_type, as_text
 from tests.files.orders import batches, column, rows, table_of, utc
 
 INTEGER, MONEY = column("V", "NUMBER", 22, 5, 0), column("V", "NUMBER", 22, 14, 2)

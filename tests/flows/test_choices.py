@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from redoline.flows.proving.count import due_for_count
-from redoline.flows.writing.waiting import waiter
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.operations.verification.count import due_for_count
+from redoline.runtime.waiting import waiter
 
 TABLE = "CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)"
 SWITCH = "ALTER SYSTEM SWITCH LOGFILE"

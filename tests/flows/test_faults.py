@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from redoline.clickhouse.client import Client
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.proving.count import due_for_count
-from redoline.flows.writing import waiting
-from redoline.flows.writing.waiting import follow
-from redoline.model.errors import ClickHouseError, RedolineError, TransientError
+from redoline.core.errors import ClickHouseError, RedolineError, TransientError
+from redoline.destinations.clickhouse.client import Client
+from redoline.operations.preflight import check_everything
+from redoline.operations.verification.count import due_for_count
+from redoline.runtime import waiting
+from redoline.runtime.waiting import follow
 from redoline_sandbox.clickhouse import ClickHouseFault
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.operations.preflight import check_everything
 
 TABLE = "CREATE TABLE t (id NUMBER(9) GENERATED ALWAYS AS IDENTITY PRIMARY KEY, note VARCHAR2(9))"
 INSERT = "INSERT INTO t (note) VALUES ('new')"

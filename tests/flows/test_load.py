@@ -4,12 +4,12 @@ from decimal import Decimal
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
-from redoline.flows.writing import waiting
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.runtime import waiting
+from redoline.state.records import CHUNKS
 
 READ = 'SELECT "ID", "NOTE" FROM'
 

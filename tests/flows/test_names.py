@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.matching import tables_named
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
+from redoline.discovery.manifest import discover
+from redoline.discovery.matching import tables_named
 from tests.export.support import Store
 
 pytestmark = pytest.mark.parametrize("oracle_options", [{"profile": "pdb"}], ids=["pdb"])

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from redoline.flows.state.holds import AT_ONCE
-from redoline.flows.state.records import Hold
-from redoline.flows.writing import writer
-from redoline.oracle import lull
-from redoline.redo import reading
+from redoline.runtime import writer
+from redoline.sources.oracle.logminer import idle as lull
+from redoline.sources.oracle.logminer import reading
+from redoline.state.holds import AT_ONCE
+from redoline.state.records import Hold
 from tests.benchmarks.costs import Overlapping, cost_of, following, mining_with
 
 EVENTS = "SELECT _commit_scn, _position, _operation, _before_id, id, note FROM {db}."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
 
 
 @pytest.fixture

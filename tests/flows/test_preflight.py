@@ -1,8 +1,8 @@
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.preflight import check_everything
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.discovery.manifest import discover
+from redoline.operations.preflight import check_everything
 from tests.support.sqlplus import run_script
 
 TABLE = "CREATE TABLE t (id NUMBER(9) PRIMARY KEY, note VARCHAR2(9))"

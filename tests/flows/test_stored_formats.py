@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from redoline.flows.state.status import table_statuses
-from redoline.flows.state.store import State
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.state.status import table_statuses
+from redoline.state.store import State
 from tests.support.replica import MemoryStorage
 
 SAMPLES = sorted(Path(__file__).with_name("stored").glob("format-*.json"))

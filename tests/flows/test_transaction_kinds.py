@@ -2,7 +2,7 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.ddl.checks import run
 from tests.engines.conftest import copies  # noqa: F401
 from tests.engines.copies import insert

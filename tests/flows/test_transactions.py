@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from redoline.redo import netting
+from redoline.sources.oracle.logminer import netting
 
 
 def test_inserts_updates_deletes_and_key_changes_arrive(orders):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
 
 CASES = {
     "INTERVAL YEAR(9) TO MONTH": {

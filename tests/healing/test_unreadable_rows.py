@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from redoline.flows.routes.archiving import lacking_a_base
-from redoline.flows.writing.writer import Writer
-from redoline.redo import decode
+from redoline.operations.transfers.archiving import lacking_a_base
+from redoline.runtime.writer import Writer
+from redoline.sources.oracle.logminer import decode
 from tests.healing.support import (
     NOTES,
     anomalies,

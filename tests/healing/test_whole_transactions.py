@@ -6,9 +6,9 @@ from functools import partial
 
 import pytest
 
-from redoline.flows.writing import late_commits
-from redoline.flows.writing.writer import Writer
-from redoline.redo import commit_digests
+from redoline.runtime import late_commits
+from redoline.runtime.writer import Writer
+from redoline.sources.oracle.logminer import commit_digests
 from tests.healing.support import (
     SWITCH,
     anomalies,

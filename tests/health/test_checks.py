@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.health import examine as examining
-from redoline.flows.health import patience
-from redoline.flows.health.examine import examine
-from redoline.flows.routes.poll import poll
-from redoline.flows.state.holds import AT_ONCE, set_holds
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
+from redoline.discovery.manifest import discover
+from redoline.operations.health import examine as examining
+from redoline.operations.health import patience
+from redoline.operations.health.examine import examine
+from redoline.operations.transfers.poll import poll
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.ddl.checks import thorough
 from tests.support.processes import eventually, free_port
 

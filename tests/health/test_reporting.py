@@ -22,8 +22,8 @@ from dagster_redoline.jobs import Jobs
 from dagster_redoline.naming import HEALTH_JOB, load_key, source_key, table_key, today
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.flows.health.examine import expect_writer
-from redoline.model.errors import OracleError
+from redoline.core.errors import OracleError
+from redoline.operations.health.examine import expect_writer
 from tests.ddl.checks import thorough
 from tests.health.test_checks import fault
 from tests.proving.support import alter

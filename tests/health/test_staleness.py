@@ -7,10 +7,10 @@ import pytest
 
 from dagster_redoline.health.rounds import make_round
 from dagster_redoline.storage.instance import open_pipeline
-from redoline.flows.health.examine import examine, noting_halt
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.writing.healing import owe_repair
-from redoline.flows.writing.waiting import waiter
+from redoline.operations.health.examine import examine, noting_halt
+from redoline.operations.loading.planning import plan_load
+from redoline.runtime.healing import owe_repair
+from redoline.runtime.waiting import waiter
 from tests.health.test_reporting import deployment  # noqa: F401
 
 NO_LAG = {"lag_warn_seconds": 0, "lag_fail_seconds": 0}

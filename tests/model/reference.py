@@ -6,8 +6,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel, ByteSize, SecretStr
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.model.config.sections import Config
+from redoline.core.config.sections import Config
+from redoline.destinations.clickhouse.engines import ENGINES
 
 PAGE = Path(__file__).parents[2] / "docs" / "config.md"
 MARK = "<!-- The rest is written by `uv run python -m tests.model.reference`, from the models. -->\n"

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from redoline.model.background import Crew
+from redoline.core.background import Crew
 
 
 def test_a_job_is_stopped_by_anothers_failure_without_taking_it_for_its_own():

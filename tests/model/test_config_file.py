@@ -1,8 +1,8 @@
 import pytest
 
-from redoline.clickhouse.engines import check_entry
-from redoline.model.config.file import read_config
-from redoline.model.errors import ConfigError
+from redoline.core.config.file import read_config
+from redoline.core.errors import ConfigError
+from redoline.destinations.clickhouse.engines import check_entry
 
 CONFIG = """\
 source:

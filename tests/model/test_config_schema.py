@@ -9,10 +9,10 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from dagster_redoline.config_schema import schema_text, write_config
-from redoline.clickhouse.engines import check_entry
-from redoline.model.config.file import read_config
-from redoline.model.config.sections import Config
-from redoline.model.errors import ConfigError
+from redoline.core.config.file import read_config
+from redoline.core.config.sections import Config
+from redoline.core.errors import ConfigError
+from redoline.destinations.clickhouse.engines import check_entry
 from tests.model.reference import PAGE, renewed_page
 
 ROOT = Path(__file__).parents[2]

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redoline.clickhouse.types import storable
-from redoline.model.errors import TableError
-from redoline.model.names import TableName
-from redoline.model.table import Table
-from redoline.oracle.types import column_of
+from redoline.core.errors import TableError
+from redoline.core.names import TableName
+from redoline.core.table import Table
+from redoline.destinations.clickhouse.types import storable
+from redoline.sources.oracle.types import column_of
 
 WIDE = Context(prec=200, rounding=ROUND_HALF_UP)
 COLUMNS = [column_of(name, "NUMBER", 22, None, None, nullable=True) for name in "AB"]

@@ -22,7 +22,7 @@ from dagster_redoline.naming import SENSOR_TAG, today
 from dagster_redoline.resources import Progress
 from dagster_redoline.sensor import _refuse_a_namesake
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.model.config.file import read_config
+from redoline.core.config.file import read_config
 from tests.support.processes import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore::dagster.BetaWarning")

@@ -2,10 +2,10 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.tables import stage_table
-from redoline.flows.proving.repair import due_for_repair
-from redoline.flows.proving.rolling import compare_a_round
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.tables import stage_table
+from redoline.operations.verification.repair import due_for_repair
+from redoline.operations.verification.rolling import compare_a_round
 from tests.ddl.checks import thorough
 from tests.values.support import copy
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from redoline.flows.proving.repair import rejoin_all
-from redoline.flows.proving.verify import Verifier
-from redoline.flows.state.holds import set_holds
-from redoline.flows.writing.pausing import quiesce
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.operations.pausing import quiesce
+from redoline.operations.verification.repair import rejoin_all
+from redoline.operations.verification.verify import Verifier
+from redoline.state.holds import set_holds
 from tests.ddl.checks import thorough
 from tests.proving.support import PURGE, heal, lose, owed
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
 from tests.ddl.checks import thorough
 from tests.engines.copies import insert
 from tests.proving.support import SOME_ENGINES, journal, listed, lose, owed

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.flows import gentle
-from redoline.flows.proving.count import due_for_count
-from redoline.flows.state.holds import set_holds
-from redoline.flows.writing.pausing import pause, quiesce
-from redoline.flows.writing.waiting import follow
-from redoline.model.errors import TableError
-from redoline.model.hours import Hours
+from redoline.core.errors import TableError
+from redoline.core.hours import Hours
+from redoline.operations import rate_limit as gentle
+from redoline.operations.pausing import pause, quiesce
+from redoline.operations.verification.count import due_for_count
+from redoline.runtime.waiting import follow
+from redoline.state.holds import set_holds
 from tests.ddl.checks import thorough
 from tests.engines.copies import insert
 from tests.proving.support import listed

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from redoline.flows.proving import verify
-from redoline.flows.writing.waiting import follow
+from redoline.operations.verification import verify
+from redoline.runtime.waiting import follow
 from tests.ddl.checks import thorough
 from tests.proving.support import alter, duplicate, listed, lose, numbered
 from tests.values.support import KEY_ONLY_LOGGING

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline.flows.proving import comparison, verify
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.operations.verification import comparison, verify
 from tests.ddl.checks import thorough
 from tests.engines.copies import insert
 from tests.proving.support import SOME_ENGINES, alter, duplicate, journal, listed, numbered, roll

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from redoline.model.config.file import read_config
+from redoline.core.config.file import read_config
 from tests.real_servers.copy import Copy
 from tests.real_servers.miner import Miner
 from tests.real_servers.schema import Schema

@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, SecretStr
 
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.connecting import connect
-from redoline.model.config.base import as_list
+from redoline.core.config.base import as_list
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.connecting import connect
 from tests.support.processes import redoline
 
 # They would keep a test waiting.

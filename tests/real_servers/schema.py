@@ -9,7 +9,7 @@ import oracledb
 import pytest
 from pydantic import SecretStr
 
-from redoline.oracle.connecting import connect
+from redoline.sources.oracle.connecting import connect
 
 # As Redoline sets its own sessions.
 _FORMATS = (

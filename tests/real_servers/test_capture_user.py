@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.model.config.file import read_config
-from redoline.oracle.setup_script import deployment_named, setup_script
+from redoline.core.config.file import read_config
+from redoline.operations.preflight import check_everything
+from redoline.sources.oracle.setup_script import deployment_named, setup_script
 from tests.real_servers.capture_user import FOLDER, WHOLE_SCRIPT, make_capture_user
 
 

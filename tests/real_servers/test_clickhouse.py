@@ -8,8 +8,8 @@ import pytest
 from clickhouse_connect.driver.exceptions import Error as DriverError
 from urllib3.exceptions import HTTPError
 
-from redoline.clickhouse.connecting import connect
-from redoline.model.config.base import as_list
+from redoline.core.config.base import as_list
+from redoline.destinations.clickhouse.connecting import connect
 
 pytestmark = pytest.mark.real_servers
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import oracledb
 import pytest
 
-from redoline.oracle.connecting import connect
+from redoline.sources.oracle.connecting import connect
 from tests.real_servers.miner import DDL, INSERT, ONLINE_CATALOG
 from tests.real_servers.schema import Client, needing
 from tests.support.processes import eventually

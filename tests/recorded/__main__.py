@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from redoline_sandbox.clickhouse import ClickHouseServer
 from redoline_sandbox.oracle.errors import OracleError
 from tests.recorded.compare import compare

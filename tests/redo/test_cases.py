@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from redoline.model.table import Kind
+from redoline.core.table import Kind
 from tests.support.redo import decimal_text, decoded, table_of
 
 PATH = Path(os.environ.get("REDO_CASES") or Path(__file__).with_name("redo-statements.jsonl"))

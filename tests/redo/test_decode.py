@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redoline.model.errors import IncompleteRedoError, TableError
-from redoline.model.unfit import UnfitValuesError
-from redoline.model.values import arrow_type
-from redoline.oracle.types import Storage
-from redoline.redo.text import cut
+from redoline.core.errors import IncompleteRedoError, TableError
+from redoline.core.unfit import UnfitValuesError
+from redoline.core.values import arrow_type
+from redoline.sources.oracle.logminer.text import cut
+from redoline.sources.oracle.types import Storage
 from tests.support.redo import decoded, plain, statement, table_of, unistr
 
 

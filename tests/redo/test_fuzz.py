@@ -11,8 +11,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from redoline.model.errors import TableError
-from redoline.model.table import Kind
+from redoline.core.errors import TableError
+from redoline.core.table import Kind
 from tests.support.redo import decoded, number_text, plain, statement, table_of, unistr
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")))

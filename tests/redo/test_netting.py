@@ -5,10 +5,10 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from redoline.model.changes import Operation
-from redoline.redo import netting
-from redoline.redo.netting import Fate
-from redoline.redo.spool import Spool
+from redoline.core.changes import Operation
+from redoline.core.spool import Spool
+from redoline.sources.oracle.logminer import netting
+from redoline.sources.oracle.logminer.netting import Fate
 
 INSERT, DELETE, UPDATE = Operation.INSERT.value, Operation.DELETE.value, Operation.UPDATE.value
 INVERSE = {INSERT: DELETE, DELETE: INSERT, UPDATE: UPDATE}

@@ -4,12 +4,12 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from redoline.model.config.sections import CaptureConfig
-from redoline.model.errors import UnreadableRedoError
-from redoline.model.mined import MINED_SCHEMA, UNKNOWN_SEQUENCE
-from redoline.model.position import Position
-from redoline.redo.passes import Bounds
-from redoline.redo.window import Subject, Window
+from redoline.core.config.sections import CaptureConfig
+from redoline.core.errors import UnreadableRedoError
+from redoline.core.mined import MINED_SCHEMA, UNKNOWN_SEQUENCE
+from redoline.core.position import Position
+from redoline.sources.oracle.logminer.passes import Bounds
+from redoline.sources.oracle.logminer.window import Subject, Window
 from tests.support.redo import statement, table_of
 
 INSERT, DELETE, START, COMMIT, LOB_WRITE, STRING_WRITE, XML_BEGIN = 1, 2, 6, 7, 10, 92, 68

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from redoline.flows.routes.archiving import tend
-from redoline.flows.routes.rebuild import archived_routes, rebuild
+from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from tests.ddl.checks import thorough
 from tests.support.faults import Faults, FaultyClient, FaultyStorage, Killed
 from tests.support.replica import sinks_on

@@ -7,10 +7,10 @@ from random import Random
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.files.archive.store import Folder
-from redoline.flows.routes.archiving import lacking_a_base
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.archive.store import Folder
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.operations.transfers.archiving import lacking_a_base
 from tests.engines.copies import entry, insert
 from tests.routes.support import archive, faults_in, kills, rebuild_all, thorough
 from tests.support.faults import Faults

@@ -2,12 +2,12 @@
 
 import pytest
 
-from redoline.clickhouse.tables import Tables
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.holds import AT_ONCE, set_holds
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.tables import Tables
+from redoline.discovery.manifest import discover
+from redoline.operations.erase import erase
+from redoline.operations.loading.planning import plan_load
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.ddl.checks import rarer
 from tests.routes.support import archive, faults_in, kills, rebuild_all
 from tests.support.traces import files_with, tables_with
@@ -270,7 +270,7 @@ def test_the_archive_loses_a_virtual_column_that_an_earlier_release_copied_in_cl
     replica.configure(archive={"path": "archive"})
     configure(replica, {"people": {}}, **HIDINGS["blank"])
     with monkeypatch.context() as earlier:
-        earlier.setattr("redoline.oracle.catalog._virtual_inputs", lambda *_: {})
+        earlier.setattr("redoline.sources.oracle.catalog._virtual_inputs", lambda *_: {})
         sync(replica)
     assert "archive" in traces(replica)
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
 from redoline.files.reading import FileError, ImportOptions
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.routes.importing import import_files
-from redoline.flows.state.holds import AT_ONCE, set_holds
-from redoline.model.errors import TableError
+from redoline.operations.transfers.importing import import_files
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.engines.copies import ITEMS, insert
 from tests.routes.support import current_scn, faults_in, kills, thorough
 

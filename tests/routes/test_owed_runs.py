@@ -5,8 +5,8 @@ import pytest
 
 from dagster_redoline.naming import PURPOSE_TAG
 from dagster_redoline.owed_runs import OwedRuns
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.state.holds import AT_ONCE, set_holds
+from redoline.discovery.manifest import discover
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.routes.support import archive
 
 

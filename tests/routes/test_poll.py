@@ -4,10 +4,10 @@ from decimal import Decimal
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.routes.poll import due_for_poll
-from redoline.model.errors import ConfigError, TableError
+from redoline.core.errors import ConfigError, TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.operations.preflight import check_everything
+from redoline.operations.transfers.poll import due_for_poll
 from tests.engines.copies import insert
 from tests.routes.support import day, faults_in, kills, thorough
 

@@ -3,9 +3,9 @@
 import pyarrow.parquet as pq
 import pytest
 
-from redoline.flows.routes.export import export
-from redoline.model.config.export import ExportEntry
-from redoline.model.errors import TableError
+from redoline.core.config.export import ExportEntry
+from redoline.core.errors import TableError
+from redoline.operations.transfers.export import export
 from tests.engines.copies import insert
 from tests.routes.support import day, thorough
 

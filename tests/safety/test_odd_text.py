@@ -12,12 +12,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.health.figures import schema_of
 from dagster_redoline.loading import notice
-from redoline.clickhouse.engines import ENGINES
+from redoline.core.names import TableName
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
 from redoline.files.reading import ImportOptions
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.health.metrics import Metrics
-from redoline.flows.routes.importing import import_files
-from redoline.model.names import TableName
+from redoline.operations.health.metrics import Metrics
+from redoline.operations.transfers.importing import import_files
 from tests.ddl.checks import rarer
 from tests.export.support import Store
 from tests.routes.support import archive, current_scn, rebuild_all

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from dagster_redoline.cli.ui import _free_address
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 from tests.commands.test_up import arrives
 from tests.ddl.checks import rarer, thorough
 from tests.support.processes import eventually, free_port, redoline, running

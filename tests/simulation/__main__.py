@@ -11,7 +11,7 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines import ENGINES
 from redoline_sandbox.clickhouse import ClickHouseServer
 from tests.simulation.config_mutations import CONFIG_MUTATIONS
 from tests.simulation.healing_mutations import HEALING_MUTATIONS

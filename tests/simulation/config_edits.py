@@ -8,11 +8,11 @@ import yaml
 from cryptography.hazmat.primitives.ciphers.algorithms import AES
 from cryptography.hazmat.primitives.cmac import CMAC
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
-from redoline.model.errors import ConfigChangedError, TableError, TransientError
+from redoline.core.errors import ConfigChangedError, TableError, TransientError
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.state.records import CHUNKS
 from tests.simulation.model import is_looked_up
 
 # The model of the others' measures and events knows no masks.

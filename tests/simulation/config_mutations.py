@@ -2,10 +2,10 @@
 
 from unittest.mock import patch
 
-from redoline.flows import pipeline
-from redoline.flows.rows import projection
-from redoline.flows.writing import writer
-from redoline.flows.writing.feed import Feed
+from redoline import pipeline
+from redoline.enrichment import projection
+from redoline.runtime import writer
+from redoline.runtime.feed import Feed
 
 
 def hash_changes_with_the_first_secret():

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from unittest.mock import patch
 
-from redoline.flows.proving import verify
-from redoline.flows.proving.repair import repair
-from redoline.model.errors import ClickHouseError, TableError
+from redoline.core.errors import ClickHouseError, TableError
+from redoline.operations.verification import verify
+from redoline.operations.verification.repair import repair
 from tests.proving.support import alter
 
 

@@ -2,13 +2,13 @@
 
 from unittest.mock import patch
 
-from redoline.clickhouse.checksums import CopiedRows
-from redoline.flows.proving import verify
-from redoline.flows.proving.comparison import Comparison
-from redoline.flows.writing import gaps
-from redoline.flows.writing.mend import _Mend
-from redoline.model.key_range import KeyRange
-from redoline.oracle.checksums import OracleRows
+from redoline.core.key_range import KeyRange
+from redoline.destinations.clickhouse.checksums import CopiedRows
+from redoline.operations.verification import verify
+from redoline.operations.verification.comparison import Comparison
+from redoline.runtime import gaps
+from redoline.runtime.mend import _Mend
+from redoline.sources.oracle.checksums import OracleRows
 
 
 def compare_with_oracle_as_it_is_now():

@@ -9,17 +9,17 @@ from contextlib import closing, suppress
 from functools import partial
 from unittest.mock import patch
 
-from redoline.clickhouse.client import Place
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.places import live_table
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import not_loaded, plan_load
-from redoline.flows.state.records import CHUNKS, Goal
-from redoline.flows.writing import builds, late_commits
-from redoline.flows.writing.writer import Writer
-from redoline.model.errors import BacklogError, TableError, TransientError
-from redoline.redo import passes
+from redoline.core.errors import BacklogError, TableError, TransientError
+from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.places import live_table
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.runtime import builds, late_commits
+from redoline.runtime.writer import Writer
+from redoline.sources.oracle.logminer import passes
+from redoline.state.records import CHUNKS, Goal
 from redoline_sandbox.oracle import OracleServer
 from tests.simulation.config_edits import ConfigEdits
 from tests.simulation.healing import Healing

@@ -6,8 +6,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
 from redoline_sandbox.oracle import OracleServer
 from tests.simulation.model import TABLES, Workload
 from tests.simulation.targets import entry_for, expected

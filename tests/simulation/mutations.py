@@ -5,19 +5,19 @@ from unittest.mock import patch
 
 import numpy as np
 
-from redoline.clickhouse import versions
-from redoline.clickhouse.client import quoted
-from redoline.clickhouse.engines import Append, Collapsing, Engine, coalescing
-from redoline.clickhouse.engines.rollups import Measure, Rollup
-from redoline.flows.ddl import reshaping
-from redoline.flows.rows import refresh
-from redoline.flows.state.store import State
-from redoline.flows.writing import writer
-from redoline.flows.writing.capture import WindowMiner
-from redoline.flows.writing.follower import Follower
-from redoline.flows.writing.writer import Writer
-from redoline.redo import netting
-from redoline.redo.transactions import Transactions
+from redoline.destinations.clickhouse import versions
+from redoline.destinations.clickhouse.client import quoted
+from redoline.destinations.clickhouse.engines import Append, Collapsing, Engine, coalescing
+from redoline.destinations.clickhouse.engines.rollups import Measure, Rollup
+from redoline.enrichment import refresh
+from redoline.runtime import writer
+from redoline.runtime.capture import WindowMiner
+from redoline.runtime.follower import Follower
+from redoline.runtime.schema import reshaping
+from redoline.runtime.writer import Writer
+from redoline.sources.oracle.logminer import netting
+from redoline.sources.oracle.logminer.transactions import Transactions
+from redoline.state.store import State
 
 
 def save_the_cursor_first():

@@ -4,15 +4,15 @@ from unittest.mock import patch
 
 import numpy as np
 
-from redoline.flows.writing.late_commits import LateCommits
-from redoline.model.config.sections import CaptureConfig
-from redoline.oracle.database import identity_and_scn
-from redoline.oracle.logminer import LogMiner
-from redoline.oracle.logs import logs_between
-from redoline.oracle.table_locks import TableLocks
-from redoline.redo import loose
-from redoline.redo.pieces import Pieces
-from redoline.redo.transactions import Transactions
+from redoline.core.config.sections import CaptureConfig
+from redoline.runtime.late_commits import LateCommits
+from redoline.sources.oracle.database import identity_and_scn
+from redoline.sources.oracle.logminer import loose
+from redoline.sources.oracle.logminer.pieces import Pieces
+from redoline.sources.oracle.logminer.table_locks import TableLocks
+from redoline.sources.oracle.logminer.transactions import Transactions
+from redoline.sources.oracle.logs import logs_between
+from redoline.sources.oracle.mining import LogMiner
 
 
 def ignore_the_start_of_an_extended_string():

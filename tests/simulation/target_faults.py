@@ -3,11 +3,11 @@
 import time
 from contextlib import suppress
 
-from redoline.clickhouse.client import Client, literal
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.places import live_table
-from redoline.clickhouse.tables import stage_table
-from redoline.model.errors import ClickHouseError
+from redoline.core.errors import ClickHouseError
+from redoline.destinations.clickhouse.client import Client, literal
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.tables import stage_table
 from tests.support.faults import FaultyClient
 
 

@@ -2,9 +2,9 @@
 
 from unittest.mock import patch
 
-from redoline.clickhouse.engines.replacing import Replacing
-from redoline.clickhouse.parts import Parts
-from redoline.flows.writing.lost_writes import _Look
+from redoline.destinations.clickhouse.engines.replacing import Replacing
+from redoline.destinations.clickhouse.parts import Parts
+from redoline.runtime.lost_writes import _Look
 
 
 def never_notice_lost_parts():

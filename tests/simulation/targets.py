@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.simulation.model import is_looked_up
 
 LAYOUTS = [{}, {"order_by": ["grp"], "partition_by": "id % 2"}, {"partition_by": "ifNull(grp, 0)"}]

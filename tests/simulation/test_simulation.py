@@ -2,7 +2,7 @@
 
 import pytest
 
-from redoline.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.engines import ENGINES
 from tests.simulation.history import run_history
 from tests.simulation.kills import run_kills
 

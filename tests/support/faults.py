@@ -1,6 +1,6 @@
 """Failures that strike between, and in the middle of, the product's writes."""
 
-from redoline.clickhouse.client import Client
+from redoline.destinations.clickhouse.client import Client
 from tests.support.replica import MemoryStorage
 
 

@@ -4,11 +4,11 @@ import re
 
 import pyarrow as pa
 
-from redoline.model.names import TableName
-from redoline.model.table import Table
-from redoline.oracle.types import column_of
-from redoline.redo.decode import DecodedStatements
-from redoline.redo.text import cut
+from redoline.core.names import TableName
+from redoline.core.table import Table
+from redoline.sources.oracle.logminer.decode import DecodedStatements
+from redoline.sources.oracle.logminer.text import cut
+from redoline.sources.oracle.types import column_of
 
 _SIZED = re.compile(r"(\w+) ?\((\d+|\*)(?:, ?(-?\d+))?(?: BYTE| CHAR)?\)")
 _SYNONYMS = {"INTEGER": "NUMBER(*,0)", "INT": "NUMBER(*,0)", "SMALLINT": "NUMBER(*,0)", "SYS.XMLTYPE": "XMLTYPE"}

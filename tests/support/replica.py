@@ -8,20 +8,20 @@ from types import SimpleNamespace
 
 import yaml
 
-from redoline.clickhouse.client import Client, quote
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.matching import routes_named
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import not_loaded, plan_load
-from redoline.flows.pipeline import Pipeline, on_one_machine
-from redoline.flows.proving.count import compare_counts
-from redoline.flows.proving.repair import repair
-from redoline.flows.proving.verify import Verifier
-from redoline.flows.routes.poll import due_for_poll, poll
-from redoline.flows.state.records import CHUNKS
-from redoline.flows.state.status import table_statuses
-from redoline.flows.writing.waiting import catch_up
+from redoline.destinations.clickhouse.client import Client, quote
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.manifest import discover
+from redoline.discovery.matching import routes_named
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.transfers.poll import due_for_poll, poll
+from redoline.operations.verification.count import compare_counts
+from redoline.operations.verification.repair import repair
+from redoline.operations.verification.verify import Verifier
+from redoline.pipeline import Pipeline, on_one_machine
+from redoline.runtime.waiting import catch_up
+from redoline.state.records import CHUNKS
+from redoline.state.status import table_statuses
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pyarrow.parquet as pq
 
-from redoline.clickhouse.client import quote
+from redoline.destinations.clickhouse.client import quote
 
 
 def tables_with(replica, value):

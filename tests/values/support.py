@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import oracledb
 
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.places import live_table
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.places import live_table
 
 ROW_ENGINES = [name for name, engine in ENGINES.items() if "group_by" not in engine.options]
 KEY_ONLY_LOGGING = (

@@ -7,8 +7,8 @@ import yaml
 
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.flows.choosing import profile
-from redoline.flows.choosing.discovery import discover
+from redoline.discovery.manifest import discover
+from redoline.operations import profile
 from tests.support.processes import redoline
 from tests.values.support import assert_live, queries_of_t
 

@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.routes.poll import poll
-from redoline.flows.state.records import CHUNKS
-from redoline.flows.writing.waiting import follow, waiter
-from redoline.flows.writing.writer import Writer
-from redoline.model.errors import RedolineError, TableError
+from redoline.core.errors import RedolineError, TableError
+from redoline.discovery.manifest import discover
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.operations.transfers.poll import poll
+from redoline.runtime.waiting import follow, waiter
+from redoline.runtime.writer import Writer
+from redoline.state.records import CHUNKS
 from tests.support.processes import eventually
 
 OLD, NEW = "the first long secret", "the second long secret"

@@ -4,14 +4,14 @@ from random import Random
 
 import pytest
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.choosing.targets import target_of
-from redoline.model.names import TableName
-from redoline.model.route import Route
-from redoline.model.values import as_text, typed
-from redoline.oracle import catalog
-from redoline.oracle.filters import filter_of
-from redoline.oracle.selection import Selection, select
+from redoline.core.names import TableName
+from redoline.core.route import Route
+from redoline.core.values import as_text, typed
+from redoline.discovery.targets import target_of
+from redoline.operations.preflight import check_everything
+from redoline.sources.oracle import catalog
+from redoline.sources.oracle.filters import filter_of
+from redoline.sources.oracle.selection import Selection, select
 from tests.values.support import KEY_ONLY_LOGGING, ROW_ENGINES, assert_copies, assert_counts_agree, copy, on_each_engine
 
 TEXTS = [

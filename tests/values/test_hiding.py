@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from redoline.flows.health.records import Alert
-from redoline.flows.health.webhook import announce
-from redoline.model.errors import TableError
+from redoline.core.errors import TableError
+from redoline.operations.health.records import Alert
+from redoline.operations.health.webhook import announce
 from redoline_sandbox.oracle.errors import OracleError
 from tests.health.support import webhook  # noqa: F401
 from tests.values.support import assert_copies, copy, problem_of
@@ -115,7 +115,7 @@ def test_a_virtual_column_shows_nothing_of_a_hidden_one(people):
 def test_a_virtual_column_that_an_earlier_release_copied_in_clear_is_reloaded(people, monkeypatch):
     people.commit("ALTER TABLE t ADD (a AS (UPPER(ssn)))")
     with monkeypatch.context() as earlier:
-        earlier.setattr("redoline.oracle.catalog._virtual_inputs", lambda *_: {})
+        earlier.setattr("redoline.sources.oracle.catalog._virtual_inputs", lambda *_: {})
         copy(people, exclude_columns="ssn")
     assert people.rows("t") == [(1, "pay", "pin", "SSN")]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.flows.rows import grouping as held
+from redoline.enrichment import grouping as held
+from redoline.operations.preflight import check_everything
 from tests.values.support import (
     KEY_ONLY_LOGGING,
     assert_copies,

@@ -5,9 +5,9 @@ import json
 import oracledb
 import pytest
 
-from redoline.flows.choosing.preflight import check_everything
-from redoline.oracle import selection
-from redoline.oracle.session import Session
+from redoline.operations.preflight import check_everything
+from redoline.sources.oracle import selection
+from redoline.sources.oracle.session import Session
 from tests.proving.support import owed
 from tests.values.support import (
     KEY_ONLY_LOGGING,

@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from redoline.clickhouse.client import Client
-from redoline.model.errors import ConfigError
-from redoline.model.hashing import Hasher
-from redoline.redo.spool import Spool
+from redoline.core.errors import ConfigError
+from redoline.core.hashing import Hasher
+from redoline.core.spool import Spool
+from redoline.destinations.clickhouse.client import Client
 from tests.values.support import (
     KEY_ONLY_LOGGING,
     assert_copies,

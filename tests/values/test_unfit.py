@@ -7,8 +7,8 @@ from decimal import Decimal
 import pytest
 import yaml
 
-from redoline.clickhouse.client import Client
-from redoline.flows.choosing.preflight import check_everything
+from redoline.destinations.clickhouse.client import Client
+from redoline.operations.preflight import check_everything
 from tests.values.support import (
     KEY_ONLY_LOGGING,
     ROW_ENGINES,

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from dagster_redoline.cli import app
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.state.locks import WRITER_LOCK
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.state.locks import WRITER_LOCK
 from tests.ddl.checks import alter, no_reload, run
 from tests.engines.copies import ITEMS, insert
 from tests.support.replica import sinks_on

@@ -7,12 +7,12 @@ import pytest
 from clickhouse_connect.driver.httpclient import HttpClient
 
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.clickhouse.engines import ENGINES
-from redoline.clickhouse.sql import LEASE_PREFIX
-from redoline.flows.state.locks import WRITER_LOCK
-from redoline.flows.state.records import Goal
-from redoline.flows.writing.waiting import catch_up
-from redoline.model.errors import LeaseLostError, RedolineError
+from redoline.core.errors import LeaseLostError, RedolineError
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.sql import LEASE_PREFIX
+from redoline.runtime.waiting import catch_up
+from redoline.state.locks import WRITER_LOCK
+from redoline.state.records import Goal
 from tests.ddl.checks import rarer
 from tests.engines.copies import insert
 from tests.support.processes import eventually

@@ -22,12 +22,12 @@ from dagster_redoline.jobs import Jobs
 from dagster_redoline.owed_runs import OwedRuns
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.flows import gentle
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.health.examine import examine, noting_halt
-from redoline.flows.health.records import standing_halt
-from redoline.flows.routes.poll import due_for_poll
-from redoline.flows.state.holds import AT_ONCE, set_holds
+from redoline.discovery.manifest import discover
+from redoline.operations import rate_limit as gentle
+from redoline.operations.health.examine import examine, noting_halt
+from redoline.operations.health.records import standing_halt
+from redoline.operations.transfers.poll import due_for_poll
+from redoline.state.holds import AT_ONCE, set_holds
 from tests.support.processes import COMMAND, free_port, redoline
 
 AHEAD = timedelta(days=3)

@@ -11,8 +11,8 @@ import psutil
 
 from dagster_redoline.naming import PURPOSE_TAG
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.state.locks import WRITER_LOCK
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.state.locks import WRITER_LOCK
 from tests.engines.copies import ITEMS, insert
 from tests.support.processes import eventually, free_port, redoline, running
 from tests.workers.launcher import WORKER_TAG

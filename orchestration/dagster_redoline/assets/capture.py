@@ -13,14 +13,14 @@ from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
 from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key, today
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
-from redoline.flows.health.examine import noting_halt
-from redoline.flows.health.lag import limits_of
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.state.holds import held_tables
-from redoline.flows.state.records import Manifest
-from redoline.flows.writing.waiting import catch_up, follow
-from redoline.model.config.sections import Config
-from redoline.model.route import Route
+from redoline.core.config.sections import Config
+from redoline.core.route import Route
+from redoline.operations.health.examine import noting_halt
+from redoline.operations.health.lag import limits_of
+from redoline.pipeline import Pipeline
+from redoline.runtime.waiting import catch_up, follow
+from redoline.state.holds import held_tables
+from redoline.state.records import Manifest
 
 # A run for each window could not get the lag under seven seconds, so one run writes many. It ends all the same, so
 # that its paused tables are tried again.

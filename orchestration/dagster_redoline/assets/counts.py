@@ -9,11 +9,11 @@ from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import REPLICATING, ROW_COUNT, table_checks_of, table_key
 from dagster_redoline.problems import problem_text
 from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.flows.proving.count import compare_counts
-from redoline.flows.state.records import Counts
-from redoline.flows.state.status import TableStatus, table_statuses
-from redoline.model.errors import TableError
-from redoline.model.route import Route
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.operations.verification.count import compare_counts
+from redoline.state.records import Counts
+from redoline.state.status import TableStatus, table_statuses
 
 
 def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition:

@@ -6,9 +6,9 @@ from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import ERASE_JOB, table_key
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.flows.choosing.matching import tables_named
-from redoline.flows.writing.erase import erase
-from redoline.model.errors import ConfigError, TableError
+from redoline.core.errors import ConfigError, TableError
+from redoline.discovery.matching import tables_named
+from redoline.operations.erase import erase
 
 
 def erase_job(name: str) -> dg.JobDefinition:

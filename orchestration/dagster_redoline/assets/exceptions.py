@@ -8,10 +8,10 @@ import dagster as dg
 
 from dagster_redoline.naming import table_key
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
-from redoline.clickhouse.exceptions import count_exceptions, exceptions_table
-from redoline.flows.pipeline import Pipeline
-from redoline.model.errors import ClickHouseError
-from redoline.model.route import Route
+from redoline.core.errors import ClickHouseError
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.exceptions import count_exceptions, exceptions_table
+from redoline.pipeline import Pipeline
 
 EXCEPTIONS = "exceptions"
 

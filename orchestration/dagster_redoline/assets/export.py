@@ -7,15 +7,15 @@ import dagster as dg
 
 from dagster_redoline.naming import as_code, table_key
 from dagster_redoline.resources import as_failure, asset_job, pipeline_in, pipeline_key, pipeline_resource
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.routes.export import Exported, export
-from redoline.flows.routes.selections import routes_in, routes_like, routes_read
-from redoline.flows.state.records import Manifest
-from redoline.model.config.export import ExportEntry, Selection
-from redoline.model.config.sections import Config
-from redoline.model.errors import ConfigError
-from redoline.model.quoted_rows import without_rows
-from redoline.model.route import Route
+from redoline.core.config.export import ExportEntry, Selection
+from redoline.core.config.sections import Config
+from redoline.core.errors import ConfigError
+from redoline.core.quoted_rows import without_rows
+from redoline.core.route import Route
+from redoline.operations.transfers.export import Exported, export
+from redoline.operations.transfers.selections import routes_in, routes_like, routes_read
+from redoline.pipeline import Pipeline
+from redoline.state.records import Manifest
 
 Exporter = Callable[[Pipeline, ExportEntry], list[Exported]]
 

@@ -9,15 +9,15 @@ from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import ARCHIVE_JOB, IMPORT_JOB, REBUILD_JOB, table_key
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.files.archive.store import Folder
+from redoline.core.errors import ConfigError, TableError
+from redoline.core.route import Route
+from redoline.destinations.archive.store import Folder
+from redoline.discovery.matching import tables_named
 from redoline.files.reading import ImportOptions
-from redoline.flows.choosing.matching import tables_named
-from redoline.flows.routes.archiving import tend
-from redoline.flows.routes.importing import import_files
-from redoline.flows.routes.rebuild import archived_routes, rebuild
-from redoline.flows.state.store import State
-from redoline.model.errors import ConfigError, TableError
-from redoline.model.route import Route
+from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.importing import import_files
+from redoline.operations.transfers.rebuild import archived_routes, rebuild
+from redoline.state.store import State
 
 _TABLES = dg.Field([str], default_value=[], description="Oracle's names, or the targets'. By default, all.")
 

@@ -7,11 +7,11 @@ import dagster as dg
 from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
 from dagster_redoline.naming import load_key
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
-from redoline.flows.loading.load import ChunkLoad
-from redoline.flows.loading.planning import plan_load
-from redoline.flows.state.records import CHUNKS
-from redoline.flows.writing.waiting import occasional_capture
-from redoline.model.route import Route
+from redoline.core.route import Route
+from redoline.operations.loading.load import ChunkLoad
+from redoline.operations.loading.planning import plan_load
+from redoline.runtime.waiting import occasional_capture
+from redoline.state.records import CHUNKS
 
 CHUNK_KEYS = [f"{chunk:02}" for chunk in range(CHUNKS)]
 CHUNK_PARTITIONS = dg.StaticPartitionsDefinition(CHUNK_KEYS)

@@ -8,12 +8,12 @@ from dagster_redoline.health.figures import SCHEMA, data_version, freshness_poli
 from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import ROW_COUNT, table_key
 from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.clickhouse.exceptions import count_exceptions
-from redoline.flows.health.lag import limits_of
-from redoline.flows.routes.poll import poll
-from redoline.flows.state.records import Manifest, Polled
-from redoline.model.config.sections import Config
-from redoline.model.tally import Tally
+from redoline.core.config.sections import Config
+from redoline.core.tally import Tally
+from redoline.destinations.clickhouse.exceptions import count_exceptions
+from redoline.operations.health.lag import limits_of
+from redoline.operations.transfers.poll import poll
+from redoline.state.records import Manifest, Polled
 
 # On a run, it has the tables read whole.
 AFRESH_TAG = "redoline/afresh"

@@ -12,14 +12,14 @@ from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, table_key
 from dagster_redoline.problems import failure, problem_text
 from dagster_redoline.resources import Context, as_failure, pipeline_in, progress_in
-from redoline.flows.choosing.matching import tables_named
-from redoline.flows.proving.repair import rejoin_all, repair
-from redoline.flows.proving.rolling import compare_a_round
-from redoline.flows.proving.verify import Verifier, oldest_first
-from redoline.flows.state.records import Depth, Verification
-from redoline.flows.state.store import State
-from redoline.model.errors import ConfigError, TableError
-from redoline.model.route import Route
+from redoline.core.errors import ConfigError, TableError
+from redoline.core.route import Route
+from redoline.discovery.matching import tables_named
+from redoline.operations.verification.repair import rejoin_all, repair
+from redoline.operations.verification.rolling import compare_a_round
+from redoline.operations.verification.verify import Verifier, oldest_first
+from redoline.state.records import Depth, Verification
+from redoline.state.store import State
 
 DEPTHS: dict[Depth, str] = {
     SUMS: "Each numeric column has exactly the sum that it has in Oracle.",

@@ -10,7 +10,7 @@ import typer
 
 from dagster_redoline.cli import backing_up, demo, export, files, holding, prove, replicate, setup, watching
 from dagster_redoline.cli.terminal import tell_problem
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 app = typer.Typer(
     help="Keeps ClickHouse tables an exact, fresh copy of Oracle tables.",

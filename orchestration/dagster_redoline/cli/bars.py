@@ -7,9 +7,9 @@ from rich import progress
 
 from dagster_redoline.cli.terminal import err, printable
 from dagster_redoline.resources import Progress
-from redoline.flows.state.records import LoadPlan, Verification
-from redoline.model.route import Route
-from redoline.model.verdict import Difference
+from redoline.core.route import Route
+from redoline.core.verdict import Difference
+from redoline.state.records import LoadPlan, Verification
 
 
 class Bars(Progress):

@@ -16,7 +16,7 @@ import typer
 
 from dagster_redoline.cli.terminal import DEFAULT_PORT, PortOption, exit_on, out
 from dagster_redoline.storage.home import DEMO_HOME, DEMO_LINE
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 if TYPE_CHECKING:
     from redoline_sandbox.servers import Sandbox

@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
 
 
 class Format(StrEnum):
@@ -47,7 +47,7 @@ def export(
 ) -> None:
     """Write tables or queries from ClickHouse to Parquet or CSV, or show their first rows. Never contacts Oracle."""
     from dagster_redoline.cli import exporting
-    from redoline.model.config.export import ExportEntry, ReadOptions, Selection, checked
+    from redoline.core.config.export import ExportEntry, ReadOptions, Selection, checked
 
     narrowing = {"filter": filter, "partitions": partition, "binary": binary}
     reading = {"batch_size": batch_size, "parallel": parallel, "time_zone": time_zone, "hosts": host}

@@ -13,11 +13,11 @@ from dagster_redoline.cli.opening import opened
 from dagster_redoline.cli.terminal import err, exit_on, out, printable
 from dagster_redoline.jobs import Jobs
 from dagster_redoline.resources import Progress
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.routes.export import Exported, export, preview
-from redoline.model.config.export import ExportEntry, ReadOptions, Selection
-from redoline.model.config.file import read_config
-from redoline.model.errors import ConfigError
+from redoline.core.config.export import ExportEntry, ReadOptions, Selection
+from redoline.core.config.file import read_config
+from redoline.core.errors import ConfigError
+from redoline.operations.transfers.export import Exported, export, preview
+from redoline.pipeline import Pipeline
 
 _WIDEST_CELL = 80
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, SomeTables, exit_on, out, printable
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
 
 Text = str | None
 
@@ -90,7 +90,7 @@ def rebuild(
     """Build tables from the archive, with the engine that the config now gives them. Never contacts Oracle."""
     from dagster_redoline.assets.files import rebuild_asset
     from dagster_redoline.cli.opening import jobs_of
-    from redoline.model.config.sections import without_login
+    from redoline.core.config.sections import without_login
 
     given: dict[str, object] = {"tables": tables or []}
     if source:

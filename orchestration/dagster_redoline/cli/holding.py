@@ -6,8 +6,8 @@ from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, SomeTabl
 def pause(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Stop applying changes, until `resume`. Oracle must keep its logs meanwhile."""
     from dagster_redoline.cli.opening import pipeline_of
-    from redoline.flows.choosing.matching import tables_named
-    from redoline.flows.writing import pausing
+    from redoline.discovery.matching import tables_named
+    from redoline.operations import pausing
 
     with pipeline_of(config) as pipeline:
         routes = tables_named(pipeline.state, known := pipeline.state.all_routes(), tables or ()) or known
@@ -18,8 +18,8 @@ def pause(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> N
 def resume(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Let paused or quiesced tables go on, and try again those that trouble has paused."""
     from dagster_redoline.cli.opening import pipeline_of
-    from redoline.flows.choosing.matching import tables_named
-    from redoline.flows.state.holds import set_holds
+    from redoline.discovery.matching import tables_named
+    from redoline.state.holds import set_holds
 
     with pipeline_of(config) as pipeline:
         routes = tables_named(pipeline.state, known := pipeline.state.all_routes(), tables or ()) or known
@@ -32,7 +32,7 @@ def quiesce(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) ->
     from dagster_redoline.assets.verifying import existing_routes
     from dagster_redoline.cli.opening import jobs_of
     from dagster_redoline.io_managers import sinks_on
-    from redoline.flows.writing import pausing
+    from redoline.operations import pausing
 
     with jobs_of(config) as jobs, jobs.pipeline.clickhouse() as client:
         jobs.prepare()

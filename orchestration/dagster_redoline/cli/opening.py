@@ -15,9 +15,9 @@ from dagster_redoline.jobs import Jobs
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.home import home_for, naming_a_full_disk
 from dagster_redoline.storage.instance import open_instance, open_pipeline
-from redoline.clickhouse.engines import check_entry
-from redoline.flows.pipeline import Pipeline, log
-from redoline.model.config.file import read_config
+from redoline.core.config.file import read_config
+from redoline.destinations.clickhouse.engines import check_entry
+from redoline.pipeline import Pipeline, log
 
 
 @contextmanager

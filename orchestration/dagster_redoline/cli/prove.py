@@ -10,8 +10,8 @@ from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, SomeTabl
 
 if TYPE_CHECKING:
     from dagster_redoline.resources import Progress
-    from redoline.flows.state.records import Verification
-    from redoline.model.route import Route
+    from redoline.core.route import Route
+    from redoline.state.records import Verification
 
 
 class Depth(StrEnum):

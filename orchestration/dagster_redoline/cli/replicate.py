@@ -55,9 +55,9 @@ def erase(tables: TablesArgument, config: ConfigOption = DEFAULT_CONFIG) -> None
 def take_over(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Let this config replace tables that another Dagster home keeps, or that copy another Oracle database."""
     from dagster_redoline.cli.opening import opened
-    from redoline.flows.choosing.discovery import known_manifest
-    from redoline.flows.choosing.matching import tables_named
-    from redoline.flows.loading import takeover
+    from redoline.discovery.manifest import known_manifest
+    from redoline.discovery.matching import tables_named
+    from redoline.operations.loading import takeover
 
     with opened(config) as (_, pipeline):
         known_manifest(pipeline)
@@ -70,7 +70,7 @@ def _sync(config: Path, reload: list[str]) -> None:
     from dagster_redoline.assets.exceptions import set_aside_notices
     from dagster_redoline.cli import report
     from dagster_redoline.cli.opening import jobs_of
-    from redoline.flows.state.status import table_statuses
+    from redoline.state.status import table_statuses
 
     with jobs_of(config) as jobs:
         problems = jobs.sync(reload)

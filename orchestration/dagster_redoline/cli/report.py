@@ -13,11 +13,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from dagster_redoline.cli.terminal import out, printable
-from redoline.flows.health.lag import current_health
-from redoline.flows.health.records import Health, NeededRedo, Reading, standing_halt
-from redoline.flows.state.status import TableStatus, table_statuses
-from redoline.flows.state.store import State
-from redoline.model.config.sections import Config
+from redoline.core.config.sections import Config
+from redoline.operations.health.lag import current_health
+from redoline.operations.health.records import Health, NeededRedo, Reading, standing_halt
+from redoline.state.status import TableStatus, table_statuses
+from redoline.state.store import State
 
 _COLOURS = {"ok": None, "warn": "yellow", "unknown": "yellow", "fail": "red"}
 

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, out, printable
-from redoline.model.errors import OracleError, RedolineError
-from redoline.model.findings import Finding
+from redoline.core.errors import OracleError, RedolineError
+from redoline.core.findings import Finding
 
 
 def init(config: ConfigOption = DEFAULT_CONFIG) -> None:
@@ -49,8 +49,8 @@ def check(
     if oracle:
         raise RedolineError("--oracle says which script to print.", remedy="Add --script, or leave --oracle out.")
     from dagster_redoline.cli.opening import opened
-    from redoline.flows.choosing.preflight import check_everything
-    from redoline.flows.choosing.profile import profiles
+    from redoline.operations.preflight import check_everything
+    from redoline.operations.profile import profiles
 
     with opened(config) as (_, pipeline):
         routes, findings = check_everything(pipeline, lambda line: out.print(printable(line)))
@@ -70,7 +70,7 @@ def check(
 def plan(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Show what the next run would create, read and rebuild. Changes nothing."""
     from dagster_redoline.cli.opening import opened
-    from redoline.flows.choosing.outlook import outlooks
+    from redoline.operations.plan import outlooks
 
     refusals: list[str] = []
     with opened(config) as (_, pipeline):
@@ -88,9 +88,9 @@ def plan(config: ConfigOption = DEFAULT_CONFIG) -> None:
 
 
 def _print_script(path: Path, kind: str | None) -> None:
-    from redoline.model.config.file import read_config
-    from redoline.oracle.session import Session
-    from redoline.oracle.setup_script import KINDS, deployment_named, setup_script
+    from redoline.core.config.file import read_config
+    from redoline.sources.oracle.session import Session
+    from redoline.sources.oracle.setup_script import KINDS, deployment_named, setup_script
 
     config = read_config(path)
     if kind:

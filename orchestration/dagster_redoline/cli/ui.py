@@ -23,10 +23,10 @@ from dagster_redoline.cli.terminal import DEFAULT_HOST, tell_problem
 from dagster_redoline.cli.watching import serving_metrics
 from dagster_redoline.storage.home import home_for
 from dagster_redoline.storage.instance import wake_sensors
-from redoline.flows.choosing.discovery import discover
-from redoline.flows.choosing.preflight import require_both_ends
-from redoline.flows.state.store import State
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.discovery.manifest import discover
+from redoline.operations.preflight import require_both_ends
+from redoline.state.store import State
 
 Address = IPv4Address | IPv6Address
 _SECONDS_TO_STOP = 10

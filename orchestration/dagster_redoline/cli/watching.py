@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, exit_on, out
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 if TYPE_CHECKING:
-    from redoline.flows.state.store import State
-    from redoline.model.config.sections import Config
+    from redoline.core.config.sections import Config
+    from redoline.state.store import State
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _WATCH_SECONDS = 1
@@ -58,7 +58,7 @@ def health(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -
     from dagster_redoline.cli.opening import opened
     from dagster_redoline.cli.report import Overview
     from dagster_redoline.health.rounds import make_round
-    from redoline.flows.health.records import last_health
+    from redoline.operations.health.records import last_health
 
     with opened(config) as (instance, pipeline):
         make_round(instance, pipeline)
@@ -78,7 +78,7 @@ def metrics(
     """Serve the figures of `status` to Prometheus, until stopped. Contacts neither database."""
     from prometheus_client import generate_latest
 
-    from redoline.flows.health.metrics import Metrics
+    from redoline.operations.health.metrics import Metrics
 
     if once:
         with _stored(config) as (settings, state):
@@ -92,7 +92,7 @@ def metrics(
 def serving_metrics(config: Path, port: int | None = None) -> Iterator[None]:
     from prometheus_client import CollectorRegistry, start_http_server
 
-    from redoline.flows.health.metrics import Metrics
+    from redoline.operations.health.metrics import Metrics
 
     with _stored(config) as (settings, state):
         host, port, registry = settings.health.metrics_host, port or settings.health.metrics_port, CollectorRegistry()
@@ -115,8 +115,8 @@ def serving_metrics(config: Path, port: int | None = None) -> Iterator[None]:
 @contextmanager
 def _stored(config: Path) -> Iterator[tuple["Config", "State"]]:
     from dagster_redoline.storage.home import SqliteCursors, has_default_storage, home_for
-    from redoline.flows.state.store import state_of
-    from redoline.model.config.file import read_config
+    from redoline.core.config.file import read_config
+    from redoline.state.store import state_of
 
     if has_default_storage(home := home_for(config)):
         settings = read_config(config)

@@ -19,8 +19,8 @@ from dagster._core.storage.asset_check_execution_record import (
 )
 
 from dagster_redoline.problems import problem_text
-from redoline.flows.health.records import Level, Reading
-from redoline.model.clock import seconds_since
+from redoline.core.clock import seconds_since
+from redoline.operations.health.records import Level, Reading
 
 RUNLESS = ""
 RESTATED = "restates_an_earlier_result"

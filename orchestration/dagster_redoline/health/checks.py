@@ -8,10 +8,10 @@ from dagster_redoline.assets.exceptions import EXCEPTIONS
 from dagster_redoline.health.board import as_result
 from dagster_redoline.naming import CHECKSUMS, HEALTH_JOB, SUMS, check_keys, source_key, table_key
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
-from redoline.flows.health.examine import examine
-from redoline.flows.health.records import Health, Reading
-from redoline.model.config.sections import Config
-from redoline.model.route import Route
+from redoline.core.config.sections import Config
+from redoline.core.route import Route
+from redoline.operations.health.examine import examine
+from redoline.operations.health.records import Health, Reading
 
 _DESCRIPTIONS = {
     "log_retention": "Oracle's logs reach back far enough to outlast an outage.",

@@ -9,15 +9,15 @@ from typing import Any
 import dagster as dg
 
 from dagster_redoline.naming import as_code, load_key
-from redoline.clickhouse.client import Client
-from redoline.clickhouse.engines import ENGINES
-from redoline.flows.health.records import REPORTED, Report, Reported
-from redoline.flows.pipeline import Pipeline
-from redoline.model.config.health import HealthConfig
-from redoline.model.route import Route, digest
-from redoline.model.table import Column
-from redoline.model.tally import Tally
-from redoline.model.target import Target
+from redoline.core.config.health import HealthConfig
+from redoline.core.route import Route, digest
+from redoline.core.table import Column
+from redoline.core.tally import Tally
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.operations.health.records import REPORTED, Report, Reported
+from redoline.pipeline import Pipeline
 
 SCHEMA = "dagster/column_schema"
 # How a rollup names what it makes of a column. A column's own name wins.

@@ -21,8 +21,8 @@ from dagster._core.storage.event_log.schema import (
 
 from dagster_redoline.health.board import RUNLESS
 from dagster_redoline.naming import JOBS, load_key, source_key, table_key
-from redoline.flows.health.records import PRUNED, Pruned
-from redoline.flows.pipeline import Pipeline
+from redoline.operations.health.records import PRUNED, Pruned
+from redoline.pipeline import Pipeline
 
 # Marks a materialization that only says that a table is still fresh. The next one makes it worthless.
 IDLE = "had_no_changes"

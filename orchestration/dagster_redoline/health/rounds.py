@@ -14,16 +14,16 @@ from dagster_redoline.health.figures import reporting
 from dagster_redoline.health.pruning import IDLE, prune_if_due
 from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, source_key, table_key, today
 from dagster_redoline.storage.instance import kept_open
-from redoline.flows.health.examine import examine
-from redoline.flows.health.lag import limits_of
-from redoline.flows.health.patience import Patience
-from redoline.flows.health.records import SOURCE, Alert, Health, Reading, standing_halt
-from redoline.flows.health.webhook import announce
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.state.status import TableStatus
-from redoline.model.clock import seconds_since
-from redoline.model.errors import ClickHouseError
-from redoline.model.route import Route
+from redoline.core.clock import seconds_since
+from redoline.core.errors import ClickHouseError
+from redoline.core.route import Route
+from redoline.operations.health.examine import examine
+from redoline.operations.health.lag import limits_of
+from redoline.operations.health.patience import Patience
+from redoline.operations.health.records import SOURCE, Alert, Health, Reading, standing_halt
+from redoline.operations.health.webhook import announce
+from redoline.pipeline import Pipeline
+from redoline.state.status import TableStatus
 
 ROUND_LOCK = "round"
 # How often a result is reported again although its level is the same.

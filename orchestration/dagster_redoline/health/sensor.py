@@ -10,11 +10,11 @@ import dagster as dg
 from dagster_redoline.health.rounds import ROUND_LOCK, make_round
 from dagster_redoline.naming import HEALTH_JOB
 from dagster_redoline.storage.instance import open_pipeline
-from redoline.flows.health.examine import expect_writer
-from redoline.flows.health.records import standing_halt
-from redoline.flows.state.store import State
-from redoline.model.config.sections import Config
-from redoline.model.route import digest
+from redoline.core.config.sections import Config
+from redoline.core.route import digest
+from redoline.operations.health.examine import expect_writer
+from redoline.operations.health.records import standing_halt
+from redoline.state.store import State
 
 _SECONDS_BETWEEN_LOOKS = 10
 # A writer that has only just been asked for is not missing yet.

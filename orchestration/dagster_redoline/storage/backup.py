@@ -13,10 +13,10 @@ from dagster._core.storage.runs.schema import KeyValueStoreTable
 from pydantic import BaseModel, ValidationError
 
 from dagster_redoline.liveness import has_live_runs
-from redoline.flows.pipeline import Pipeline
-from redoline.flows.state.locks import WRITER_LOCK
-from redoline.flows.state.store import FORMAT, prefix_of
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
+from redoline.pipeline import Pipeline
+from redoline.state.locks import WRITER_LOCK
+from redoline.state.store import FORMAT, prefix_of
 
 _KEY, _VALUE = KeyValueStoreTable.c.key, KeyValueStoreTable.c.value
 # Its key depends on where the config is.

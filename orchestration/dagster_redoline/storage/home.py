@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 _OTHER_STORAGE = ("storage", "run_storage", "instance_class")
 # The demo keeps out of the user's own home, and says so in its config, so that every command finds its cursors.

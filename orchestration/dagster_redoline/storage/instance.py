@@ -14,9 +14,9 @@ from filelock import FileLock
 
 from dagster_redoline.storage.home import has_default_storage, naming_a_full_disk
 from dagster_redoline.storage.postgres import PostgresLease
-from redoline.flows.pipeline import Home, Pipeline, on_one_machine
-from redoline.model.clock import seconds_since
-from redoline.model.errors import RedolineError
+from redoline.core.clock import seconds_since
+from redoline.core.errors import RedolineError
+from redoline.pipeline import Home, Pipeline, on_one_machine
 
 _SET_A_HOME = "Set DAGSTER_HOME to a folder that lasts, or use `redoline up`."
 # A command's output belongs on its terminal.

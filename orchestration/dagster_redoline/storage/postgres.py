@@ -16,10 +16,10 @@ from typing import Any
 import sqlalchemy as sql
 from dagster._core.storage.runs import SqlRunStorage
 
-from redoline.flows.state.locks import Lease, LeasedLocks, guards_tables
-from redoline.model.config.sections import Config
-from redoline.model.errors import LeaseLostError, RedolineError
-from redoline.model.route import digest
+from redoline.core.config.sections import Config
+from redoline.core.errors import LeaseLostError, RedolineError
+from redoline.core.route import digest
+from redoline.state.locks import Lease, LeasedLocks, guards_tables
 
 # The first with idle_session_timeout.
 OLDEST_RELEASE = 14

@@ -5,9 +5,9 @@ from typing import Any
 
 import asyncssh
 
-from redoline.model.config.login import Ssh
-from redoline.model.config.named_files import read_named
-from redoline.model.errors import ConfigError, TransientError
+from redoline.core.config.login import Ssh
+from redoline.core.config.named_files import read_named
+from redoline.core.errors import ConfigError, TransientError
 
 _KEEPALIVES = 4
 

@@ -5,9 +5,9 @@ import ssl
 from pathlib import Path
 from typing import TypeVar
 
-from redoline.model.config.login import Tls
-from redoline.model.config.named_files import read_named
-from redoline.model.errors import ConfigError
+from redoline.core.config.login import Tls
+from redoline.core.config.named_files import read_named
+from redoline.core.errors import ConfigError
 
 Context = TypeVar("Context", bound=ssl.SSLContext)
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import asyncssh
 
-from redoline.model.config.login import Ssh
-from redoline.model.errors import ConfigError, RedolineError, TransientError
+from redoline.core.config.login import Ssh
+from redoline.core.errors import ConfigError, RedolineError, TransientError
 from redoline.network.ssh_login import log_in
 
 # It logs each channel.

@@ -7,10 +7,10 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.table import NUMBERS, TIMES, Column, Kind
 from redoline.files.reading.number_spellings import SPELLINGS, tidied
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Rows
-from redoline.model.table import NUMBERS, TIMES, Column, Kind
 
 # Most files show their conventions within so many rows.
 _GLANCE = 2048

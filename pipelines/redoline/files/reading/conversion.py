@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of
+from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
+from redoline.core.unfit import UnfitError
+from redoline.core.values import arrow_type, to_arrow_type
 from redoline.files.reading import numbers, strings, times
 from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.errors import CORRECT_IT, FileError, RefusedValueError
 from redoline.files.reading.records import empty_as_null
 from redoline.files.reading.rows import Rows
-from redoline.model.buffers import buffers_of
-from redoline.model.table import NUMBERS, TIMES, Column, Kind, Table
-from redoline.model.unfit import UnfitError
-from redoline.model.values import arrow_type, to_arrow_type
 
 _NUMERIC = (*NUMBERS, *numbers.FLOATS)
 

@@ -3,7 +3,7 @@
 import re
 from functools import cache, lru_cache
 
-from redoline.model.errors import ConfigError
+from redoline.core.errors import ConfigError
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch, as Oracle abbreviates them.
 _MONTH_NAMES = (

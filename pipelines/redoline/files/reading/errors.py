@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from redoline.model.errors import RedolineError
-from redoline.model.unfit import UnfitError
+from redoline.core.errors import RedolineError
+from redoline.core.unfit import UnfitError
 
 CORRECT_IT = "Correct the file, or spool it again."
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from redoline.core.table import ROWID, Column, Table
 from redoline.files.reading.errors import FileError
-from redoline.model.table import ROWID, Column, Table
 
 
 def names_of(headings: Sequence[str], table: Table, widths: Sequence[int] = ()) -> list[str | None]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
 from redoline.files.reading.chatter import (
     BANNER,
     CHATTER,
@@ -19,7 +20,6 @@ from redoline.files.reading.chatter import (
 from redoline.files.reading.errors import FileError, bad_line
 from redoline.files.reading.headings import names_of, places_of
 from redoline.files.reading.options import ImportOptions
-from redoline.model.table import NUMBERS, TIMES, Column, Kind, Table
 
 MOST_LINES_ABOVE = 1000
 _SEPARATORS = ",;\t|~^"

@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of
+from redoline.core.numbers import canonical_number
+from redoline.core.table import Column, Kind
+from redoline.core.values import arrow_type, to_arrow_type
 from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.errors import RefusedValueError
 from redoline.files.reading.number_spellings import GROUPING, SPELLINGS, tidied
-from redoline.model.buffers import buffers_of
-from redoline.model.numbers import canonical_number
-from redoline.model.table import Column, Kind
-from redoline.model.values import arrow_type, to_arrow_type
 
 FLOATS = (Kind.FLOAT32, Kind.FLOAT64)
 _DEFAULT_NUMWIDTH = 10

@@ -4,9 +4,9 @@ import io
 import string
 from dataclasses import dataclass
 
+from redoline.core.errors import ConfigError
 from redoline.files.reading.date_formats import pattern_of
 from redoline.files.reading.zones import zone_named
-from redoline.model.errors import ConfigError
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from redoline.core.table import Column, Table
 from redoline.files.reading.errors import FileError, NoRowsError
 from redoline.files.reading.headings import names_of, places_of
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Rows
-from redoline.model.table import Column, Table
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 _BATCH_BYTES, _MOST_ROWS = 2**23, 2**16

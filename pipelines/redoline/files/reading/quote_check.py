@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of
 from redoline.files.reading.chatter import CHATTER
 from redoline.files.reading.errors import bad_line
 from redoline.files.reading.layout import Layout
 from redoline.files.reading.records import Records, line_breaks
 from redoline.files.reading.rows import Numbers
-from redoline.model.buffers import buffers_of
 
 NAME_THE_ESCAPE = (
     "If a quote inside a value has \\ before it, give --escape '\\', and if it is not doubled either, --escape none. "

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from redoline.core.buffers import Bytes, buffers_of, substrings
 from redoline.files.reading.layout import Layout
 from redoline.files.reading.rows import Flags, Numbers
-from redoline.model.buffers import Bytes, buffers_of, substrings
 
 _NOWHERE = np.zeros(0, np.int64)
 _LF, _CR = b"\n\r"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from redoline.core.table import Column, Table
 from redoline.files.reading import parquet
 from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.conversion import Conversion
@@ -13,7 +14,6 @@ from redoline.files.reading.errors import FileError
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Rows
 from redoline.files.reading.spool import layout_of, read_spool
-from redoline.model.table import Column, Table
 
 
 def read_file(

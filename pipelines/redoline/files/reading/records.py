@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from redoline.core.buffers import buffers_of, from_buffers, is_valid, null_unless
 from redoline.files.reading.layout import Layout
 from redoline.files.reading.quotes import Quotes, scan
 from redoline.files.reading.rows import Numbers
-from redoline.model.buffers import buffers_of, from_buffers, is_valid, null_unless
 
 _LINE_BREAK = r"\r\n|\n|\r"
 

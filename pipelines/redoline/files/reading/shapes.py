@@ -8,9 +8,9 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from redoline.core.buffers import Bytes, buffers_of, from_buffers
 from redoline.files.reading.date_formats import MONTHS
 from redoline.files.reading.rows import Numbers
-from redoline.model.buffers import Bytes, buffers_of, from_buffers
 
 _ZERO = np.uint8(ord("0"))
 

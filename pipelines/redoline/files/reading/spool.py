@@ -10,6 +10,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of, is_valid
+from redoline.core.table import Column, Table
 from redoline.files.reading.chatter import CHATTER, Feedback, as_printed
 from redoline.files.reading.errors import FileError, NoRowsError, bad_line
 from redoline.files.reading.layout import MOST_LINES_ABOVE, Layout, find_layout
@@ -18,8 +20,6 @@ from redoline.files.reading.quote_check import NAME_THE_ESCAPE, QuoteCheck
 from redoline.files.reading.records import Records, aligned, delimited
 from redoline.files.reading.rows import Rows
 from redoline.files.reading.text import LONGEST_ROW, Text
-from redoline.model.buffers import buffers_of, is_valid
-from redoline.model.table import Column, Table
 
 _COPY_IT_WHOLE = "Spool or copy the file again."
 

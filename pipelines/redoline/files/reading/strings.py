@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of, from_buffers, is_valid, null_unless
+from redoline.core.numbers import longest
+from redoline.core.table import Column
 from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.errors import RefusedValueError
-from redoline.model.buffers import buffers_of, from_buffers, is_valid, null_unless
-from redoline.model.numbers import longest
-from redoline.model.table import Column
 
 _DEFAULT_LONG = 80
 _NULL_WORDS = ("NULL", "(null)", "[NULL]", r"\N")

@@ -9,6 +9,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from redoline.core.buffers import buffers_of, is_valid, null_unless
+from redoline.core.numbers import longest
+from redoline.core.table import Column, Kind
+from redoline.core.values import arrow_type, to_arrow_type
 from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.date_formats import evident, matching
 from redoline.files.reading.errors import RefusedValueError
@@ -16,10 +20,6 @@ from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Numbers
 from redoline.files.reading.shapes import Fields, fields_of
 from redoline.files.reading.zones import instants, wall_clocks, zone_named
-from redoline.model.buffers import buffers_of, is_valid, null_unless
-from redoline.model.numbers import longest
-from redoline.model.table import Column, Kind
-from redoline.model.values import arrow_type, to_arrow_type
 
 _PLACES = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _LONGEST_SHAPE = 100

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from redoline.model.background import gathered
-from redoline.model.buffers import buffers_of
+from redoline.core.background import gathered
+from redoline.core.buffers import buffers_of
 
 
 def write_parquet(batches: Iterator[pa.RecordBatch], file: IO[bytes]) -> None:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from redoline.model.errors import RedolineError
+from redoline.core.errors import RedolineError
 
 # Lists the files that exports have put into a folder. No other file there is ever replaced.
 LEDGER = ".redoline-export"

@@ -1,0 +1,37 @@
+"""Finds the columns that a config names."""
+
+from collections.abc import Sequence
+
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.core.table import Column, Table
+
+
+def find_column(route: Route, columns: Sequence[Column], typed: str, setting: str) -> Column:
+    """Find a column by Oracle's name or ClickHouse's, in any letter case that is not ambiguous."""
+    # The config goes on meaning the column that it first meant.
+    exact = [it for it in columns if it.known_as and it.known_as.casefold() == typed.casefold()][:1]
+    exact = exact or [column for column in columns if typed in (column.name, column.target_name)]
+    found = exact or [it for it in columns if typed.casefold() in (it.name.casefold(), it.target_name.casefold())]
+    if len(found) != 1:
+        raise TableError(
+            f"{route.source} has {'more than one' if found else 'no'} column {typed} that `{setting}` can name.",
+            remedy=f"Use one of: {', '.join(column.target_name for column in columns)}.",
+        )
+    return found[0]
+
+
+def find_columns(route: Route, columns: Sequence[Column], setting: str) -> list[Column]:
+    """Find the columns that one of the route's settings lists."""
+    return list(dict.fromkeys(find_column(route, columns, typed, setting) for typed in getattr(route, setting)))
+
+
+def namesakes(route: Route, table: Table, typed: str, setting: str) -> list[Column]:
+    """Find a column, and any that has taken its name since it was renamed. One that has been dropped is no mistake."""
+    if typed.casefold() in map(str.casefold, table.dropped):
+        return [it for it in table.columns if typed.casefold() in (it.name.casefold(), (it.known_as or "").casefold())]
+    found = find_column(route, table.columns, typed, setting)
+    return [
+        found,
+        *(it for it in table.columns if found.known_as and it != found and it.name.casefold() == typed.casefold()),
+    ]

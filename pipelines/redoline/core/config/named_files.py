@@ -1,0 +1,64 @@
+"""Files that the config names: where they are, and the secrets in them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from redoline.core.errors import ConfigError
+
+_LONGEST_SECRET = 2**16
+_folder: ContextVar[Path] = ContextVar("folder")
+
+
+@contextmanager
+def paths_relative_to(folder: Path) -> Iterator[None]:
+    """Applies to the sections that are validated meanwhile. Elsewhere, paths start at the working directory."""
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def _absolute(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("must be a path")
+    try:
+        # Links stay, since a mounted secret is rotated by pointing one elsewhere.
+        return (_folder.get(Path()) / path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError("begins with ~, but that home folder is unknown") from None
+
+
+ConfigPath = Annotated[Path, AfterValidator(_absolute)]
+
+
+def read_named(path: Path, key: str, most: int = -1) -> bytes:
+    """The error leaves the path out: a secret is easily put where its file's name belongs."""
+    try:
+        with path.open("rb") as file:
+            return file.read(most)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot read the file that `{key}` names: {error.strerror}.",
+            remedy="Check the path, which is relative to the config's folder, and this user's right to read it.",
+        ) from None
+
+
+def read_secret(path: Path, key: str) -> str:
+    data = read_named(path, key, _LONGEST_SECRET + 1)
+    remedy = "Put the password in it alone, on one line, as UTF-8."
+    try:
+        # Windows PowerShell's > writes UTF-16.
+        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}, which `{key}` names, is not text.", remedy=remedy) from None
+    if not text:
+        raise ConfigError(f"{path}, which `{key}` names, is empty.", remedy=remedy)
+    if "\n" in text or len(data) > _LONGEST_SECRET:
+        raise ConfigError(f"{path}, which `{key}` names, holds more than a password.", remedy=remedy)
+    return text

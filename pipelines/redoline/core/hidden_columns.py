@@ -1,0 +1,88 @@
+"""Decides which of a table's columns are masked or left out: by its entry, by patterns, or for what they reveal."""
+
+from contextlib import suppress
+from typing import Literal
+
+from redoline.core.column_names import namesakes
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.core.table import Column, Table
+from redoline.core.target import Target
+
+Way = Literal["hash", "blank", "exclude"]
+_WEAKEST_FIRST: tuple[Way, ...] = ("hash", "blank", "exclude")
+
+
+def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
+    """Return how each is hidden, by Oracle's name."""
+    masks = {
+        it.name: rule.mask
+        for rule in route.columns
+        if rule.mask
+        for it in namesakes(route, table, rule.column, "columns")
+    }
+    unmasked = [it for typed in route.unmasked for it in namesakes(route, table, typed, "columns")[:1]]
+    undecided = [it for it in table.columns if it.name not in masks and it not in unmasked]
+    excluded = [it.name for typed in route.exclude_columns for it in namesakes(route, table, typed, "exclude_columns")]
+
+    hidden: dict[str, Way] = {it.name: how for it in undecided if (how := _by_patterns(route, it))}
+    hidden.update(masks)
+    hidden.update(dict.fromkeys(excluded, "exclude"))
+    while revealing := [it.name for it in undecided if it.name not in hidden and _reveals(it, table, hidden)]:
+        hidden.update(dict.fromkeys(revealing, "blank"))
+
+    # These come last, since a virtual column that is listed without its inputs has been asked for.
+    if route.include_columns:
+        listed = [it for typed in route.include_columns for it in namesakes(route, table, typed, "include_columns")[:1]]
+        hidden.update({it.name: "exclude" for it in table.columns if it not in listed})
+    for names in filter(None, (it.include_columns for it in route.inherited)):
+        listed = _those_that_exist(route, table, names)
+        hidden.update({it.name: "exclude" for it in undecided if it not in listed})
+    return hidden
+
+
+def newly_hidden(target: Target, route: Route) -> list[str]:
+    """Return the columns that the target shows, and that patterns hide from this route."""
+    with suppress(TableError):
+        before, now = (hidden_columns(it, target.in_oracle) for it in (target.route, route))
+        if _differ_only_by_patterns(target.route, route):
+            return [it for it in target.in_oracle.column_names if it in now and it not in before]
+    return []
+
+
+def is_unaffected(target: Target, route: Route) -> bool:
+    """Tell whether the route differs from the target's only in what patterns hide, and in no column that it has."""
+    if not _differ_only_by_patterns(target.route, route):
+        return False
+    try:
+        before, now = (hidden_columns(it, target.in_oracle) for it in (target.route, route))
+    except TableError:
+        return False
+    return before == now and ("hash" not in now.values() or route.hash_fingerprint == target.route.hash_fingerprint)
+
+
+def _differ_only_by_patterns(one: Route, other: Route) -> bool:
+    fields = ("inherited", "unmasked", "hash_fingerprint")
+    return other == one.model_copy(update={it: getattr(other, it) for it in fields})
+
+
+def _by_patterns(route: Route, column: Column) -> Way | None:
+    """A name counts in every letter case, since the table may have no column that is spelled just so."""
+    names = {it.casefold() for it in (column.name, column.known_as) if it}
+    ways: list[Way] = [mask for it in route.inherited for name, mask in it.masks if name.casefold() in names]
+    if any(name.casefold() in names for it in route.inherited for name in it.exclude_columns):
+        ways.append("exclude")
+    return max(ways, key=_WEAKEST_FIRST.index, default=None)
+
+
+def _reveals(column: Column, table: Table, hidden: dict[str, Way]) -> bool:
+    inputs = column.computed_from or ()
+    return any(it.name in hidden and (it.name in inputs or it.known_as in inputs) for it in table.columns if inputs)
+
+
+def _those_that_exist(route: Route, table: Table, names: tuple[str, ...]) -> list[Column]:
+    found = []
+    for typed in names:
+        with suppress(TableError):
+            found += namesakes(route, table, typed, "include_columns")[:1]
+    return found

@@ -1,0 +1,64 @@
+"""What a config keeps out of a table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pydantic import Field
+
+from redoline.core.hashing import Hasher
+from redoline.core.hidden_columns import Way
+from redoline.core.route import digest
+from redoline.core.table import Column, Frozen
+from redoline.core.target import Target
+
+
+class Hiding(Frozen):
+    """A table's mark has this, so that a reload knows what the old rows hold even if the cursors are lost."""
+
+    # By each name that a column goes by, case-folded. Those that Oracle has dropped may still be in a history.
+    columns: dict[str, Way] = Field(default_factory=dict)
+    # Digests of `include_columns` and `filter`.
+    included: str | None = None
+    filter: str | None = None
+
+    @classmethod
+    def of(cls, target: Target) -> "Hiding":
+        route, shaped = target.route, {it.name: it for it in target.source.columns}
+        ways: dict[str | None, Way | None] = {name: mask for it in route.inherited for name, mask in it.masks}
+        ways |= {name: "exclude" for it in route.inherited for name in it.exclude_columns}
+        # A pattern also names columns that this table never had. Those that it has are noted below.
+        dropped = set(map(str.casefold, target.in_oracle.dropped)).difference(map(str.casefold, route.unmasked))
+        ways = {name: way for name, way in ways.items() if name and name.casefold() in dropped}
+        listed = set(map(str.casefold, route.include_columns))
+        ways |= {name: it.mask for it in route.columns for name in (it.column, it.name)}
+        ways |= dict.fromkeys(route.exclude_columns, "exclude")
+        for column in target.in_oracle.columns:
+            if it := shaped.get(column.name):
+                ways |= dict.fromkeys((it.name, it.known_as, it.target_name) if it.mask else (), it.mask)
+            elif not listed or (column.known_as or column.name).casefold() in listed:
+                ways |= dict.fromkeys((column.name, column.known_as), "exclude")
+        return cls(
+            columns={name.casefold(): way for name, way in ways.items() if name and way},
+            included=digest(sorted(route.listed_columns)) if route.listed_columns else None,
+            filter=digest(route.filter) if route.filter else None,
+        )
+
+    def exceeds(self, earlier: "Hiding | None") -> bool:
+        """Tell whether it may hide what the earlier one showed. One that is not known may have shown all."""
+        earlier = earlier or Hiding()
+        return (
+            any(earlier.columns.get(name) not in (way, "blank", "exclude") for name, way in self.columns.items())
+            or self.included not in (None, earlier.included)
+            or self.filter not in (None, earlier.filter)
+        )
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Hides values in rows that come from an earlier table, and not from Oracle."""
+
+    hasher: Hasher | None = None
+    # Oracle's columns that the filter tests, and its test of them.
+    tested: tuple[Column, ...] = ()
+    test: Callable[[pa.RecordBatch], pa.Array] = lambda rows: pa.repeat(True, len(rows))

@@ -1,0 +1,64 @@
+"""Whose a ClickHouse table is, and which Oracle database it copies. Its comment records both."""
+
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from redoline.core.table import Frozen
+
+
+class SourceDatabase(Frozen):
+    """It outlasts a switchover and a RESETLOGS. A user who only polls may have no right to read the DBID."""
+
+    dbid: int | None = None
+    container: str | None = None
+
+    def differs_from(self, other: "SourceDatabase | None") -> bool:
+        return other is not None and any(ours and (getattr(other, key) or ours) != ours for key, ours in self)
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [f"DBID {self.dbid}" if self.dbid else None, self.container]))
+
+
+class Owner(Frozen):
+    """One pipeline in one Dagster home."""
+
+    pipeline: str
+    # It is kept with the cursors, and so goes where they are moved or restored to.
+    id: str
+    # Tells apart the configs that share a name in that home.
+    config: str
+    # The writer's lock: a file on this host, or without a host, a name in PostgreSQL.
+    host: str | None = None
+    lock: str
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.lock}" if self.host else "PostgreSQL"
+
+    def shares_lock_with(self, other: "Owner") -> bool:
+        if self.is_on_this_host and other.is_on_this_host:
+            with suppress(OSError):  # one folder may be mounted under two paths
+                return Path(self.lock).parent.samefile(Path(other.lock).parent)
+        return (self.host, self.lock) == (other.host, other.lock)
+
+    @property
+    def is_on_this_host(self) -> bool:
+        return self.host == socket.gethostname()
+
+    def is_deleted(self) -> bool:
+        """Ask only of one on this host."""
+        try:
+            Path(self.lock).parent.stat()
+        except OSError as error:
+            return isinstance(error, FileNotFoundError)
+        return False
+
+    def is_writing_on_this_host(self) -> bool:
+        try:
+            if self.is_on_this_host and Path(self.lock).is_file():
+                FileLock(self.lock, mode=0o600).acquire(blocking=False).lock.release()
+        except OSError as error:
+            return isinstance(error, Timeout)
+        return False

@@ -1,0 +1,55 @@
+"""How far a table has followed the redo."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from redoline.core.owner import SourceDatabase
+from redoline.core.table import Frozen
+
+
+class Position(Frozen):
+    """Every transaction that committed at or below `scn` has been delivered."""
+
+    scn: int
+    # The transactions that were open at `scn`, by `mined.transaction_id`, and the SCN at which each began.
+    open: dict[int, int]
+    # Those of them that are known to change a table being mined.
+    changing: frozenset[int] = frozenset()
+    # For some of the others, an SCN at which Oracle's locks showed that they had changed none of those tables yet.
+    unchanged_at: dict[int, int] = Field(default_factory=dict)
+    # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
+    # was taken somewhere between the two.
+    read_after: int
+    # A standby does not list what is open. Any commit may be of one that `open` lacks, or has with a start of 0.
+    is_blind: bool = False
+    # The latest commit that was left out, because its transaction began in redo that a repair has given up.
+    left_out_scn: int = 0
+
+
+def shared_start(positions: Sequence[Position]) -> Position:
+    """Return the position from which one pass serves tables at all of these."""
+    first = min(positions, key=lambda position: position.scn)
+    # The locks on other tables say nothing of a table that joined since.
+    known_to_all = (xid for xid in first.unchanged_at if all(xid in it.unchanged_at for it in positions))
+    unchanged_at = {xid: min(it.unchanged_at[xid] for it in positions) for xid in known_to_all}
+    return first.model_copy(update={"unchanged_at": unchanged_at})
+
+
+class DatabaseIdentity(Frozen):
+    """SCNs mean nothing in another database, or in another incarnation of this one."""
+
+    dbid: int
+    incarnation: int
+    pdb: str | None
+    # A PDB can be flashed back or cloned anew while all else stays the same.
+    pdb_incarnation: int | None
+
+    @property
+    def source_database(self) -> SourceDatabase:
+        return SourceDatabase(dbid=self.dbid, container=self.pdb)
+
+    def __str__(self) -> str:
+        return f"DBID {self.dbid}, incarnation {self.incarnation}" + (
+            f", PDB {self.pdb} of SCN {self.pdb_incarnation}" if self.pdb else ""
+        )

@@ -1,0 +1,49 @@
+"""How much a table has taken, and where the time went."""
+
+from datetime import datetime
+
+from redoline.core.table import Frozen
+
+
+class Tally(Frozen):
+    inserts: int = 0
+    updates: int = 0
+    deletes: int = 0
+    # The updates that changed the key.
+    key_changes: int = 0
+    ddls: int = 0
+    # How often the table has healed itself in each way: see `flows.writing.healing`.
+    heals_by_lookup: int = 0
+    heals_by_replay: int = 0
+    heals_by_repair: int = 0
+    # Of the changes as they are held in memory, which is about the size of their values in the redo.
+    bytes: int = 0
+    # A window's time for these two counts for each table that had changes in it.
+    mine_seconds: float = 0
+    decode_seconds: float = 0
+    write_seconds: float = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: round(value + getattr(other, name), 4) for name, value in self})
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: round(value - getattr(other, name), 4) for name, value in self})
+
+    @property
+    def changes(self) -> int:
+        return self.inserts + self.updates + self.deletes
+
+    @property
+    def heals(self) -> dict[str, int]:
+        return {"lookup": self.heals_by_lookup, "replay": self.heals_by_replay, "repair": self.heals_by_repair}
+
+
+class Flush(Frozen):
+    """The changes that committed between two SCNs, both included, and were acknowledged together."""
+
+    first_scn: int
+    last_scn: int
+    acknowledged_at: datetime
+    # Since its earliest commit, which redo dates to the second, by the clock of Oracle's host.
+    lag_seconds: float
+    tally: Tally

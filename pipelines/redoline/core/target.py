@@ -1,0 +1,86 @@
+"""The ClickHouse table that copies an Oracle table."""
+
+from pydantic import Field
+
+from redoline.core.owner import SourceDatabase
+from redoline.core.route import Route
+from redoline.core.table import Column, Frozen, Table
+
+
+class TtlRule(Frozen):
+    column: str
+    amount: int
+    unit: str
+    # SQL that moves or recompresses the rows. Without any, they are deleted.
+    action: str = ""
+
+
+class Cutoff(Frozen):
+    """Chooses the rows whose column is NULL or later than this time."""
+
+    column: Column
+    time: str
+
+
+class Target(Frozen):
+    """A route, settled against the Oracle table's layout. Column names are Oracle's."""
+
+    route: Route
+    # The table as the config shapes it: what the engines see.
+    source: Table
+    source_database: SourceDatabase | None = None
+    # The table as Oracle has it, if that is different.
+    unshaped: Table | None = None
+    # The source's name before it was renamed, if the target was that table's.
+    former_source: str | None = None
+    # False if only the config says that the key is unique.
+    is_key_enforced: bool = True
+    # The columns for whose unfit values a row is set aside.
+    sets_aside: tuple[str, ...] = ()
+    # The columns that the target needs, or None for all.
+    kept: tuple[str, ...] | None = None
+    # What identifies a row of the target is always among them.
+    order_by: tuple[str, ...]
+    partition_sql: str | None = None
+    # The source key, and the columns that decide where ClickHouse keeps a row and for how long.
+    placed_by: tuple[str, ...]
+    primary_key: tuple[str, ...] = ()
+    ttl: tuple[TtlRule, ...] = ()
+    # By ClickHouse's column name.
+    codecs: dict[str, str] = Field(default_factory=dict)
+    # Whether the table's definition is one that the user made.
+    is_premade: bool = False
+
+    def copied_from(self, database: SourceDatabase) -> "Target":
+        return self.model_copy(update={"source_database": database})
+
+    @property
+    def in_oracle(self) -> Table:
+        return self.unshaped or self.source
+
+    @property
+    def is_looked_up(self) -> bool:
+        """Tell whether every change needs a query of Oracle: for values that redo lacks, or to test the key."""
+        needs_query = any(it.is_virtual or it.opaque_type for it in self.stored.columns if it.mask != "blank")
+        return needs_query or self.in_oracle.is_loosely_logged or not self.is_key_enforced
+
+    @property
+    def identity(self) -> list[Column]:
+        """The columns of the key that are enough to find a row."""
+        return [it for it in map(self.source.column, self.source.key) if not it.nullable]
+
+    @property
+    def stored(self) -> Table:
+        """The source, with only the columns that the target needs."""
+        if self.kept is None:
+            return self.source
+        columns = tuple(it for it in self.source.columns if it.name in self.kept)
+        return self.source.model_copy(update={"columns": columns})
+
+    @property
+    def expiry(self) -> TtlRule | None:
+        return next((rule for rule in self.ttl if not rule.action), None)
+
+    def name_of(self, column: str) -> str:
+        """Return ClickHouse's name for a column of the source, or for one of the engine's own."""
+        return self.stored.column(column).target_name if column in self.stored.column_names else column

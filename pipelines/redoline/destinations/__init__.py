@@ -1,0 +1,1 @@
+"""Where changes and rows are written."""

@@ -1,0 +1,104 @@
+"""Changes a live table's columns in place, where ClickHouse can."""
+
+from collections.abc import Mapping
+
+from redoline.destinations.clickhouse.client import literal, quote
+from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.destinations.clickhouse.mutations import mutate, require_no_backlog
+from redoline.destinations.clickhouse.types import EXACT, column_type, column_types, holds, nullable
+
+
+class Alteration:
+    def __init__(self, old: Engine, new: Engine, renames: Mapping[str, str], defaults: Mapping[str, str]) -> None:
+        """`renames` is by Oracle's names. `defaults` has SQL for added columns, by ClickHouse's."""
+        self._old, self._new, self._defaults = old, new, defaults
+        self._before, self._after = old.definition(), new.definition()
+        self._client, self._table = new.client, new.live
+        # Oracle renames in a statement of its own, so the engine's columns then pair up in order.
+        pairs = zip(self._before.columns, self._after.columns, strict=True) if renames else ()
+        self.renames = {was: now for was, now in pairs if was != now}
+        stored = column_types(old.target.stored), column_types(new.target.stored)
+        self._stored_renames = (
+            dict(zip(*stored, strict=True)) if renames else {it: it for it in stored[0] if it in stored[1]}
+        )
+        self._stored = stored
+        self.added = [name for name in stored[1] if name not in (EXACT, *self._stored_renames.values())]
+
+    @property
+    def is_empty(self) -> bool:
+        return self._before == self._after and self._stored[0] == self._stored[1]
+
+    @property
+    def keeps_all_values(self) -> bool:
+        kept = (holds(self._stored[1][now], self._stored[0][was]) for was, now in self._stored_renames.items())
+        return all(kept) and not self._moves_rows_between_shards
+
+    @property
+    def _moves_rows_between_shards(self) -> bool:
+        """Each shard rebuilds a table from its own rows, which is right only if they still belong there."""
+        old, new = (it.shard_key(it.target) for it in (self._old, self._new))
+        return self._client.topology.is_sharded and not old.places_like(new, self._stored_renames)
+
+    @property
+    def values(self) -> dict[str, str]:
+        """Return SQL for each of the new stored columns, given a row with the old ones."""
+        values = {now: quote(was) for was, now in self._stored_renames.items()} | dict(self._defaults)
+        if EXACT in values:
+            names = [f"[{', '.join(map(literal, it))}]" for it in (self._stored_renames, self._stored_renames.values())]
+            values[EXACT] = (
+                f"mapApply((k, v) -> (transform(k, {names[0]}, {names[1]}, k), v), "
+                f"mapFilter((k, v) -> has({names[0]}, k), {EXACT}))"
+            )
+        return values
+
+    def is_possible(self) -> bool:
+        old, new = self._old.target, self._new.target
+        placed = [[(it.target_name, column_type(it)) for it in map(t.stored.column, t.placed_by)] for t in (old, new)]
+        if placed[0] != placed[1] or self._new.keeps_stage:
+            return False
+        # `_exact` names its columns too.
+        going = [name for name in self._stored[0] if self._stored_renames.get(name) != name]
+        if not going or EXACT not in self._stored_renames or EXACT not in self._client.columns_of(self._table):
+            return True
+        mentions = f"hasAny(mapKeys({EXACT}), [{', '.join(map(literal, going))}])"
+        return not self._client.rows(f"SELECT 1 FROM {self._table.sql} WHERE {mentions} LIMIT 1")
+
+    def set_aside_old_columns(self, scn: int) -> None:
+        """Make room for the new names. Safe to repeat, until `commands` have run."""
+        require_no_backlog(self._client, self._table)
+        self._new.before_clone()
+        have = self._client.columns_of(self._table)
+        for name in self._after.columns:
+            is_new = name not in self._renamed_before or name in self.renames.values()
+            if is_new and name in have and name != EXACT:  # it holds the history of a column that was dropped
+                self._client.alter(self._table, f"RENAME COLUMN {quote(name)} TO {quote(f'{name}_until_{scn}')}")
+
+    def commands(self) -> list[str]:
+        """Return those of one ALTER, which is safe to repeat."""
+        before, after, have = self._renamed_before, self._after.columns, self._client.columns_of(self._table)
+        commands = [f"RENAME COLUMN {quote(was)} TO {quote(now)}" for was, now in self.renames.items() if was in have]
+        previous = "FIRST"
+        for name, kind in after.items():
+            if name not in before:
+                default = f" DEFAULT {self._defaults[name]}" if name in self._defaults else ""
+                commands.append(f"ADD COLUMN IF NOT EXISTS {quote(name)} {kind}{default} {previous}")
+            elif kind != before[name] and not holds(have[name], kind):
+                commands.append(f"MODIFY COLUMN {quote(name)} {kind}")
+            previous = f"AFTER {quote(name)}"
+        for name in (it for it in before if it not in after and it in have):
+            commands += (
+                self._retain(name, have[name]) if self._new.keeps_every_change else [f"DROP COLUMN {quote(name)}"]
+            )
+        return commands
+
+    @property
+    def _renamed_before(self) -> dict[str, str]:
+        return {self.renames.get(name, name): kind for name, kind in self._before.columns.items()}
+
+    def _retain(self, name: str, kind: str) -> list[str]:
+        """History keeps a dropped column, with NULL in the rows that come later."""
+        has_default = f"{self._table.is_it('table')} AND name = {literal(name)} AND default_kind = 'DEFAULT'"
+        if self._client.rows(f"SELECT 1 FROM system.columns WHERE {has_default}"):
+            mutate(self._client, self._table, f"MATERIALIZE COLUMN {quote(name)}")
+            self._client.alter(self._table, f"MODIFY COLUMN {quote(name)} REMOVE DEFAULT")
+        return [] if name == EXACT or kind == nullable(kind) else [f"MODIFY COLUMN {quote(name)} {nullable(kind)}"]

@@ -1,0 +1,156 @@
+"""What ClickHouse says of our tables. Each carries a mark in its comment, so that nobody else's is ever touched."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from redoline.core.errors import BacklogError, ClickHouseError, TableError
+from redoline.core.hiding import Hiding
+from redoline.core.owner import Owner, SourceDatabase
+from redoline.core.table import Frozen
+from redoline.destinations.clickhouse.client import Client, Place, literal
+
+# A query may be 256 KiB long.
+NAMES_PER_QUERY = 750
+_UNKNOWN_TABLE = 60
+FORMAT = 1
+
+
+class _Versioned(Frozen):
+    redoline_format: int = FORMAT
+
+
+class Mark(_Versioned):
+    pipeline: str
+    source: str
+    # Earlier releases recorded neither.
+    source_database: SourceDatabase | None = None
+    owner: Owner | None = None
+    # The load that made the table. A cursor holds only for the table of its own load.
+    load_id: str
+    # Whether the definition is the user's own.
+    is_premade: bool = False
+    # The latest DDL that altered it.
+    ddl_scn: int = 0
+    # The DDL that is altering a replicated table, whose columns and comment cannot change in one step.
+    begun_scn: int | None = None
+    # Those that its rows were spread over, if several.
+    shards: tuple[str, ...] | None = None
+    # For a view, the user with whose rights it reads, unless those are its reader's.
+    definer: str | None = None
+    # What its rows lack.
+    hiding: Hiding | None = None
+
+    def is_of(self, owner: Owner) -> bool:
+        """A home that stands where an earlier one stood is its successor. A table without an owner is anyone's."""
+        return self.owner is None or self.owner.id == owner.id or self.owner.shares_lock_with(owner)
+
+    @property
+    def sql(self) -> str:
+        return literal(self.model_dump_json(exclude_none=True))
+
+
+def mark_in(comment: str) -> Mark | None:
+    try:
+        return Mark.model_validate_json(comment)
+    except ValidationError:
+        return None
+
+
+def later_format_error(place: Place, comment: str) -> TableError | None:
+    try:
+        number = _Versioned.model_validate_json(comment).redoline_format
+    except ValidationError:
+        return None
+    if number <= FORMAT:
+        return None
+    return TableError(
+        f"ClickHouse table {place} is in format {number}, and this release knows only up to format {FORMAT}.",
+        remedy="Upgrade Redoline to the release that made it, or a later one.",
+    )
+
+
+@dataclass(frozen=True)
+class Found:
+    mark: Mark | None
+    has_rows: bool
+    # It survives a rename, and not a restore or a copy.
+    uuid: str
+    # The rows and bytes of each shard's parts, as one replica has them.
+    size: tuple[object, ...] = ()
+    # Set if it was made for another kind of target than the config's.
+    misfit: TableError | None = None
+    # Set if a later release made it. Its mark is then not read.
+    too_new: TableError | None = None
+
+    def is_of(self, load_id: str) -> bool:
+        return self.mark is not None and self.mark.load_id == load_id
+
+
+class Catalog:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        # The UUIDs of tables that were empty on a replica that had caught up, and have not been seen with rows since.
+        self._empty: set[str] = set()
+
+    def look_up(self, places: Collection[Place]) -> dict[Place, Found]:
+        found, databases = {}, {place.database for place in places}
+        self._client.use_databases(databases)
+        for database in databases:
+            wanted = [literal(place.name) for place in places if place.database == database]
+            for start in range(0, len(wanted), NAMES_PER_QUERY):
+                by_name: dict[str, list[list[Any]]] = {}
+                for rows in self._client.system_rows(
+                    "SELECT name, comment, total_rows, total_bytes, uuid, engine FROM system.tables WHERE database = "
+                    f"{literal(database)} AND name IN ({', '.join(wanted[start : start + NAMES_PER_QUERY])})"
+                ):
+                    for name, *row in rows:
+                        by_name.setdefault(name, []).append(row)
+                for name, of_shards in by_name.items():
+                    if it := self._found(Place(database, name), of_shards):
+                        found[Place(database, name)] = it
+        return found
+
+    def _found(self, place: Place, of_shards: list[list[Any]]) -> Found | None:
+        comments, rows, sizes, uuids, engines = zip(*of_shards, strict=True)
+        if too_new := later_format_error(place, comments[0]):
+            return Found(None, any(rows), uuids[0], too_new=too_new)
+        found = Found(mark_in(comments[0]), any(rows), uuids[0], rows + sizes)
+        if not engines[0].endswith("MergeTree"):
+            return found
+        if problem := self._misfit(found.mark, engines[0], uuids):
+            return replace(found, misfit=self._refusal(place, problem))
+        if self._client.topology.is_replicated and not found.has_rows and found.uuid not in self._empty:
+            try:  # the replica may only be behind
+                sql = f"SELECT 1 FROM system.tables WHERE {place.is_it('name')} AND total_rows > 0"
+                found = replace(found, has_rows=any(self._client.system_rows(sql, place)))
+            except BacklogError:  # rows are on their way. Waiting for them here would hold up every table
+                found = replace(found, has_rows=True)
+            except ClickHouseError as error:
+                if error.code != _UNKNOWN_TABLE:
+                    raise
+                return None
+            self._empty.add(found.uuid)
+        if found.has_rows:
+            self._empty.discard(found.uuid)
+        return found
+
+    def _misfit(self, mark: Mark | None, engine: str, uuids: tuple[str, ...]) -> str | None:
+        topology = self._client.topology
+        if topology.is_replicated and not engine.startswith(("Replicated", "Shared")):
+            return f"is a {engine}, which only one host would hold"
+        if mark and mark.shards != (shards := self._client.shard_names):
+            made_for, now = (f"the shards {', '.join(it)}" if it else "one shard" for it in (mark.shards, shards))
+            return f"was made for {made_for}, and the target has {now}"
+        if uuids != uuids[:1] * len(topology.weights):
+            return "is not one and the same table on every shard"
+        return None
+
+    def _refusal(self, place: Place, problem: str) -> TableError:
+        return TableError(
+            f"ClickHouse table {place} {problem}.",
+            remedy="Put `target` and the cluster back as they were, or run `redoline reload` for this table after: "
+            f"DROP TABLE IF EXISTS {place.sql}{self._client.topology.on_cluster};",
+        )

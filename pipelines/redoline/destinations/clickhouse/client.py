@@ -1,0 +1,357 @@
+"""ClickHouse as one server, whether it is one, a cluster or Cloud.
+
+On shards, a statement that touches rows runs on each, over that shard's own. That is right because all the tables of a
+route put a key on the same shard. Whoever asks for a total adds up the shards' answers.
+"""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import pyarrow as pa
+from pydantic import SecretStr
+
+from redoline.core.config.target import TargetConfig
+from redoline.core.errors import BacklogError, ClickHouseError
+from redoline.destinations.clickhouse.arrow_reply import END_OF_STREAM, batches_in
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.hosts.fleet import Ddl, Fleet
+from redoline.destinations.clickhouse.hosts.line import Line
+from redoline.destinations.clickhouse.hosts.server import (
+    LOGIN_FAILED,
+    TURN_IS_TAKEN,
+    VIOLATED_CONSTRAINT,
+    Server,
+    Settings,
+)
+from redoline.destinations.clickhouse.hosts.shard import Needs, Shard
+from redoline.destinations.clickhouse.hosts.topology import Topology
+from redoline.destinations.clickhouse.sharding import ShardKey
+from redoline.destinations.clickhouse.sql import Place, literal, quote, quoted, tables_read
+
+__all__ = ["LOGIN_FAILED", "VIOLATED_CONSTRAINT", "Client", "Place", "Settings", "literal", "quote", "quoted"]
+
+_INSERT_SETTINGS = {
+    # The cursor moves on the reply, so the reply must mean that the rows are stored.
+    "async_insert": 0,
+    # A NULL for a column that allows none is then an error, and not a zero.
+    "input_format_null_as_default": 0,
+    # A table altered by hand then fails the insert, instead of dropping or defaulting a column.
+    "input_format_arrow_allow_missing_columns": 0,
+    "max_partitions_per_insert_block": 0,
+    # Replicated tables would drop rows that equal an earlier insert's, even if those have been deleted since.
+    "insert_deduplicate": 0,
+    "deduplicate_insert": "disable",
+}
+_INSERT_SELECT_SETTINGS = {
+    **_INSERT_SETTINGS,
+    "deduplicate_insert_select": "disable",
+    "insert_null_as_default": 0,
+    # Rows are then stored in the order of the query.
+    "max_insert_threads": 1,
+}
+_TRIES_OF_A_SHORT_INSERT, _INCORRECT_DATA = 3, 117
+_DURABLE = {"fsync_after_insert": "1", "fsync_part_directory": "1"}
+# Only the replica that takes a statement has caught up for it.
+_ON_THIS_REPLICA = {"allow_experimental_parallel_reading_from_replicas": 0, "parallel_distributed_insert_select": 0}
+# An earlier Replicated database refuses CREATE TABLE AS, as it takes the copied Keeper path for one of ours.
+_FIRST_TO_COPY_ENGINES = (25, 2)
+
+
+class Client:
+    def __init__(
+        self,
+        config: TargetConfig,
+        password: Callable[[], SecretStr] | None = None,
+        before_insert: Callable[[], None] = lambda: None,
+        fence: Callable[[], str | None] = lambda: None,
+        *,
+        as_it_is: bool = False,
+    ) -> None:
+        """`fence` names the database that statements run in. Once that is dropped, ClickHouse refuses them all.
+
+        `as_it_is` sends each statement straight to the first address, for readers that need not see the latest write.
+        """
+        self.config = config
+        # The token that each table was last known to have. See `late_inserts`.
+        self.fencing_tokens: dict[Place, str] = {}
+        self._fence, self._before_insert = fence, before_insert
+        self._fleet = Fleet(config, password or (lambda: config.password), fence, as_it_is=as_it_is)
+
+    def __enter__(self) -> Self:
+        self._fleet.doubt()  # another process may have run DDL meanwhile
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._fleet.close()
+
+    # What it is
+
+    @property
+    def topology(self) -> Topology:
+        return self._fleet.topology
+
+    @cached_property
+    def shard_names(self) -> tuple[str, ...] | None:
+        """All that decides which of several shards a key belongs to: their order, and their weights."""
+        return self._fleet.name_shards() if self.topology.is_sharded else None
+
+    def check_hosts(self) -> list[str]:
+        """Raise if an address leads to a wrong host. Return what kept any from answering."""
+        return self._fleet.check_hosts()
+
+    def is_granted(self, right: str) -> bool:
+        return self._fleet.any_line.query(f"CHECK GRANT {right}").strip() == b"1"
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """Its year and month, as told on connecting."""
+        return self._fleet.any_line.server.release
+
+    def has_setting(self, name: str) -> bool:
+        return self._fleet.any_line.server.setting(name) is not None
+
+    def settable(self, settings: Settings) -> dict[str, Any]:
+        return self._fleet.any_line.server.settable(settings)
+
+    @cached_property
+    def years(self) -> range:
+        """The years that the server keeps. Releases before July 2026 clamp times to 1900 to 2299."""
+        last = self.value("SELECT toString(toDateTime64OrZero('9999-12-31 00:00:00', 0, 'UTC'))")
+        return range(1, 10000) if last.startswith("9999") else range(1900, 2300)
+
+    # Reading
+
+    def rows(self, sql: str, settings: Settings | None = None) -> list[list[Any]]:
+        """Return each shard's rows in turn. A query that reads no table of ours is put to only one."""
+        needs = self._needs_of(sql)
+        shards = self._fleet.shards if needs.reads else self._fleet.shards[:1]
+        return [row for shard in shards for row in self._rows(shard, sql, settings or {}, needs)]
+
+    def system_rows(self, sql: str, about: Place | None = None) -> list[list[list[Any]]]:
+        """Return each shard's rows of a system table, from a replica that knows all that was done to `about`."""
+        needs = Needs(watches=[about] if about else [])
+        return [self._rows(shard, sql, {}, needs) for shard in self._fleet.shards]
+
+    def value(self, sql: str) -> Any:
+        ((value,),) = self.rows(sql)
+        return value
+
+    def total(self, sql: str) -> int:
+        return sum(int(value) for (value,) in self.rows(sql))
+
+    def batches(self, sql: str) -> Iterator[pa.RecordBatch]:
+        """Strings come as binary, since they need not be UTF-8."""
+        yield from filter(len, self.stream(sql, {"output_format_arrow_string_as_string": 0, "max_block_size": 8192}))
+
+    def stream(self, sql: str, settings: Settings) -> Generator[pa.RecordBatch, None, None]:
+        """The first batch is empty. Once it has come, the query has chosen the parts that it reads."""
+
+        def begin(line: Line) -> tuple[Server, Any]:
+            given = {**self._always(line), **settings}
+            return line.server, line.send(lambda server, own: server.stream(sql, {**given, **own}))
+
+        for shard in self._fleet.shards:
+            server, reply = shard.run(begin, replace(self._needs_of(sql), is_streamed=True))
+            with server.translated():
+                yield from batches_in(reply)
+
+    def columns_of(self, table: Place) -> dict[str, str]:
+        """Return the type of each column that an insert can name."""
+        return dict(
+            self.rows(
+                f"SELECT name, type FROM system.columns WHERE {table.is_it('table')} "
+                "AND default_kind IN ('', 'DEFAULT') ORDER BY position"
+            )
+        )
+
+    def count_running(self, condition: str) -> int:
+        """Count the rows of `system.processes`, on any host, that meet the condition."""
+        return self._fleet.count_running(condition)
+
+    def running_in(self, prefix: str, but: Iterable[str] = ()) -> int:
+        """Count the queries, on any host, whose default database begins so, even if it has been dropped."""
+        others = "".join(f" AND current_database != {literal(it)}" for it in but)
+        return self.count_running(f"startsWith(current_database, {literal(prefix)}){others}")
+
+    # Changing rows
+
+    def execute(self, sql: str, settings: Settings | None = None, *, turn: str | None = None) -> None:
+        """ClickHouse refuses a statement while another with the same `turn` runs, even one whose client has died."""
+        needs = replace(self._needs_of(sql), turn=turn)
+        for shard in self._fleet.shards:
+            given = {**(settings or {}), **(shard.insert_settings() if sql.startswith("INSERT") else {})}
+            send = partial(self._query, sql, given, turn)
+            # Such a database may take a delete for DDL, and hand it to all shards. It must not arrive after an insert.
+            if self.topology.spreads_ddl and not sql.startswith(("INSERT", "SELECT")):
+                _in_turn(partial(self._fleet.through_the_database, shard, send, needs))
+            else:
+                _in_turn(partial(shard.run, send, needs))
+
+    def insert(
+        self,
+        table: Place,
+        batches: Sequence[pa.RecordBatch],
+        by: ShardKey | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        """Send a shard's rows in one request, which a retry may repeat. Without a key, each shard gets them all."""
+        shards = self._fleet.shards
+        shares: Iterable[Sequence[pa.RecordBatch]] = [batches] * len(shards)
+        if by and len(shards) > 1:
+            shares = zip(*(by.split(it, self.topology.weights) for it in batches), strict=True)
+        self._before_insert()
+        for shard, share in zip(shards, shares, strict=True):
+            if sent := sum(map(len, share)):
+                given = {**_INSERT_SETTINGS, **shard.insert_settings(), **(settings or {})}
+                upload = partial(self._upload, _body(table, share), given)
+                if not any(_has_all(shard.run(upload, Needs()), sent) for _ in range(_TRIES_OF_A_SHORT_INSERT)):
+                    raise ClickHouseError(
+                        _INCORRECT_DATA,
+                        f"ClickHouse wrote fewer than the {sent:,} rows that were sent to {table}.",
+                        remedy="Look for a proxy that cuts requests short, then run `redoline sync` or `resume`.",
+                    )
+
+    def insert_select(
+        self, table: Place, columns: Iterable[str], select: str, settings: Settings | None = None, *, turn: str
+    ) -> None:
+        """This is never repeated. If it fails, any part of it may have been stored."""
+        self._before_insert()
+        given = {**_INSERT_SELECT_SETTINGS, **(settings or {})}
+        self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", given, turn=turn)
+
+    # DDL
+
+    def define(
+        self,
+        head: str,
+        tail: str = "",
+        settings: Settings | None = None,
+        *,
+        turn: str | None = None,
+        awaits_all: bool = False,
+    ) -> None:
+        """Run DDL on every host that is up. ON CLUSTER, if it is needed, goes between `head` and `tail`."""
+        if self.topology.kind == "replicated database" and self.release < _FIRST_TO_COPY_ENGINES:
+            settings = {**(settings or {}), "database_replicated_allow_replicated_engine_arguments": 1}
+        ddl = Ddl(head, tail, partial(self._settings_for, settings or {}, turn), Needs(turn=turn), awaits_all)
+        if self.topology.is_replicated:
+            _in_turn(partial(self._fleet.spread, ddl))
+        else:
+            self.execute(ddl.sql, settings, turn=turn)
+
+    def alter(self, table: Place, commands: str, *, turn: str | None = None) -> None:
+        """Change a table's definition, and wait until every replica has."""
+        done = {"mutations_sync": 2, "alter_sync": 2}
+        self.define(f"ALTER TABLE {table.sql}", commands, done, turn=turn, awaits_all=True)
+
+    def require_all_hosts(self, why: str) -> None:
+        """Raise unless each has run all DDL so far. A host can miss DDL for good if it stays down for long."""
+        self._fleet.require_all_hosts(why)
+
+    def definition_sql(self, definition: Definition) -> str:
+        # Cloud replies once the rows are in object storage.
+        durable = _DURABLE if definition.is_durable and self.topology.kind != "cloud" else {}
+        engine = self.topology.engine(definition.engine)
+        return replace(definition, engine=engine, settings={**durable, **definition.settings}).sql
+
+    def create(self, table: Place, definition: Definition, comment_sql: str = "") -> None:
+        self.define(f"CREATE TABLE {table.sql}", self._commented(definition, comment_sql))
+
+    def create_if_absent(self, table: Place, definition: Definition, comment_sql: str) -> None:
+        if not (self.topology.is_replicated and self.exists(table)):
+            self.define(f"CREATE TABLE IF NOT EXISTS {table.sql}", self._commented(definition, comment_sql))
+
+    def create_afresh(self, table: Place, tail: str) -> None:
+        """Replace any table of that name."""
+        if self.topology.is_replicated:
+            self.drop(table)
+            self.define(f"CREATE TABLE {table.sql}", tail)
+        else:
+            self.define(f"CREATE OR REPLACE TABLE {table.sql}", tail, {"max_table_size_to_drop": 0})
+
+    def create_empty(self, table: Place, like_query: str) -> None:
+        self.create_afresh(table, f"ENGINE = {self.topology.engine('MergeTree')} ORDER BY () EMPTY AS {like_query}")
+
+    def clone(self, table: Place, clone: Place) -> None:
+        """The clone shares the table's files. CLONE AS is refused by Cloud, and has left replicated tables empty."""
+        self.create_afresh(clone, f"AS {table.sql}")
+        self.execute(f"ALTER TABLE {clone.sql} ATTACH PARTITION ALL FROM {table.sql}")
+
+    def exists(self, table: Place) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM system.tables WHERE {table.is_it('name')}"))
+
+    def drop(self, table: Place, *, turn: str | None = None, at_once: bool = False) -> None:
+        """`at_once` waits for the table's readers, and frees its files now instead of in eight minutes."""
+        tail = f"{'SYNC ' if at_once else ''}SETTINGS max_table_size_to_drop = 0"
+        self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, turn=turn)
+
+    def create_database(self, name: str) -> None:
+        self._define_database("CREATE DATABASE IF NOT EXISTS", name)
+
+    def drop_database(self, name: str) -> None:
+        """A host that is down drops it before it is sent any other statement."""
+        self._define_database("DROP DATABASE IF EXISTS", name)
+
+    def use_databases(self, names: Iterable[str]) -> None:
+        """Say where tables are kept, beside `target.database`."""
+        self._fleet.use_databases(names)
+
+    def _define_database(self, verb: str, name: str) -> None:
+        if self.topology.kind == "replicated database":  # which spreads only the DDL of its own tables
+            self._fleet.spread_on_cluster(Ddl(f"{verb} {quote(name)}", "", self._always, Needs()))
+        else:
+            self.define(f"{verb} {quote(name)}")
+
+    def _needs_of(self, sql: str) -> Needs:
+        return Needs(reads=tables_read(sql) if self.topology.is_replicated else ())
+
+    def _always(self, line: Line) -> dict[str, object]:
+        fenced: dict[str, object] = {"database": database} if (database := self._fence()) else {}
+        return fenced | (line.server.known(_ON_THIS_REPLICA) if self.topology.is_replicated else {})
+
+    def _settings_for(self, settings: Settings, turn: str | None, line: Line) -> Settings:
+        return self._always(line) | line.server.known(settings) | ({"query_id": turn} if turn else {})
+
+    def _rows(self, shard: Shard, sql: str, settings: Settings, needs: Needs) -> list[list[Any]]:
+        return shard.run(lambda line: line.rows(sql, {**self._always(line), **settings}), needs)
+
+    def _query(self, sql: str, settings: Settings, turn: str | None, line: Line, more: Settings | None = None) -> None:
+        line.query(sql, {**self._settings_for(settings, turn, line), **(more or {})})
+
+    def _upload(self, body: Any, settings: Settings, line: Line) -> int | None:
+        given = self._settings_for(settings, None, line)
+        return line.send(lambda server, own: server.insert(body, {**given, **own}))
+
+    def _commented(self, definition: Definition, comment_sql: str) -> str:
+        return self.definition_sql(definition) + (f" COMMENT {comment_sql}" if comment_sql else "")
+
+
+def _body(table: Place, batches: Sequence[pa.RecordBatch]) -> Any:
+    # In the body, since a wide table's columns would not fit in a URL.
+    statement = f"INSERT INTO {table.sql} ({quoted(batches[0].schema.names)}) FORMAT ArrowStream\n"
+    # Bytes would be copied twice more. Unlike a generator, a tuple can be sent again, to another host.
+    messages = (batches[0].schema.serialize(), *(batch.serialize() for batch in batches))
+    return (statement.encode(), *(memoryview(message) for message in messages), END_OF_STREAM)
+
+
+def _has_all(written: int | None, sent: int) -> bool:
+    """The count includes the rows of materialized views. A proxy may leave it out."""
+    return written is None or written >= sent
+
+
+def _in_turn(statement: Callable[[], object]) -> None:
+    """ClickHouse replies a moment before it frees a turn."""
+    for wait in (0.02, 0.2, None):
+        try:
+            statement()
+            return
+        except BacklogError as error:
+            if error.code != TURN_IS_TAKEN or wait is None:
+                raise
+            time.sleep(wait)

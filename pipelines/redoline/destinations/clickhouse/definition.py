@@ -1,0 +1,45 @@
+"""What follows a table's name in CREATE TABLE."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from redoline.destinations.clickhouse.sql import literal, quote, quoted
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Column names are ClickHouse's."""
+
+    columns: Mapping[str, str]
+    engine: str
+    order_by: Sequence[str]
+    partition_sql: str | None = None
+    primary_key: Sequence[str] = ()
+    ttl_sql: str | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    codecs: Mapping[str, str] = field(default_factory=dict)
+    indexes: Sequence[str] = ()
+    # Set if a cursor moves on the reply to an insert, so that its rows must outlast a power cut.
+    is_durable: bool = False
+
+    @property
+    def sql(self) -> str:
+        columns = [
+            f"{quote(name)} {kind}" + (f" CODEC({self.codecs[name]})" if name in self.codecs else "")
+            for name, kind in self.columns.items()
+        ]
+        settings = {"allow_nullable_key": "1", **self.settings}
+        clauses = [
+            "(\n    " + ",\n    ".join([*columns, *self.indexes]) + "\n)",
+            f"ENGINE = {self.engine}",
+            self.partition_sql and f"PARTITION BY ({self.partition_sql})",
+            f"PRIMARY KEY ({quoted(self.primary_key)})" if self.primary_key else None,
+            f"ORDER BY ({quoted(self.order_by)})",
+            self.ttl_sql and f"TTL {self.ttl_sql}",
+            "SETTINGS " + ", ".join(f"{name} = {_setting(value)}" for name, value in settings.items()),
+        ]
+        return "\n".join(filter(None, clauses))
+
+
+def _setting(value: str) -> str:
+    return value if value.isascii() and value.isdigit() else literal(value)

@@ -1,0 +1,93 @@
+"""Plain MergeTree, with one row for each of Oracle's: a batch deletes every place that it names, then inserts."""
+
+from collections.abc import Sequence
+
+from redoline.destinations.clickhouse.client import Place, quote
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.engines.base import Build, Engine
+from redoline.destinations.clickhouse.mutations import (
+    DO_NOT_WAIT,
+    RIGHT_TO_WATCH,
+    await_mutation,
+    key_conditions,
+    mutate,
+    require_no_backlog,
+)
+from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
+from redoline.destinations.clickhouse.types import column_types
+
+# A patch part lists the deleted rows, where a mutation would rewrite a column of each part that holds one.
+_PATCH_COLUMNS = {"enable_block_number_column": "1", "enable_block_offset_column": "1"}
+_BY_PATCH_IF_POSSIBLE = {"lightweight_delete_mode": "lightweight_update", "enable_lightweight_update": 1}
+_BY_LIGHT_MUTATION = {"lightweight_delete_mode": "alter_update"}
+# Earlier patches can miss rows without an error: on 25.8, all those of a partitioned table.
+_FIRST_WITH_SOUND_PATCHES = (26, 9)
+# How long the other tables wait for a mutation.
+PATIENCE_SECONDS = 5.0
+
+
+class Merge(Engine):
+    options = ("deletes",)
+    ways_to_delete = ("lightweight", "mutation")
+    folds_rows = False
+    _has_begun_deleting = False
+
+    def rights(self) -> Sequence[str]:
+        # ClickHouse deletes lightly by updating a hidden column.
+        update = f"ALTER UPDATE ON {quote(self.live.database)}.*"
+        return update, RIGHT_TO_WATCH, RIGHT_TO_SEE_PARTS
+
+    def definition(self) -> Definition:
+        patches = self.target.route.deletes != "mutation" and self._may_have_patches
+        return self._laid_out(column_types(self.target.stored), "MergeTree", **(_PATCH_COLUMNS if patches else {}))
+
+    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+        if self._has_begun_deleting:
+            await_mutation(self.client, table, 0)
+        else:
+            require_no_backlog(self.client, table)
+        touched = self._touched_by(batch)
+        while self.client.rows(f"SELECT 1 FROM {table.sql} WHERE {touched} LIMIT 1"):
+            self._has_begun_deleting = True
+            for rows in key_conditions(self.client, self._placed_by, batch):
+                self._begin_deleting(table, rows)
+            if not await_mutation(self.client, table, PATIENCE_SECONDS):
+                break
+        self._copy(batch, table)
+
+    def recover(self, batch: Place, stage: Place) -> None:
+        """A delete that is under way still needs its batch."""
+        require_no_backlog(self.client, self.live)
+
+    def fill(self, build: Build) -> None:
+        self._copy(build.stage, build.table)
+
+    def erase(self, scn: int) -> None:
+        require_no_backlog(self.client, self.live)
+        self.before_clone()
+        mutate(self.client, self.live, "APPLY DELETED MASK")
+
+    def before_clone(self) -> None:
+        patches = f"{self.live.is_it('table')} AND active AND startsWith(partition_id, 'patch')"
+        if any(self.client.system_rows(f"SELECT 1 FROM system.parts WHERE {patches} LIMIT 1", self.live)):
+            require_no_backlog(self.client, self.live)
+            mutate(self.client, self.live, "APPLY PATCHES")
+
+    def current(self, table: Place) -> str:
+        return f"SELECT {self._stored_columns} FROM {table.sql}"
+
+    def _begin_deleting(self, table: Place, rows: str) -> None:
+        if self.target.route.deletes == "mutation":
+            self.client.execute(f"ALTER TABLE {table.sql} DELETE WHERE {rows}", DO_NOT_WAIT, turn=self.turn)
+        else:
+            by_patch = self._may_have_patches and self.client.release >= _FIRST_WITH_SOUND_PATCHES
+            settings = DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
+            self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, turn=self.turn)
+
+    def _copy(self, versioned: Place, table: Place) -> None:
+        self._insert_select(table, self._stored_names, self._live_in(versioned, self._stored_columns))
+
+    @property
+    def _may_have_patches(self) -> bool:
+        """No quorum covers a patch part, so a replica could be lost with the only record of a delete."""
+        return not self.client.topology.is_replicated and self.client.has_setting("enable_lightweight_update")

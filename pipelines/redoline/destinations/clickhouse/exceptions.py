@@ -1,0 +1,75 @@
+"""The table of rows that were set aside, because one of their values does not fit its column."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.late_inserts import insert_with_token
+from redoline.destinations.clickhouse.mutations import mutate
+
+_COLUMNS = {
+    "set_aside_at": "DateTime('UTC') DEFAULT now()",
+    # 0 for a row of the load.
+    "commit_scn": "UInt64",
+    "key": "String",
+    "column": "String",
+    "value": "String",
+    "row": "Map(String, Nullable(String))",
+}
+
+
+def exceptions_place(route: Route) -> Place:
+    return Place(route.database, f"{route.name}_exceptions")
+
+
+def exceptions_table(route: Route) -> Place | None:
+    return exceptions_place(route) if route.exceptions_name else None
+
+
+def is_exceptions_table(client: Client, table: Place) -> bool:
+    return _COLUMNS.keys() <= client.columns_of(table).keys()
+
+
+def exceptions_definition(route: Route) -> Definition:
+    """A change that is replayed leaves one row."""
+    return Definition(
+        _COLUMNS, "ReplacingMergeTree", ["key", "column", "commit_scn"], ttl_sql=exceptions_ttl(route), is_durable=True
+    )
+
+
+def exceptions_ttl(route: Route) -> str:
+    return f"set_aside_at + INTERVAL {route.exceptions_days} DAY"
+
+
+def set_aside(client: Client, table: Place, column: str, rows: pa.RecordBatch, keys: pa.Array, scns: pa.Array) -> None:
+    """`rows` is text, under ClickHouse's names."""
+    count, width = len(rows), rows.num_columns
+    across = np.arange(count * width).reshape(width, count).T.ravel()
+    names = pa.array(rows.schema.names).take(across // count)
+    whole = pa.MapArray.from_arrays(np.arange(count + 1) * width, names, pa.concat_arrays(rows.columns).take(across))
+    columns = {"commit_scn": scns, "key": keys, "column": pa.repeat(column, count), "value": rows[column], "row": whole}
+    insert_with_token(client, table, partial(client.insert, table, [pa.record_batch(columns)], None))
+
+
+@contextmanager
+def renewed(client: Client, table: Place) -> Iterator[None]:
+    """Afterwards the table has only the rows that were set aside meanwhile. A failure removes none."""
+    began = client.value("SELECT toUInt32(now())")
+    time.sleep(1)  # its times are whole seconds
+    yield
+    mutate(client, table, f"DELETE WHERE toUInt32(set_aside_at) <= {began}")
+
+
+def count_exceptions(client: Client, route: Route) -> int:
+    """Until its first load begins, a route has no such table."""
+    if not (table := exceptions_table(route)) or not client.columns_of(table):
+        return 0
+    # Each shard has them all.
+    return int(client.rows(f"SELECT count() FROM {table.sql} FINAL WHERE {exceptions_ttl(route)} > now()")[0][0])

@@ -1,0 +1,168 @@
+"""All the servers that a config leads to, sorted into shards."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic import SecretStr
+
+from redoline.core.config.target import TargetConfig
+from redoline.core.errors import BacklogError, ClickHouseError, TransientClickHouseError
+from redoline.destinations.clickhouse.hosts.line import Line, Session
+from redoline.destinations.clickhouse.hosts.replicas import CloudReplicas, Cluster, Replicas, shard_of
+from redoline.destinations.clickhouse.hosts.server import TIMED_OUT, Server, Settings
+from redoline.destinations.clickhouse.hosts.shard import Needs, Shard, lone_server
+from redoline.destinations.clickhouse.hosts.spreading import BY_THE_DATABASE, hosts_behind, on_cluster
+from redoline.destinations.clickhouse.hosts.topology import Topology, find_topology
+
+
+@dataclass(frozen=True)
+class Ddl:
+    """ON CLUSTER, if it is needed, goes between `head` and `tail`."""
+
+    head: str
+    tail: str
+    settings: Callable[[Line], Settings]
+    needs: Needs
+    # Else it may leave out hosts that are down or slow.
+    awaits_all: bool = False
+
+    @property
+    def sql(self) -> str:
+        return f"{self.head} {self.tail}".rstrip()
+
+
+class Fleet:
+    def __init__(
+        self,
+        config: TargetConfig,
+        password: Callable[[], SecretStr],
+        fence: Callable[[], str | None],
+        *,
+        as_it_is: bool,
+    ) -> None:
+        servers = [Server(url, config, password, as_it_is=as_it_is) for url in config.url]
+        self._cluster = Cluster(config, Topology(), servers, {config.database}, fence)
+        self._shards: Sequence[Shard] = [Shard(servers[0])] if as_it_is else []
+        self._finding = threading.Lock()
+
+    @property
+    def shards(self) -> Sequence[Shard]:
+        self._find()
+        return self._shards
+
+    @property
+    def topology(self) -> Topology:
+        self._find()
+        return self._cluster.topology
+
+    @property
+    def any_line(self) -> Line:
+        """For what any server can say without being up to date, and without the rights that catching up takes."""
+        return Line(self.shards[0].server)
+
+    def close(self) -> None:
+        for server in self._cluster.servers:
+            server.close()
+
+    def doubt(self) -> None:
+        for shard in self._shards:
+            shard.doubt()
+
+    def use_databases(self, names: Iterable[str]) -> None:
+        if new := set(names) - self._cluster.databases:
+            self._cluster.databases = self._cluster.databases | new
+            self.doubt()
+
+    def check_hosts(self) -> list[str]:
+        failures = []
+        if self.topology.kind in ("cluster", "replicated database"):
+            for server in self._cluster.servers:
+                try:
+                    shard_of(Session(server), self._cluster)
+                except TransientClickHouseError as error:
+                    failures.append(error.cause)
+        self._reach_every_shard()
+        return failures
+
+    def name_shards(self) -> tuple[str, ...]:
+        self._reach_every_shard()
+        named = ((self._cluster.macros[number], weight) for number, weight in enumerate(self.topology.weights, 1))
+        return tuple(name if weight == 1 else f"{name} (weight {weight})" for name, weight in named)
+
+    def count_running(self, condition: str) -> int:
+        if not self.topology.is_replicated:
+            sql = f"SELECT count() FROM system.processes WHERE {condition}"
+            return int(self.shards[0].run(lambda line: line.rows(sql)[0][0], Needs()))
+        return sum(shard.count_running(condition) for shard in self.shards if isinstance(shard, Replicas))
+
+    def spread(self, ddl: Ddl) -> None:
+        if not self.topology.spreads_ddl:
+            self.spread_on_cluster(ddl)
+            return
+        self.through_the_database(
+            self.shards[0], lambda line, waits: line.query(ddl.sql, {**ddl.settings(line), **waits}), ddl.needs
+        )
+
+    def through_the_database(self, shard: Shard, send: Callable[[Line, Settings], object], needs: Needs) -> None:
+        try:
+            shard.run(lambda line: send(line, BY_THE_DATABASE), needs)
+        finally:
+            if self.topology.kind != "cloud":  # the reply does not say which hosts were left out
+                self.doubt()
+
+    def spread_on_cluster(self, ddl: Ddl) -> None:
+        def send(line: Line) -> tuple[str, set[str]]:
+            return line.host, on_cluster(line, self.topology.cluster, ddl.head, ddl.tail, ddl.settings(line))
+
+        try:
+            host, behind = self.shards[0].run(send, ddl.needs)
+        except ClickHouseError:
+            self.doubt()
+            raise
+        if behind:  # those get no further statement until they have run this one
+            self.doubt()
+            if ddl.awaits_all or host in behind:
+                raise self._held_up_by(behind, ddl.head)
+
+    def require_all_hosts(self, why: str) -> None:
+        if self.topology.kind != "cluster":  # the others keep a catalog, from which any host can recover
+            return
+        cluster, database = self.topology.cluster, self._cluster.config.database
+        if behind := self.shards[0].run(lambda line: hosts_behind(line, cluster, database), Needs()):
+            self.doubt()
+            raise self._held_up_by(behind, why)
+
+    def _reach_every_shard(self) -> None:
+        for shard in self.shards:
+            shard.run(lambda line: None, Needs())
+
+    def _held_up_by(self, hosts: set[str], what: str) -> BacklogError:
+        return BacklogError(
+            TIMED_OUT,
+            f"{what} waits for {', '.join(sorted(hosts))} of cluster {self.topology.cluster}.",
+            remedy="If that host is down, bring it back or take it out of the cluster. "
+            "See `system.distributed_ddl_queue`.",
+        )
+
+    def _find(self) -> None:
+        if not self._shards:
+            with self._finding:
+                self._shards = self._shards or self._find_shards()
+
+    def _find_shards(self) -> Sequence[Shard]:
+        failure = None
+        for server in self._cluster.servers:
+            try:
+                topology = find_topology(Line(server), self._cluster.config)
+            except TransientClickHouseError as error:
+                failure = failure or error
+                continue
+            if not topology.is_replicated:
+                return [lone_server(server)]
+            self._cluster.topology = topology
+            kind = CloudReplicas if topology.kind == "cloud" else Replicas
+            self._cluster.servers = sorted(self._cluster.servers, key=lambda it: it is not server)
+            return [kind(self._cluster, number) for number in range(1, len(topology.weights) + 1)]
+        assert failure
+        raise failure

@@ -1,0 +1,22 @@
+"""DDL for every host. Each runs such statements in one order, and one that is down runs them when it is back."""
+
+from redoline.destinations.clickhouse.hosts.line import Line
+from redoline.destinations.clickhouse.hosts.server import Settings
+from redoline.destinations.clickhouse.sql import Place, quote
+
+# It would otherwise report success before the hosts have answered.
+_TO_THE_END = {"wait_end_of_query": 1, "distributed_ddl_task_timeout": 60}
+BY_THE_DATABASE = {**_TO_THE_END, "distributed_ddl_output_mode": "none_only_active"}
+_ON_CLUSTER = {**_TO_THE_END, "distributed_ddl_output_mode": "null_status_on_timeout_only_active"}
+
+
+def on_cluster(line: Line, cluster: str, head: str, tail: str, settings: Settings) -> set[str]:
+    """Run a statement, and return the hosts that have not finished it."""
+    reply = line.query(f"{head} ON CLUSTER {quote(cluster)} {tail}".rstrip(), {**settings, **_ON_CLUSTER})
+    statuses = (row.split("\t") for row in reply.decode().splitlines())
+    return {f"{host}:{port}" for host, port, status, *_ in statuses if status != "0"}
+
+
+def hosts_behind(line: Line, cluster: str, database: str) -> set[str]:
+    """Queue a statement that does nothing. A host that finishes it has finished all that came before."""
+    return on_cluster(line, cluster, f"DROP TABLE IF EXISTS {Place(database, '_redoline_nothing').sql}", "", {})

@@ -1,0 +1,47 @@
+"""Keeps a pipeline off the tables of another Dagster home, and of another Oracle database."""
+
+from collections.abc import Mapping
+
+from redoline.core.errors import TableError
+from redoline.core.owner import Owner
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.catalog import Found, Mark
+from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.status_table import is_reported_on
+
+
+def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mark) -> None:
+    """Raise unless this owner may write to the target's table that has this mark, and replace it."""
+    route, other, source = target.route, mark.owner, target.source_database
+    if other is None:
+        return
+    # Whoever points their own config at another database is told to reload.
+    if source and source.differs_from(mark.source_database) and (other.id, other.config) != (owner.id, owner.config):
+        problem = f"copies another Oracle database ({mark.source_database}), and this config reads {source}"
+        first = "Check `source.dsn`"
+    elif _is_a_rival(client, owner, other, target):
+        problem, first = f"belongs to another Dagster home, whose lock is in {other}", "Check DAGSTER_HOME"
+    else:
+        return
+    raise TableError(
+        f"{route.source} cannot be copied to {route}: that table {problem}.",
+        remedy=f"{first}, or give the table another `target`. To replace it, run `redoline take-over` for this table.",
+    )
+
+
+def loads_of_others(owner: Owner, live: Place, found: Mapping[Place, Found]) -> set[str]:
+    """Return the ids of one route's loads whose tables must be left. Whoever has the live table may drop the rest."""
+    marks = {place: it.mark for place, it in found.items() if it.mark}
+    if (mark := marks.get(live)) and mark.owner and mark.is_of(owner):
+        return set()
+    return {it.load_id for it in marks.values() if not it.is_of(owner)}
+
+
+def _is_a_rival(client: Client, owner: Owner, other: Owner, target: Target) -> bool:
+    if other.shares_lock_with(owner):
+        return False
+    if other.id == owner.id:  # these cursors were moved or restored from there
+        return other.is_writing_on_this_host()
+    if other.is_on_this_host:
+        return not other.is_deleted()
+    return is_reported_on(client, owner.pipeline, target.route)

@@ -1,0 +1,89 @@
+"""Reads the block numbers of tables' parts. See `core.written_blocks`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from redoline.core.changes import Ints, Mask
+from redoline.core.written_blocks import ShardBlocks
+from redoline.destinations.clickhouse.catalog import NAMES_PER_QUERY
+from redoline.destinations.clickhouse.client import Client, Place, literal
+
+_IS_NO_PATCH = "NOT startsWith(partition_id, 'patch')"
+_PARTS = (
+    "SELECT database, table, "
+    f"groupArrayIf(min_block_number, {_IS_NO_PATCH}), groupArrayIf(max_block_number, {_IS_NO_PATCH}), "
+    f"groupArrayIf(toInt64(cityHash64(partition_id)), {_IS_NO_PATCH}), "
+    "max(greatest(max_block_number, toInt64(data_version))) FROM system.parts "
+    "WHERE {} AND active AND rows > 0 GROUP BY database, table "
+    # One more row has the server's start and its time.
+    "UNION ALL SELECT '', '', [toInt64(now()) - uptime()], [toInt64(now())], [], 0"
+)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Of one table on one shard."""
+
+    firsts: Ints
+    lasts: Ints
+    # Hashes of their partitions' ids.
+    partitions: Ints
+    # Unlike those ranges, this takes in mutations and patches.
+    last: int
+    # By the server's clock, in seconds.
+    server_started_at: int
+    seen_at: int
+
+    @property
+    def newest(self) -> int:
+        return int(self.lasts.max(initial=-1))
+
+    @property
+    def newest_partition(self) -> int:
+        return int(self.partitions[self.lasts.argmax()]) if len(self.lasts) else 0
+
+    def count_up_to(self, last: int) -> int:
+        return int((np.minimum(self.lasts, last) - self.firsts + 1).clip(min=0).sum())
+
+    def lacks_any_of(self, earlier: ShardBlocks) -> bool:
+        lacks_the_newest = earlier.newest >= 0 and not self._holding_newest_of(earlier).any()
+        return lacks_the_newest or self.last < earlier.last or self.count_up_to(earlier.last) < earlier.count
+
+    def has_merged_past(self, earlier: ShardBlocks) -> bool:
+        """Tell whether one part spans both the newest number on record and a later one. It may lack the former."""
+        return bool((self.lasts[self._holding_newest_of(earlier)] > earlier.last).any())
+
+    def _holding_newest_of(self, earlier: ShardBlocks) -> Mask:
+        spans_it = (self.firsts <= earlier.newest) & (earlier.newest <= self.lasts)
+        return np.asarray(spans_it & (self.partitions == earlier.newest_partition))
+
+
+def parts_of(client: Client, tables: Collection[Place]) -> dict[Place, list[Parts]]:
+    """Return each table's parts by shard, as some replica has them. That replica may be behind."""
+    found: dict[Place, list[Parts]] = {}
+    rest = iter(tables)
+    while some := list(islice(rest, NAMES_PER_QUERY)):
+        databases, names = (", ".join(map(literal, set(it))) for it in zip(*some, strict=True))
+        found |= _by_table(client.system_rows(_PARTS.format(f"database IN ({databases}) AND table IN ({names})")), some)
+    return found
+
+
+def latest_parts_of(client: Client, table: Place) -> list[Parts]:
+    """Ask replicas that have caught up."""
+    return _by_table(client.system_rows(_PARTS.format(table.is_it("table")), table), [table])[table]
+
+
+def _by_table(shards: list[list[list[Any]]], tables: Sequence[Place]) -> dict[Place, list[Parts]]:
+    found: dict[Place, list[Parts]] = {it: [] for it in tables}
+    for rows in shards:
+        listed = {Place(database, name): rest for database, name, *rest in rows}
+        (started_at,), (now,), *_ = listed[Place("", "")]
+        for table in tables:
+            *columns, last = listed.get(table, ([], [], [], -1))
+            firsts, lasts, partitions = np.array(columns, np.int64)
+            found[table].append(Parts(firsts, lasts, partitions, int(last), int(started_at), int(now)))
+    return found

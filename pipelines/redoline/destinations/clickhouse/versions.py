@@ -1,0 +1,69 @@
+"""Rows with versions: the highest version at a place wins, so they can be written in any order, and again.
+
+A row's place is its values for `Target.placed_by`. A row that leaves its place leaves a tombstone there.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.core.changes import ChangeBatch, Ints, Mask, Operation
+from redoline.core.table import FLOATS, Column
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.client import quote
+
+VERSION, DELETED = "_version", "_deleted"
+VERSION_COLUMNS = {VERSION: "UInt128", DELETED: "UInt8"}
+
+
+def net_changes(target: Target, changes: ChangeBatch) -> tuple[Mask, Mask]:
+    """Tell which changes' rows before leave their place, and which changes' rows after stay in theirs."""
+    operation = changes.event("operation")
+    stays = changes.event("last_of_row").astype(np.bool_) & (operation != Operation.DELETE)
+    leaves = changes.event("first_of_row").astype(np.bool_) & (operation != Operation.INSERT)
+    updated = np.flatnonzero(leaves & stays)
+    leaves[updated] = _moves(changes, updated, target)
+    return leaves, stays
+
+
+def versions(commit_scns: Ints, rank: int, revision: int = 0) -> pa.Array:
+    """Return `scn << 64 | revision << 2 | rank`. Of a removal and a write in one commit, the write ranks higher."""
+    halves = np.empty((len(commit_scns), 2), "<u8")
+    halves[:, 0], halves[:, 1] = revision << 2 | rank, commit_scns
+    return pa.Array.from_buffers(pa.binary(16), len(halves), [None, pa.py_buffer(halves)])
+
+
+def first_version_at(scn: int) -> str:
+    """Return SQL for the lowest version of a change that committed at this SCN."""
+    return f"bitShiftLeft(toUInt128({scn}), 64)"
+
+
+def flags(length: int, value: bool) -> pa.Array:
+    return pa.array(np.full(length, value, np.uint8))
+
+
+def differs(old: pa.Array, new: pa.Array) -> Mask:
+    if pa.types.is_floating(old.type):  # by their bits, as NaN equals nothing and -0 equals 0
+        old, new = (it.view(pa.int64() if it.type.bit_width == 64 else pa.int32()) for it in (old, new))
+    same = pc.coalesce(pc.equal(old, new), pc.and_(old.is_null(), new.is_null()))
+    return np.asarray(~same.to_numpy(zero_copy_only=False))
+
+
+def among(columns: Sequence[Column], rows_sql: str) -> str:
+    """Return a condition: these columns equal those of one of the rows. ClickHouse prunes parts and granules by it."""
+    terms, pruning = [], []
+    for column in columns:
+        name = quote(column.target_name)
+        is_float = column.kind in FLOATS
+        # IN finds no NULL, and the setting that changes this does not reach a mutation.
+        terms += [f"isNull({name})", f"ifNull(toString({name}), '')"] if column.nullable or is_float else [name]
+        if column.nullable and not is_float:
+            pruning.append(f"({name} IS NULL OR {name} IN (SELECT {name} FROM {rows_sql}))")
+    return " AND ".join([f"({', '.join(terms)}) IN (SELECT {', '.join(terms)} FROM {rows_sql})", *pruning])
+
+
+def _moves(changes: ChangeBatch, updates: Ints, target: Target) -> Mask:
+    before, after = changes.before(updates, target.placed_by), changes.after(updates, target.placed_by)
+    return np.asarray(np.logical_or.reduce(list(map(differs, before.columns, after.columns))))

@@ -1,0 +1,126 @@
+"""Carries the names by which the config knows a table's columns through a reload, so that no rename unmasks one."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from redoline.core import ddl
+from redoline.core.errors import RedoGapError, TableError
+from redoline.core.hidden_columns import hidden_columns
+from redoline.core.route import Route
+from redoline.core.table import Column, Table
+from redoline.core.target import Target
+from redoline.pipeline import Pipeline
+from redoline.sources.oracle.catalog import Description
+from redoline.sources.oracle.database import read_head
+from redoline.sources.oracle.logminer.ddl import actions_of
+from redoline.sources.oracle.mining import LogMiner
+from redoline.sources.oracle.session import Session
+from redoline.state.records import LoadPlan
+from redoline.state.store import State
+
+
+@dataclass(frozen=True)
+class Past:
+    """The target that a load replaces, or that its source had under a former name."""
+
+    target: Target
+    # Its source's columns by their names today, as far as the redo tells, and those that have been dropped since.
+    columns: dict[str, Column]
+    dropped: tuple[str, ...]
+    former_source: str | None
+
+    def applied_to(self, route: Route, table: Table) -> Table:
+        if self.target.in_oracle.object_id != table.object_id:
+            return table
+        shown = {it.name for it in self.target.source.columns if not it.mask}
+        hidden = {name: it for name, it in self.columns.items() if it.name not in shown}
+        known_as = {name: former for name, it in self.columns.items() if (former := it.known_as or it.name) != name}
+        is_unedited = route.is_like(self.target.route)
+        if not is_unedited:  # the config may use today's names now, but what it hid stays hidden
+            known_as = {name: it for name, it in known_as.items() if it not in table.column_names or name in hidden}
+        columns = tuple(it.but(known_as=known_as.get(it.name)) for it in table.columns)
+        table = table.model_copy(update={"columns": columns, "dropped": self.dropped})
+        if is_unedited:
+            self._require_no_lost_rename(route, table, hidden)
+        return table
+
+    def renames(self, target: Target) -> dict[str, str]:
+        """Return ClickHouse's new name for each column that has one."""
+        pairs = ((self.columns[it.name].name, it) for it in target.stored.columns if it.name in self.columns)
+        # What the old table has under a new column's name is the history of a dropped one.
+        added = (it.target_name for it in target.stored.columns if it.name not in self.columns)
+        return {name: f"{name}_old" for name in added if self.dropped} | {
+            self.target.name_of(was): it.target_name
+            for was, it in pairs
+            if self.target.name_of(was) != it.target_name and was in self.target.stored.column_names
+        }
+
+    def _require_no_lost_rename(self, route: Route, table: Table, hidden: dict[str, Column]) -> None:
+        """Without its redo, a rename shows only in where the columns are stored."""
+        positions = {it.name: it.stored_position or 0 for it in table.columns}
+        # No column moves up, so such a name has gone to another.
+        risen = {name for name, it in self.columns.items() if positions.get(name, 0) > (it.stored_position or 0)}
+        for name, position in ((name, it.stored_position or 0) for name, it in hidden.items()):
+            below = [it for it in table.column_names if 0 < positions[it] <= position]
+            heirs = [it for it in below if it in risen]
+            if name in risen:
+                heirs += [it for it in below if it not in self.columns or positions[it] == position]
+            elif name not in positions:  # a pattern asks for no column, so nothing else would miss it
+                decided = {it.casefold() for it in (*hidden_columns(route, table), *route.unmasked)}
+                heirs += [it for it in below if it not in self.columns and it.casefold() not in decided]
+            if heirs:
+                raise TableError(
+                    f"{table.name}: {name} is hidden by the config, and may have been renamed to {heirs[-1]}.",
+                    remedy=f"Name {heirs[-1]} under `columns`, with a `mask` if it needs one. Then reload.",
+                )
+
+
+def past_of(pipeline: Pipeline, session: Session, route: Route, today: Description) -> Past | None:
+    state = pipeline.state
+    own = state.plans([route]).get(route.id)
+    is_same_table = bool(own and own.target.in_oracle.object_id == today.object_id)
+    plan = own if is_same_table else _under_former_name(state, today) or own
+    if plan is None:
+        return None
+    table = plan.target.in_oracle
+    columns, dropped = {it.name: it for it in table.columns}, list(table.dropped)
+    positions = {it.name: it.stored_position for it in today.columns}
+    if table.object_id == today.object_id and any(
+        positions.get(it.name, 0) != it.stored_position for it in table.columns
+    ):
+        head = read_head(session, archived_only=pipeline.config.capture.archived_only)
+        after, mined = _unchanged_until(state, plan), []
+        with suppress(RedoGapError):
+            if head.identity == plan.database and after < head.written_scn:
+                mined = LogMiner(session, head.identity, [], pipeline.config.capture).ddl(after, head.written_scn)
+        for action in (it for said in mined if said.object_id == table.object_id for it in actions_of(said.sql)):
+            if isinstance(action, ddl.RenameColumn) and action.old in columns:
+                columns[action.new] = columns.pop(action.old)
+            elif isinstance(action, ddl.DropColumns):
+                dropped += [it.known_as or it.name for name in action.names if (it := columns.pop(name, None))]
+    # A load that was never swapped in has left the table with a name that is older still.
+    was = plan.target.route.source
+    former_source = plan.target.former_source if was == route.source else str(was)
+    return Past(plan.target, columns, tuple(dropped), former_source if is_same_table else None)
+
+
+def _under_former_name(state: State, today: Description) -> LoadPlan | None:
+    manifest = state.manifest()
+    if not manifest or today.object_id not in manifest.renamed:
+        return None
+    plans = [it for it in state.plans(manifest.routes).values() if it.target.route.source != today.name]
+    plans += filter(None, [state.former_plan(today.object_id)])
+    same = (it for it in plans if it.target.in_oracle.object_id == today.object_id)
+    return max(same, key=lambda it: _unchanged_until(state, it), default=None)
+
+
+def keep_past(state: State, plan: LoadPlan, successor: LoadPlan) -> None:
+    """The plan's table may live on under another name, and be loaded again."""
+    if plan.target.in_oracle.object_id != successor.target.in_oracle.object_id:
+        state.save_former_plan(plan.model_copy(update={"ddl_scn": _unchanged_until(state, plan)}))
+
+
+def _unchanged_until(state: State, plan: LoadPlan) -> int:
+    # A statement that the table has reached may not have been applied yet.
+    reached = plan.cursor_from(state.cursors().get(plan.target.route.id)).position.scn
+    return max(reached - 1, plan.ddl_scn, plan.described_scn)

@@ -1,0 +1,163 @@
+"""Settles a route against the Oracle table: its key, its columns as the config shapes them, and its layout."""
+
+import re
+
+from redoline.core.column_names import find_columns, namesakes
+from redoline.core.errors import TableError
+from redoline.core.hidden_columns import hidden_columns
+from redoline.core.limits import INTEGER_RANGES, NUMBER_DIGITS
+from redoline.core.names import quote
+from redoline.core.route import ColumnRule, Route
+from redoline.core.table import NUMBERS, ROWID, TIMES, Column, Kind, Table
+from redoline.core.target import Target
+from redoline.destinations.clickhouse import layout
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.discovery.former_names import Past
+from redoline.sources.oracle.catalog import Description, source_database_of
+from redoline.sources.oracle.expressions import ORACLE_DIGITS
+from redoline.sources.oracle.filters import filter_of
+from redoline.sources.oracle.queries import describe_source
+from redoline.sources.oracle.session import Session
+from redoline.state.store import State
+
+_TEXT_TYPES = {"string": "String", "lowcardinality(string)": "LowCardinality(String)", "hex": "String"}
+
+
+def table_of(description: Description) -> Table:
+    same = ("name", "object_id", "columns", "stored_count", "unused_positions", "has_default_guard", "query")
+    return Table(**{it: getattr(description, it) for it in same}, segments=description.extent.segments, key=())
+
+
+def target_of(route: Route, description: Description, past: Past | None = None) -> Target:
+    table = past.applied_to(route, table_of(description)) if past else table_of(description)
+    key, unique = _key(route, description, table)
+    constraints = tuple(name for name, columns in description.constraints.items() if set(columns) == set(unique or ()))
+    target = shaped_target(route, table.model_copy(update={"key": key, "key_constraints": constraints}), unique)
+    return target.model_copy(update={"former_source": past.former_source}) if past else target
+
+
+def polled_target(state: State, session: Session, route: Route) -> Target:
+    """There is no redo to tell of renames, so only the layout that was last copied keeps a mask on its column."""
+    copied = (it.target for its in (state.polls([route]), state.plans([route])) for it in its.values())
+    was = next(filter(None, copied), None)
+    past = Past(was, {it.name: it for it in was.in_oracle.columns}, was.in_oracle.dropped, None) if was else None
+    return target_of(route, describe_source(session, route), past).copied_from(source_database_of(session))
+
+
+def shaped_target(route: Route, table: Table, unique: tuple[str, ...] | None) -> Target:
+    key = table.key
+    filter_of(route, table)
+
+    rules = {
+        column.name: rule.model_copy(update={"name": None}) if is_namesake else rule
+        for rule in route.columns
+        for is_namesake, column in enumerate(namesakes(route, table, rule.column, "columns"))
+    }
+    ruled = [it for rule in route.columns for it in namesakes(route, table, rule.column, "columns")[:1]]
+    if twice := [it for it in ruled if ruled.count(it) > 1]:
+        raise _refusal(table, twice[0], "is named twice under `columns`", "Put its settings together.")
+    columns, sets_aside = [], []
+    hashing = "It can be hashed." + " Its own `mask` replaces what a pattern sets." * bool(route.inherited)
+    hidden = hidden_columns(route, table)
+    for column in [*table.columns, *([ROWID] if table.is_keyed_by_rowid else [])]:
+        rule = rules.get(column.name, ColumnRule(column=column.name))
+        if (hiding := hidden.get(column.name)) == "exclude":
+            if column.name in key:
+                raise _refusal(table, column, "is in the key, so it cannot be left out", f"Keep it. {hashing}")
+            continue
+        if hiding != rule.mask:  # the entry's `type` was meant for the values, and not for their hashes
+            rule = rule.model_copy(update={"mask": hiding, "type": None if hiding == "hash" else rule.type})
+        if column.name in key and (rule.mask == "blank" or rule.on_unfit == "clamp"):
+            raise _refusal(table, column, "is in the key, so it cannot be blanked or clamped", hashing)
+        column = _shaped(table, column, rule).but(
+            nullable=(column.nullable and column.name not in (unique or key)) or rule.mask == "blank"
+        )
+        on_unfit = rule.on_unfit or route.on_unfit
+        if on_unfit != "pause" and _may_not_fit(column):
+            column = column.but(travels_as_text=True, clamps=on_unfit == "clamp" and column.name not in key)
+            sets_aside += [column.name] * (on_unfit == "set_aside")
+        columns.append(column)
+
+    shaped = table.model_copy(update={"columns": tuple(columns)})
+    settled = {
+        "unshaped": None if shaped == table else table,
+        "is_key_enforced": bool(unique),
+        "sets_aside": tuple(sets_aside),
+    }
+    return layout.target_for(route, shaped).model_copy(update=settled)
+
+
+def _key(route: Route, description: Description, table: Table) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+    """Return the key, and those of its columns that Oracle keeps unique, if it does."""
+    # Redo gives no value for the others.
+    logged = [it for it in table.columns if not (it.is_lob or it.is_virtual or it.opaque_type)]
+    not_null = {it.name for it in logged if not it.nullable or it.name in (description.primary_key or ())}
+    key = tuple(it.name for it in find_columns(route, logged, "key"))
+    key = key or next((it for it in description.unique if not_null.issuperset(it)), ())
+    if key and (route.mode != "cdc" or not table.hides_rows):
+        # A NULL in one that allows it stops the table, so any other is better.
+        within = sorted(
+            (it for it in description.unique if set(key).issuperset(it)), key=lambda it: not not_null.issuperset(it)
+        )
+        return key, next(iter(within), None)
+    if table.query and (route.cursor or ENGINES[route.engine].keeps_history(route)):
+        raise TableError(
+            f"{table.name} has no key, so its rows cannot be told apart.", remedy="Name unique columns in `key`."
+        )
+    lobs = [it.name for it in table.columns if it.is_lob and not it.oracle_type.startswith("LONG")]
+    if lobs and route.mode == "cdc":
+        why = "LogMiner shows none of its columns" if table.hides_rows else "it has no key"
+        remedy = f"ALTER TABLE {table.name.sql} ADD PRIMARY KEY (...); -- or name unique columns in `key`"
+        raise TableError(
+            f"{table.name}: its rows cannot be identified, as {why}, and changes that write {lobs[0]} have no ROWID.",
+            remedy=f"Copy a materialized view without {quote(lobs[0])} instead." if table.hides_rows else remedy,
+        )
+    return (ROWID.name,), (ROWID.name,)
+
+
+def _may_not_fit(column: Column) -> bool:
+    # INTEGER and NUMBER(*, s) pass for 38 digits, but Oracle holds them to no precision.
+    is_unbounded = column.kind is Kind.NUMBER or (column.kind is Kind.DECIMAL and column.precision >= ORACLE_DIGITS)
+    return is_unbounded or column.kind in TIMES or column.travels_as_text
+
+
+def _shaped(table: Table, column: Column, rule: ColumnRule) -> Column:
+    if column.kind is Kind.UNSUPPORTED:
+        raise _refusal(table, column, f"is {column.oracle_type}, which cannot be read", "List it in `exclude_columns`.")
+    column = column.but(renamed=rule.name or column.renamed, mask=rule.mask)
+    if rule.mask == "hash":
+        if column.is_lob or column.opaque_type or rule.type:
+            raise _refusal(
+                table, column, "is large or has a `type`, so it cannot be hashed", "Blank it, or leave it out."
+            )
+        return column.but(kind=Kind.TEXT, precision=0, scale=0)
+    if not rule.type:
+        return column
+    typed = re.sub(r"\s|,\s*'UTC'", "", rule.type).lower()
+    integers = {name.lower(): name for name in INTEGER_RANGES}
+    if typed in _TEXT_TYPES and (
+        column.kind is Kind.BINARY if typed == "hex" else column.kind in (Kind.TEXT, *NUMBERS, *TIMES)
+    ):
+        return column.but(kind=Kind.TEXT, precision=0, scale=0, clickhouse_type=_TEXT_TYPES[typed])
+    changes: dict[str, object] = {}
+    if column.kind in NUMBERS and typed in integers:
+        changes = {"kind": Kind.INTEGER, "precision": 18, "scale": 0, "clickhouse_type": integers[typed]}
+    elif column.kind in NUMBERS and (found := re.fullmatch(r"decimal\((\d{1,2})(?:,(\d{1,2}))?\)", typed)):
+        precision, scale = int(found[1]), int(found[2] or 0)
+        if max(scale, 1) <= precision <= NUMBER_DIGITS:
+            changes = {"kind": Kind.DECIMAL, "precision": precision, "scale": scale, "clickhouse_type": None}
+    elif column.kind in TIMES and (found := re.fullmatch(r"datetime64\((\d)\)", typed)):
+        changes = {"scale": int(found[1])}
+    if not changes:
+        raise _refusal(
+            table,
+            column,
+            f"is {column.oracle_type}, and cannot have the type {rule.type}",
+            f"A number can be {', '.join(INTEGER_RANGES)} or Decimal(p, s); a time DateTime64(p); either of them "
+            "or text String or LowCardinality(String); and binary hex. Within { }, a type with a comma needs quotes.",
+        )
+    return column.but(**changes, travels_as_text=True)
+
+
+def _refusal(table: Table, column: Column, problem: str, remedy: str) -> TableError:
+    return TableError(f"{table.name}: column {column.name} {problem}.", remedy=remedy)

@@ -1,0 +1,59 @@
+"""Finds the keys of changes whose redo gives only a ROWID, from the rows there before and after the commit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.core.errors import OracleError
+from redoline.core.rowids import are_real
+from redoline.core.table import ROWID
+from redoline.core.values import typed
+from redoline.enrichment.lookup import CANNOT_LOOK_BACK
+from redoline.enrichment.projection import Projection
+from redoline.enrichment.refresh import key_as_text, with_keys
+from redoline.sources.oracle.selection import select_by_key
+from redoline.sources.oracle.session import Session
+
+# Each commit costs two queries. Past so many in a window, a repair is the lighter work.
+_MOST_COMMITS = 1000
+# The ROWID is not of this table as it is now.
+_INVALID_ROWID = ("ORA-01410", "ORA-10632", "ORA-08103")
+
+
+def touches_by_rowid(session: Session, projection: Projection, events: pa.RecordBatch) -> list[pa.RecordBatch] | None:
+    """Return what `refresh.touched` would for these changes, or None unless every one's row can be told."""
+    commit_scns = events["commit_scn"].to_numpy()
+    if are_real(events["rowid"]).false_count or len(np.unique(commit_scns)) > _MOST_COMMITS:
+        return None
+    touches = []
+    try:
+        for scn in np.unique(commit_scns).tolist():
+            its = events.filter(commit_scns == scn)
+            found = [it for as_of in (scn - 1, scn) for it in _touches_at(session, projection, its, as_of)]
+            # A ROWID that held no row at either moment may be that of a piece of some chained row.
+            rowids = pa.chunked_array([it["rowid"] for it in found], pa.string())
+            if pc.is_in(its["rowid"], rowids).false_count:
+                return None
+            touches += found
+    except OracleError as error:
+        if error.code not in (*CANNOT_LOOK_BACK, *_INVALID_ROWID):
+            raise
+        return None
+    return touches
+
+
+def _touches_at(session: Session, projection: Projection, events: pa.RecordBatch, scn: int) -> list[pa.RecordBatch]:
+    table, key = projection.target.in_oracle, key_as_text(projection)
+    # A row that the filter leaves out now may have been copied before, so no filter applies.
+    selection = replace(projection.selection, columns=(*key, ROWID), conditions=(), scn=scn)
+    rowids = pa.record_batch({ROWID.name: events["rowid"].unique()})
+    return [
+        with_keys(
+            projection,
+            events.take(pc.index_in(rows[ROWID.name], events["rowid"])),
+            [typed(table, it, rows[it.name]) for it in key],
+        )
+        for rows in select_by_key(session, selection, [ROWID], rowids)
+    ]

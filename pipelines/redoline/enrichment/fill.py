@@ -1,0 +1,99 @@
+"""Completes changes whose redo lacks the columns that they left alone, from the rows that the target has.
+
+Each row's changes form a chain, by ROWID. The target gives the row as it was before the first, and each change hands
+its values on to the next. This is right only while the target holds just what Oracle had at the window's start.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.core.changes import ChangeBatch, Ints, Operation, RedoBatch
+from redoline.core.table import ROWID
+from redoline.destinations.clickhouse.readback import Readback
+from redoline.enrichment.projection import Projection
+
+# A flat change has its event, and for the nth column `b<n>` and `a<n>`: its values before and after. `b<n>?` and
+# `a<n>?` say whether the redo gave them.
+_BEFORE, _AFTER = "b", "a"
+
+
+def flattened(projection: Projection, redo: RedoBatch) -> pa.RecordBatch:
+    columns, everything = list(projection.read.values()), np.arange(len(redo.events))
+    logged = [it.name for it in columns if it.name != ROWID.name]
+    flat = dict(zip(redo.events.schema.names, redo.events.columns, strict=True))
+    images = redo.images
+    for side, read, given in (
+        (_BEFORE, images.before, images.given_before),
+        (_AFTER, images.after, images.given_after),
+    ):
+        values = projection.decoded(redo, read, everything, columns, absent_as_null=True)
+        is_given = dict(zip(logged, given(everything, logged).T, strict=True))
+        for number, it in enumerate(columns):
+            flat[f"{side}{number}"] = values[it.name]
+            flat[f"{side}{number}?"] = is_given.get(it.name, np.ones(len(everything), np.bool_))
+    return pa.record_batch(flat)
+
+
+def filled(projection: Projection, flat: pa.RecordBatch, target: Readback) -> pa.RecordBatch | None:
+    """Take all of the window's changes to some rows. Return None if the target lacks a row that they need."""
+    rows = pc.dictionary_encode(flat["rowid"]).indices.to_numpy()
+    order = np.lexsort((*(flat[name].to_numpy() for name in ("serial", "change_scn", "commit_scn")), rows))
+    flat, rows, names = flat.take(order), rows[order], list(projection.read)
+    operation = flat["operation"].to_numpy()
+    given = {side: np.array([flat[f"{side}{n}?"] for n in range(len(names))], np.bool_) for side in (_BEFORE, _AFTER)}
+    is_insert = operation == Operation.INSERT
+    if not given[_AFTER][:, is_insert].all():
+        return None
+    # A ROWID can be used again, or a chain be broken by a transaction that is skipped.
+    begins = (np.diff(rows, prepend=-1) != 0) | (np.roll(operation, 1) == Operation.DELETE)
+    heads = np.flatnonzero(begins & ~is_insert & ~given[_BEFORE].all(axis=0))
+    bases = _bases(projection, flat, heads, target)
+    if bases is None:
+        return None
+
+    # Each change has three moments: the target's row if it is a head, before, and after. The latest known one counts.
+    count = len(flat)
+    source = np.stack(
+        [
+            np.searchsorted(heads, np.arange(count)),
+            len(heads) + np.arange(count),
+            len(heads) + count + np.arange(count),
+        ],
+        axis=1,
+    ).ravel()
+    is_head = np.isin(np.arange(count), heads)
+    columns = {name: flat[name] for name in flat.schema.names if not name.endswith("?")}
+    for number, name in enumerate(names):
+        before, after = f"{_BEFORE}{number}", f"{_AFTER}{number}"
+        is_known = np.stack([is_head, given[_BEFORE][number] | is_insert, given[_AFTER][number]], axis=1).ravel()
+        latest = source[np.maximum.accumulate(np.arange(3 * count) * is_known)].reshape(count, 3)
+        values = pa.concat_arrays([*([bases[name]] if len(heads) else []), flat[before], flat[after]])
+        columns[before], columns[after] = values.take(latest[:, 1]), values.take(latest[:, 2])
+    return pa.record_batch(columns)
+
+
+def as_changes(projection: Projection, whole: pa.RecordBatch, rows_at_once: int = 20_000) -> Iterator[ChangeBatch]:
+    """Take what `filled` gave."""
+    names = list(projection.read)
+    values = {side: [f"{side}{number}" for number in range(len(names))] for side in (_BEFORE, _AFTER)}
+    for start in range(0, len(whole), rows_at_once):
+        some = whole.slice(start, rows_at_once)
+        before, after = (
+            projection.shaped(some.select(values[side]).rename_columns(names), projection.target.stored.column_names)
+            for side in (_BEFORE, _AFTER)
+        )
+        events = some.drop_columns([*values[_BEFORE], *values[_AFTER]])
+        yield ChangeBatch.of_rows(projection.target.stored, events, before, after)
+
+
+def _bases(projection: Projection, flat: pa.RecordBatch, heads: Ints, target: Readback) -> pa.RecordBatch | None:
+    names = list(projection.read)
+    keys = pa.record_batch({it.name: flat[f"{_BEFORE}{names.index(it.name)}"] for it in projection.target.identity})
+    found = list(target.rows(keys.take(heads), names))
+    numbers = np.concatenate([np.empty(0, np.int64), *(it for it, _ in found)])
+    if not np.array_equal(np.sort(numbers), np.arange(len(heads))):
+        return None
+    return pa.concat_batches([it for _, it in found]).take(np.argsort(numbers)) if found else keys

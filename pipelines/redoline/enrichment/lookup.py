@@ -1,0 +1,86 @@
+"""Looks rows up in Oracle by key: as of an SCN or, once its undo no longer reaches that far, as they are now."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.core.changes import Ints
+from redoline.core.errors import OracleError, TableError
+from redoline.core.unfit import FIX_THE_KEY, shown_key
+from redoline.core.values import as_text, filler, typed
+from redoline.enrichment.grouping import as_one_text
+from redoline.enrichment.projection import Projection
+from redoline.sources.oracle.selection import select_by_key
+from redoline.sources.oracle.session import Session
+
+# The undo is gone, a LOB's is, DDL has run since, or the SCN is too old to be known.
+CANNOT_LOOK_BACK = ("ORA-01555", "ORA-22924", "ORA-01466", "ORA-08181")
+
+
+class Lookup:
+    def __init__(self, session: Session, projection: Projection) -> None:
+        self._session, self._projection, self._table = session, projection, projection.target.in_oracle
+        self._key = [as_text(projection.read[it.name]) for it in projection.target.identity]
+        self._too_old = 0
+        # What is looked up now must outrank what an earlier try found.
+        self.revision = session.current_scn()
+        # Set once rows have been read as they were later than asked: none was read after this.
+        self.read_scn: int | None = None
+        # The same, for the rows that were yielded last.
+        self.read_scn_of_latest: int | None = None
+
+    def looks_back_to(self, scn: int) -> bool:
+        return scn > self._too_old
+
+    def rows(self, keys: pa.RecordBatch, scn: int, *, or_now: bool) -> Iterator[tuple[Ints, pa.RecordBatch]]:
+        """Yield the shaped rows that pass the filter, each once, and the place of each one's key."""
+        is_found = np.zeros(len(keys), np.bool_)
+        if self.looks_back_to(scn):
+            try:
+                self.read_scn_of_latest = None
+                yield from self._select(keys, scn, is_found)
+                return
+            except OracleError as error:
+                if error.code not in CANNOT_LOOK_BACK:
+                    raise
+                self._too_old = scn
+        if or_now:
+            self.read_scn_of_latest = self._session.current_scn()
+            yield from self._select(keys, None, is_found)
+            self.read_scn = self._session.current_scn()
+
+    def require_whole(self, keys: pa.RecordBatch) -> None:
+        if nulls := [name for name in keys.schema.names if keys[name].null_count]:
+            raise not_a_key(self._table.name, f"a row has NULL in {nulls[0]}")
+
+    def _select(
+        self, keys: pa.RecordBatch, scn: int | None, is_found: np.ndarray
+    ) -> Iterator[tuple[Ints, pa.RecordBatch]]:
+        projection, wanted = self._projection, np.flatnonzero(~is_found)
+        spelled = as_one_text(keys)
+        dropped = [it for it in projection.read.values() if it.name_today == ""]
+        columns = tuple(it for it in projection.read.values() if it not in dropped)
+        for fetched in select_by_key(
+            self._session, replace(projection.selection, scn=scn, columns=columns), self._key, keys.take(wanted)
+        ):
+            rows = projection.fetched(fetched)
+            for column in dropped:  # by DDL that is still to be applied
+                rows = rows.append_column(column.name, filler(column, len(rows)))
+            its_keys = pa.record_batch({it.name: typed(self._table, it, rows[it.name]) for it in self._key})
+            places = pc.index_in(as_one_text(its_keys), spelled).fill_null(-1).to_numpy()
+            is_new = np.zeros(len(rows), np.bool_)
+            is_new[np.unique(places, return_index=True)[1]] = True
+            is_new &= ~is_found[places]
+            if not projection.target.is_key_enforced and (repeated := ~is_new & (places >= 0)).any():
+                shown = shown_key(projection.shown_key(its_keys.select), int(repeated.argmax()))
+                raise not_a_key(self._table.name, f"two rows have {shown or 'the same key'}")
+            is_new &= places >= 0
+            is_found[places[is_new]] = True
+            yield places[is_new], projection.shaped(rows.filter(is_new), projection.target.stored.column_names)
+
+
+def not_a_key(table: object, evidence: str) -> TableError:
+    return TableError(f"{table}: `key` does not identify its rows: {evidence}.", remedy=FIX_THE_KEY)

@@ -1,1 +1,0 @@
-"""What joins both ends: discovery, load, capture and checks."""

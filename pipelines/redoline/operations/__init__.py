@@ -1,0 +1,1 @@
+"""What a user or the sensor starts: loads, verification, repair, polls, imports, exports and health checks."""

@@ -1,0 +1,98 @@
+"""The initial load. It fills a stage while the writer sends every change there too, so it needs no long snapshot."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from redoline.core.errors import OracleError, TableError
+from redoline.discovery.manifest import require_current
+from redoline.enrichment.projection import Projection
+from redoline.operations.loading.planning import plan_owed_reloads, remembering_failure
+from redoline.operations.loading.staging import write_rows
+from redoline.operations.rate_limit import await_heavy_hours, paced
+from redoline.operations.standby import reader_beside
+from redoline.pipeline import Pipeline, Sink
+from redoline.sources.oracle import rows
+from redoline.sources.oracle.rows import RowRange
+from redoline.state.holds import AT_ONCE
+from redoline.state.records import ChunkProgress, LoadPlan
+
+_SNAPSHOT_TOO_OLD = "ORA-01555"
+
+
+@dataclass
+class ChunkLoad:
+    """Some chunks of one table, not yet read. A piece that ClickHouse has acknowledged is never read again."""
+
+    pipeline: Pipeline
+    plan: LoadPlan
+    chunks: Sequence[int]
+    on_rows: Callable[[int], None] = lambda _: None
+    after_piece: Callable[[], None] = lambda: None
+
+    def write_to(self, sink: Sink) -> int:
+        """Load what is missing, and return how many rows the chunks hold."""
+        return sum(self._load_chunk(chunk, sink) for chunk in self.chunks if self.plan.pieces_of(chunk))
+
+    def _load_chunk(self, chunk: int, sink: Sink) -> int:
+        route, state = self.plan.target.route, self.pipeline.state
+        with self.pipeline.locks.hold(f"chunk-{route.id}-{chunk}"):
+            if state.plans([route])[route.id].load_id != self.plan.load_id:
+                raise TableError(f"{route.source} is being reloaded.", remedy="Let the newer load finish.")
+            progress = state.progress(self.plan)[chunk]
+            bounds = (None, *(self.plan.cuts or ()), None)
+            for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
+                await_heavy_hours(self.pipeline, self._meanwhile)
+                self.pipeline.retrying()(require_current, self.pipeline, route)
+                with remembering_failure(state, route):
+                    if (hold := state.holds().get(route.id)) and hold.scn == AT_ONCE:
+                        raise TableError(
+                            f"{route.source} is paused by `redoline pause`.", remedy="Run `redoline resume`."
+                        )
+                    count, scn = self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
+                progress = ChunkProgress(
+                    load_id=self.plan.load_id,
+                    pieces=progress.pieces + 1,
+                    rows=progress.rows + count,
+                    scn=max(scn, progress.scn),
+                )
+                state.save_progress(route, chunk, progress)
+                self._meanwhile()
+            return progress.rows
+
+    def _meanwhile(self) -> None:
+        self.after_piece()
+        plan_owed_reloads(self.pipeline)
+
+    def _load_range(self, whole: RowRange, sink: Sink) -> tuple[int, int]:
+        remaining, total, scn = [whole], 0, 0
+        while remaining:
+            count, scn = self.pipeline.retrying()(self._read_last, remaining, sink)
+            total += count
+        return total, scn
+
+    def _read_last(self, remaining: list[RowRange], sink: Sink) -> tuple[int, int]:
+        """Copy the last range and strike it off, or halve it if Oracle's undo does not last that long."""
+        target = self.plan.target
+        engine = sink.engine_for(target)
+        projection = Projection(target, engine.client, self.pipeline.config.hash_secret)
+
+        # The changes begin after the plan's start, so the rows must not be older than that, nor than their layout.
+        needed_scn = max(self.plan.start.scn, self.plan.described_scn)
+        with self.pipeline.oracle("load") as source, reader_beside(source, "load", needed_scn) as session:
+            try:
+                with closing(rows.read_rows(session, projection.selection, remaining[-1])) as batches:
+                    fetched = paced(self.pipeline, batches)
+                    count = write_rows(engine, self.plan.load_id, fetched, projection.loaded, self.on_rows)
+            except OracleError as error:
+                start, stop = remaining[-1]
+                if error.code != _SNAPSHOT_TOO_OLD:
+                    raise
+                if not (middle := rows.middle_of(session, target.source.name, remaining[-1])):
+                    raise
+                remaining[-1:] = [RowRange(middle, stop), RowRange(start, middle)]
+                return 0, 0
+            # An earlier try may have read later rows than a standby has now.
+            scn = max(it.current_scn() for it in {source, session})
+        remaining.pop()
+        return count, scn

@@ -1,0 +1,256 @@
+"""Decides which tables need a load, and begins one: its start in the redo, its pieces and its stage."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from redoline.core.config.sections import StartConfig
+from redoline.core.errors import RedoGapError, TableError
+from redoline.core.position import DatabaseIdentity, Position
+from redoline.core.route import Route
+from redoline.core.target import Target
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.journal import Journal
+from redoline.destinations.clickhouse.tables import Tables
+from redoline.discovery.former_names import keep_past, past_of
+from redoline.discovery.manifest import require_current
+from redoline.discovery.targets import target_of
+from redoline.enrichment.lookup import not_a_key
+from redoline.enrichment.projection import Projection
+from redoline.operations.loading.renames import adopted, predecessors
+from redoline.operations.preflight import heed
+from redoline.pipeline import Pipeline
+from redoline.sources.oracle import catalog, rows
+from redoline.sources.oracle.database import starting_position
+from redoline.sources.oracle.logminer.start import find_past_start, require_no_ddl_since
+from redoline.sources.oracle.logs import logs_between
+from redoline.sources.oracle.preflight import Preflight
+from redoline.sources.oracle.session import Session
+from redoline.state.records import CHUNKS, LoadPlan
+from redoline.state.store import State
+from redoline.table_errors import blamed_on
+
+# A guess at a long column's usual size, for tables without statistics.
+_USUAL_BYTES = 200
+
+
+def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
+    """Return the tables whose load can go on. One that was renamed waits until its old copy has got that far."""
+    plans, cursors, before = state.plans(routes), state.cursors(), predecessors(state)
+    object_ids = manifest.object_ids if (manifest := state.manifest()) else {}
+
+    def is_due(route: Route) -> bool:
+        if route.id in before:
+            return bool(before[route.id][1].gone)
+        if not (plan := plans.get(route.id)):
+            return True
+        cursor = plan.cursor_from(cursors.get(route.id))
+        its_own = plan.target.in_oracle.object_id
+        if (today := object_ids.get(route.id, its_own)) != its_own:  # the writer finds out what has become of it
+            return cursor.wants_reload and today is not None
+        return cursor.wants_reload or not (cursor.is_live or cursor.gone or state.loaded_scn(plan) is not None)
+
+    return list(filter(is_due, routes))
+
+
+def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> LoadPlan:
+    """Return the table's load, and begin one if there is none, or DDL has made one necessary, or `afresh` is set."""
+    with pipeline.locks.hold(f"plan-{route.id}"):
+        pipeline.retrying()(require_current, pipeline, route)
+        plan, before = pipeline.state.plans([route]).get(route.id), predecessors(pipeline.state).get(route.id)
+        afresh = afresh or bool(plan and pipeline.retrying()(_is_outdated, pipeline, plan))
+        if before and before[1].gone and not afresh:
+            with remembering_failure(pipeline.state, route):
+                plan = _replace(pipeline.state, plan, pipeline.retrying()(adopted, pipeline, route, *before))
+        elif afresh or plan is None:
+            with remembering_failure(pipeline.state, route):
+                plan = _replace(pipeline.state, plan, pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh))
+        elif plan.target.route != route and pipeline.state.loaded_scn(plan) is None:
+            raise TableError(
+                f"{route.source}: its settings in the config have changed since its load began.",
+                remedy="Undo the edit, or run `redoline reload` for this table.",
+            )
+        # Only now: had we died before saving, the earlier load would still need its stage.
+        with blamed_on(route):
+            pipeline.retrying()(_drop_other_loads, pipeline, plan)
+        return plan
+
+
+def plan_owed_reloads(pipeline: Pipeline) -> None:
+    """A table that DDL has paused takes changes again once its reload is planned, which must not wait for a load."""
+    state = pipeline.state
+    cursors = state.cursors()
+    paused = [it for it in state.routes() if (cursor := cursors.get(it.id)) and cursor.is_live and cursor.wants_reload]
+    plans, failed = state.plans(paused), state.load_failures(paused)
+    for route in not_loaded(state, paused) if paused else ():
+        if route.id not in failed and plans[route.id].load_id == cursors[route.id].load_id:
+            with suppress(TableError):  # it is remembered as that table's
+                plan_load(pipeline, route)
+
+
+def _replace(state: State, old: LoadPlan | None, new: LoadPlan) -> LoadPlan:
+    if old:
+        keep_past(state, old, new)
+        route = new.target.route
+        is_live = old.cursor_from(state.cursors().get(route.id)).is_live
+        live = old if is_live else state.replaced([route]).get(route.id)
+        state.save_replaced(route, live if live and live.target.route == route else None)
+    state.save_plan(new)
+    state.forget_keys(new.target.route)
+    return new
+
+
+def _is_outdated(pipeline: Pipeline, plan: LoadPlan) -> bool:
+    state, table = pipeline.state, plan.target.in_oracle
+    if plan.cursor_from(state.cursors().get(plan.target.route.id)).wants_reload:
+        return True
+    if state.loaded_scn(plan) is not None:
+        return False
+    # The pieces that are left would be read by names that DDL may have given to other columns.
+    with pipeline.oracle("load") as session:
+        found = catalog.positions_of(session, table.name)
+    return bool(found) and any(
+        it.name not in found or it.stored_position not in (None, found[it.name]) for it in table.columns
+    )
+
+
+def _drop_other_loads(pipeline: Pipeline, plan: LoadPlan) -> None:
+    with pipeline.clickhouse() as client:
+        Tables(client, pipeline.owner).drop_other_loads(plan.target.route, *pipeline.state.loads_in_use(plan))
+
+
+@contextmanager
+def remembering_failure(state: State, route: Route) -> Iterator[None]:
+    try:
+        with blamed_on(route):
+            yield
+    except TableError as error:
+        state.save_load_failure(route, str(error))
+        raise
+    state.save_load_failure(route, None)
+
+
+def begin_import(pipeline: Pipeline, route: Route, scn: int | None) -> LoadPlan:
+    """Return a load whose stage the caller fills with the rows as of this SCN, and then puts in place."""
+    plan = _new_plan(pipeline, route, is_reload=False, imported=StartConfig(scn=scn and scn + 1, load=False))
+    return plan.model_copy(update={"is_seeded": True, "is_adrift": scn is None})
+
+
+def put_in_place(pipeline: Pipeline, plan: LoadPlan) -> None:
+    """Only the holder of the table's plan lock may."""
+    route = plan.target.route
+    _replace(pipeline.state, pipeline.state.plans([route]).get(route.id), plan)
+    pipeline.state.save_load_failure(route, None)
+    _drop_other_loads(pipeline, plan)
+
+
+def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: StartConfig | None = None) -> LoadPlan:
+    config = pipeline.config.model_copy(update={"start": imported}) if imported else pipeline.config
+    with pipeline.oracle("load") as session, pipeline.clickhouse() as client:
+        # The position comes first, so that any DDL after the layout is read is in the redo that follows it.
+        start_time = datetime.now(UTC)
+        database, start = starting_position(session)
+        description = catalog.describe(session, route.source)
+        preflight, described_scn = Preflight(session, pipeline.state.identity_proof()), session.current_scn()
+        heed([*preflight.database(), *preflight.table(description)], TableError)
+        pipeline.state.save_identity_proof(preflight.identity.seen_on)
+        known_start = None if imported else pipeline.past_start
+        if not is_reload and (
+            past := known_start or find_past_start(session, config, "--scn" if imported else "`start`")
+        ):
+            past.require_logged(route.source)
+            database, start, start_time = past.database, past.position, config.start.time or start_time
+            if imported:
+                require_no_ddl_since(session, config, past, description)
+            else:
+                pipeline.past_start = past
+        tables = Tables(client, pipeline.owner)
+        former = past_of(pipeline, session, route, description)
+        replaced = former if former and former.target.route.id == route.id else None
+        is_config_same = bool(replaced and replaced.target.route == route)
+        target = target_of(route, description, former).copied_from(database.source_database)
+        target = tables.settle(target, keeps_premade=is_config_same)
+        heed(list(preflight.logging(description, target)), TableError)
+        if not target.is_key_enforced:
+            key = replace(
+                Projection(target, client, None).selection,
+                columns=tuple(map(target.in_oracle.column, target.source.key)),
+            )
+            if rows.has_duplicates(session, key):
+                raise not_a_key(route.source, "some rows share theirs")
+        if is_reload and (earlier := _unbroken_history(pipeline.state, session, target, database, start.scn)):
+            start, start_time = earlier
+        elif (
+            is_reload and ENGINES[route.engine].keeps_history(route) and (was := pipeline.state.cursors().get(route.id))
+        ):
+            why = "The table was reloaded, and has only the net effect of these changes."
+            Journal(client, pipeline.config.name).record(
+                route, "gap", (was.position.scn + 1, start.scn), why, is_ok=False
+            )
+
+        row_bytes = description.average_row_bytes or sum(min(it.max_bytes, _USUAL_BYTES) for it in description.columns)
+        rows_per_piece = max(1, pipeline.config.load.piece_size // row_bytes)
+        cuts, estimate = None, 0
+        if is_reload or config.start.load:
+            cuts, estimate = rows.cut_points(session, route.source, rows_per_piece, CHUNKS)
+        elif not imported and tables.has_rows(route):
+            raise TableError(
+                f"{route.source} has no cursor, and a start without a load would replace {route} with an empty table.",
+                remedy="Restore the Dagster home, or run `redoline reload` for this table.",
+            )
+        table = target.in_oracle
+        key_indexes = catalog.key_index_ids(session, table.name, table.key) if table.key_constraints == () else ()
+        load_id = uuid.uuid4().hex[:16]
+        tables.create_stage(target, load_id)
+        tables.drop_outdated_exceptions(target)
+        tables.create_exceptions(target, load_id)
+        replaces_a_table = tables.has_rows(route)
+    return LoadPlan(
+        load_id=load_id,
+        target=target,
+        database=database,
+        start=start,
+        start_time=start_time,
+        cuts=cuts,
+        estimated_rows=estimate,
+        old_names=_old_names(pipeline.state, route, replaced.renames(target)) if replaced else {},
+        described_scn=described_scn,
+        last_ddl=description.extent.last_ddl,
+        key_indexes=key_indexes,
+        replaces_a_table=replaces_a_table,
+    )
+
+
+def _old_names(state: State, route: Route, renames: dict[str, str]) -> dict[str, str]:
+    """If the earlier load was never swapped in, the live table's names are older still."""
+    plan = state.plans([route])[route.id]
+    earlier = {} if plan.cursor_from(state.cursors().get(route.id)).is_live else plan.old_names
+    later = {was: now for was, now in renames.items() if was not in earlier.values()}
+    return {was: renames.get(now, now) for was, now in earlier.items()} | later
+
+
+def _unbroken_history(
+    state: State, session: Session, target: Target, database: DatabaseIdentity, now_scn: int
+) -> tuple[Position, datetime] | None:
+    """Return where a table of history stands, if its reload can begin there and so miss no change."""
+    route = target.route
+    plan = state.plans([route]).get(route.id)
+    if not plan or not all(ENGINES[it.engine].keeps_history(it) for it in (route, plan.target.route)):
+        return None
+    cursor = plan.cursor_from(state.cursors().get(route.id))
+    is_same_table = plan.database == database and target.in_oracle.continues(plan.target.in_oracle)
+    if cursor.needs_reload or cursor.is_stuck or cursor.gap or not is_same_table:
+        return None
+    # The changes that an unfinished load has taken go with its stage.
+    position, time = (cursor.position, cursor.fresh_as_of) if cursor.is_live else (plan.start, None)
+    if state.surveys([plan])[plan.load_id].steps_after(plan.ddl_scn):
+        return None
+    try:
+        logs_between(
+            session, database.incarnation, min([position.read_after, *filter(None, position.open.values())]), now_scn
+        )
+    except RedoGapError:
+        return None
+    return (position, time or plan.start_time) if position.scn <= now_scn else None

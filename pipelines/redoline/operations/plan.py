@@ -1,0 +1,132 @@
+"""Says what the next run would create, read and rebuild. Changes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from redoline.core.errors import TableError
+from redoline.core.route import ColumnRule, Inherited, Route
+from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.tables import Tables
+from redoline.discovery.former_names import past_of
+from redoline.discovery.manifest import skipped_routes
+from redoline.discovery.matching import named_routes
+from redoline.discovery.targets import polled_target, target_of
+from redoline.operations.preflight import heed
+from redoline.operations.transfers.poll import needs_reload, takes_changes
+from redoline.pipeline import Pipeline
+from redoline.sources.oracle import catalog
+from redoline.sources.oracle.preflight import Preflight
+from redoline.sources.oracle.session import Session
+from redoline.state.records import LoadPlan, TableCursor
+from redoline.table_errors import blamed_on
+
+
+@dataclass(frozen=True)
+class Outlook:
+    route: Route
+    action: Literal["create", "finish load", "follow", "rebuild", "poll", "keep", "skip", "refuse"]
+    details: tuple[str, ...]
+
+
+def outlooks(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: None) -> Iterator[Outlook]:
+    """`on_refusal` hears of each table that gets no route."""
+    with pipeline.oracle("plan") as session, pipeline.clickhouse() as client:
+        found = named_routes(pipeline.config, session, pipeline.state)
+        for error in found.refused.values():
+            on_refusal(str(error))
+        named = found.entries | found.polled
+        skipped, plans, cursors = skipped_routes(pipeline, named), pipeline.state.plans(named), pipeline.state.cursors()
+        for route in named:
+            try:
+                with blamed_on(route):
+                    if route in skipped:
+                        yield Outlook(route, "skip", ("It does not exist, and `if_absent` is skip.",))
+                    elif route.mode != "cdc":
+                        yield _of_polled(pipeline, session, client, route)
+                    elif plan := plans.get(route.id):
+                        yield _of_planned(
+                            pipeline, session, client, route, plan, plan.cursor_from(cursors.get(route.id))
+                        )
+                    else:
+                        yield Outlook(
+                            route, "create", _load(pipeline, session, client, route, pipeline.config.start.load)
+                        )
+            except TableError as error:
+                yield Outlook(route, "refuse", (str(error),))
+
+
+def _of_polled(pipeline: Pipeline, session: Session, client: Client, route: Route) -> Outlook:
+    tables, last = Tables(client, pipeline.owner), pipeline.state.polls([route]).get(route.id)
+    target = tables.settle(polled_target(pipeline.state, session, route))
+    if not last or not last.target:
+        create = Tables(client, pipeline.owner).create_sql(target)
+        return Outlook(route, "create", (f"Read all of {route.source}.", create))
+    if needs_reload(route, last):
+        advice = f"It is not read again until `redoline reload {route}`."
+        return Outlook(route, "rebuild", (*_edits(last.target.route, route), advice))
+    if route.mode == "snapshot":
+        return Outlook(route, "keep", ("It has been copied. `redoline reload` copies it again.",))
+    if not takes_changes(route, last, target):
+        return Outlook(route, "rebuild", (f"Read all of {route.source}, and swap it in.",))
+    return Outlook(route, "poll", ("Read the rows that have changed.",))
+
+
+def _of_planned(
+    pipeline: Pipeline, session: Session, client: Client, route: Route, plan: LoadPlan, cursor: TableCursor
+) -> Outlook:
+    if cursor.gone and not catalog.positions_of(session, route.source):
+        return Outlook(route, "keep", (f"It takes no more changes. Oracle ran: {cursor.gone}",))
+    if cursor.gone or cursor.wants_reload:
+        why = cursor.paused or f"{route.source} is a new table."
+        return Outlook(route, "rebuild", (why, *_load(pipeline, session, client, route, reads=True)))
+    was = plan.target.route
+    reasons = _edits(was, route)
+    if cursor.paused and (cursor.needs_reload or cursor.is_stuck):
+        reasons.append(cursor.paused)
+    if reasons:
+        if ENGINES[was.engine].keeps_history(was):
+            is_kept = route.engine == was.engine and ENGINES[route.engine].keeps_history(route)
+            reasons.append("Its history is carried over." if is_kept else "The history that it holds would be lost.")
+        advice = f"It is paused until `redoline reload {route}`, which builds this beside it and swaps it in."
+        return Outlook(route, "rebuild", (*reasons, advice, *_load(pipeline, session, client, route, reads=True)))
+    following = f"Apply the changes after SCN {cursor.position.scn}."
+    if left := plan.pieces - sum(chunk.pieces for chunk in pipeline.state.progress(plan)):
+        return Outlook(route, "finish load", (f"Read the last {left} of {plan.pieces} pieces.", following))
+    return Outlook(route, "follow", (following,))
+
+
+def _load(pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool) -> tuple[str, ...]:
+    description = catalog.describe(session, route.source)
+    heed([it for it in Preflight(session, pipeline.state.identity_proof()).table(description) if it.blocks], TableError)
+    target = target_of(route, description, past_of(pipeline, session, route, description))
+    target = Tables(client, pipeline.owner).settle(target.copied_from(catalog.source_database_of(session)))
+    size = "Oracle has no statistics for it" if description.rows is None else f"about {description.rows:,} rows"
+    reading = f"Read all of {route.source}: {size}." if reads else "Take changes only."
+    if target.is_premade:
+        return reading, f"Keep the definition of the existing {route}."
+    return reading, Tables(client, pipeline.owner).create_sql(target)
+
+
+def _edits(was: Route, route: Route) -> list[str]:
+    return [
+        f"`{key}` changes from {_shown(getattr(was, key))} to {_shown(now)}."
+        for key, now in route
+        if getattr(was, key) != now
+    ]
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_item, value))}]"
+    return "its default" if value is None else str(value)
+
+
+def _item(it: object) -> str:
+    if isinstance(it, ColumnRule):
+        rule = ", ".join(f"{key}: {value}" for key, value in it if value and key != "column")
+        return f"{it.column}: {{{rule}}}"
+    if isinstance(it, Inherited):
+        return "{" + ", ".join(f"{key}: {_shown(value)}" for key, value in it if value) + "}"
+    return ": ".join(it) if isinstance(it, tuple) else str(it)

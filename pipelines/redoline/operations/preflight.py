@@ -1,0 +1,179 @@
+"""Tests both ends before anything is copied."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from redoline.core.column_names import namesakes
+from redoline.core.config.sections import Config
+from redoline.core.errors import ConfigError, RedolineError, TableError
+from redoline.core.findings import Finding
+from redoline.core.names import quote
+from redoline.core.owner import SourceDatabase
+from redoline.core.route import Route
+from redoline.destinations.clickhouse import preflight as clickhouse_preflight
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.tables import Tables
+from redoline.discovery.former_names import Past, past_of
+from redoline.discovery.manifest import find_routes
+from redoline.discovery.matching import named_routes
+from redoline.discovery.targets import polled_target, target_of
+from redoline.discovery.unseen import unseen_tables
+from redoline.operations.standby import reader_beside
+from redoline.pipeline import Pipeline, log
+from redoline.sources.oracle import catalog
+from redoline.sources.oracle.catalog import Description
+from redoline.sources.oracle.cursors import cursor_of
+from redoline.sources.oracle.database_checks import DatabaseChecks
+from redoline.sources.oracle.logs import thread_count
+from redoline.sources.oracle.preflight import Preflight
+from redoline.sources.oracle.session import Session
+from redoline.state import fence
+from redoline.state.locks import LeasedLocks
+from redoline.table_errors import blamed_on
+
+
+def check_everything(
+    pipeline: Pipeline, on_oracle: Callable[[str], None] = lambda _: None
+) -> tuple[list[Route], list[Finding]]:
+    """Return the tables that the config names, and all that is amiss. Changes nothing."""
+    with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
+        oracle = Preflight(session, pipeline.state.identity_proof())
+        findings = list(oracle.database() if _mines(pipeline.config) else ())
+        is_minable = _mines(pipeline.config) and not any(it.blocks for it in findings)
+        on_oracle(_described(session, may_ask=is_minable))
+        if is_minable:
+            findings += [*DatabaseChecks(session).of_the_logs(), *_standby_findings(session)]
+        try:
+            routes = find_routes(pipeline, session)
+            named = named_routes(pipeline.config, session, pipeline.state)
+        except (ConfigError, TableError) as error:
+            if not findings:
+                raise
+            return [], [*findings, Finding(error.cause, error.remedy)]  # which the others may well explain
+        polled = list(named.polled)
+        findings += [Finding(it.cause, it.remedy) for it in named.refused.values()]
+        findings += unseen_tables(pipeline.config, session)
+        findings += clickhouse_preflight.findings(client, _databases(pipeline, routes + polled))
+        if isinstance(pipeline.locks, LeasedLocks) and client.release >= clickhouse_preflight.OLDEST_RELEASE:
+            findings += fence.findings(client)
+        for route in polled:
+            try:
+                with blamed_on(route):
+                    cursor_of(Tables(client, pipeline.owner).settle(polled_target(pipeline.state, session, route)))
+            except TableError as error:
+                findings.append(Finding(error.cause, error.remedy))
+        source = catalog.source_database_of(session)
+        for route in routes:
+            description = catalog.describe(session, route.source)
+            findings += oracle.table(description)
+            findings += _route_findings(
+                route,
+                description,
+                past_of(pipeline, session, route, description),
+                oracle,
+                source,
+                Tables(client, pipeline.owner),
+            )
+        if not any(it.blocks for it in findings):  # a release that is too old cannot be asked
+            findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
+            written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
+            findings += clickhouse_preflight.findings_for_late_inserts(client, written_directly)
+            findings += clickhouse_preflight.findings_for_parts(client, list(_uses_of_parts(pipeline.config, routes)))
+    if not routes + polled:
+        findings.append(no_tables(pipeline.config))
+    return routes + polled, list(dict.fromkeys(findings))
+
+
+def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
+    """Stop on what no table could get past. A finding about one table stops only that table's load."""
+    routes = [*routes, *(it.route for it in pipeline.state.polled())]
+    with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
+        findings = [
+            *(Preflight(session).database() if _mines(pipeline.config) else ()),
+            *clickhouse_preflight.findings(client, _databases(pipeline, routes)),
+        ]
+    heed(findings if routes else [*findings, no_tables(pipeline.config)], RedolineError)
+
+
+def heed(findings: Sequence[Finding], error: type[RedolineError]) -> None:
+    """Raise on the findings that block, or else log them."""
+    if blocking := [finding for finding in findings if finding.blocks]:
+        raise error(
+            "\n".join(finding.problem for finding in blocking),
+            remedy="\n".join(dict.fromkeys(finding.fix for finding in blocking)),
+        )
+    for finding in findings:
+        log.warning("%s", finding.problem)
+
+
+def no_tables(config: Config) -> Finding:
+    return Finding(
+        f"`tables` matches no table that {config.source.user} can see.",
+        "Check `tables`, `exclude` and `if_absent`, and that the user has SELECT on the tables.",
+        # A whole schema may simply have no tables yet.
+        blocks=any(entry.source.name.text != "%" for entry in config.tables),
+    )
+
+
+def _described(session: Session, *, may_ask: bool) -> str:
+    threads = thread_count(session) if may_ask else 1
+    release = ".".join(map(str, session.version[:2]))
+    return f"Oracle {release}: {session.deployment}" + (f", on RAC with {threads} threads." if threads > 1 else ".")
+
+
+def _standby_findings(session: Session) -> Iterator[Finding]:
+    if session.config.standby_dsn:
+        try:
+            with reader_beside(session, "check", session.current_scn()):
+                pass
+        except RedolineError as error:
+            remedy = error.remedy.replace("`source.dsn`", "`source.standby_dsn`")
+            yield Finding(f"Loads cannot read from `source.standby_dsn`. {error.cause}", remedy)
+
+
+def _route_findings(
+    route: Route, description: Description, past: Past | None, oracle: Preflight, source: SourceDatabase, tables: Tables
+) -> Iterator[Finding]:
+    try:
+        if not description.is_temporary and not description.unmined:
+            target = tables.settle(target_of(route, description, past).copied_from(source))
+            yield from oracle.logging(description, target)
+            masked = {
+                it.name
+                for rule in route.columns
+                for it in namesakes(route, target.in_oracle, rule.column, "columns")
+                if rule.mask
+            }
+            for column in (
+                it for it in target.stored.columns if it.is_virtual and it.mask == "blank" and it.name not in masked
+            ):
+                yield Finding(
+                    f"{route.source}: virtual column {column.name} is blanked, as it would show what the config hides.",
+                    "Give it a `mask` of its own: `blank`, `hash`, or `none` to copy it as it is.",
+                    blocks=False,
+                )
+            if not target.is_key_enforced:
+                yield Finding(
+                    f"{route.source}: Oracle does not hold `key` unique, so every changed row is looked up by it.",
+                    f"CREATE UNIQUE INDEX ... ON {route.source.sql} ({', '.join(map(quote, target.source.key))});",
+                    blocks=False,
+                )
+    except TableError as error:
+        yield Finding(error.cause, error.remedy)
+
+
+def _uses_of_parts(config: Config, routes: Sequence[Route]) -> Iterator[str]:
+    if routes:
+        yield "to notice lost writes, to follow a table after a repair or whose redo lacks columns"
+    if routes and "parts" in config.health.table_checks:
+        yield "for the health check of parts"
+    if any(it.parallel > 1 or any(each.partitions for each in it.tables) for it in config.exports):
+        yield "to split an export"
+
+
+def _mines(config: Config) -> bool:
+    """Polling needs no right but SELECT."""
+    return any(entry.mode == "cdc" for entry in config.tables)
+
+
+def _databases(pipeline: Pipeline, routes: Sequence[Route]) -> set[str]:
+    return {route.database for route in routes} or {pipeline.config.target.database}

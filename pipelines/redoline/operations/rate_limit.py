@@ -1,0 +1,53 @@
+"""Keeps loads and comparisons within what the DBA allows: `source.heavy_hours` and `source.rows_per_second`."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from redoline.pipeline import Pipeline, log
+from redoline.state.records import ReadDebt
+
+_LOOK_SECONDS = 5
+_BURST_SECONDS = 10
+
+
+def is_within_heavy_hours(pipeline: Pipeline) -> bool:
+    hours = pipeline.config.source.heavy_hours
+    return not hours or any(datetime.now(UTC) in it for it in hours)
+
+
+def await_heavy_hours(pipeline: Pipeline, meanwhile: Callable[[], None], deadline: float = math.inf) -> None:
+    hours, is_told = pipeline.config.source.heavy_hours, False
+    while not is_within_heavy_hours(pipeline) and time.monotonic() < deadline:
+        if not is_told:
+            is_told = True
+            log.warning("Waiting for `source.heavy_hours`: %s.", ", ".join(it.text for it in hours))
+        meanwhile()
+        time.sleep(max(0, min(_LOOK_SECONDS, deadline - time.monotonic())))
+
+
+def rows_in_one_query(pipeline: Pipeline, wanted: int) -> int:
+    """One query cannot be slowed, so under a limit on the rate it gets only some seconds' worth of rows."""
+    return int(min(wanted, (pipeline.config.source.rows_per_second or math.inf) * _BURST_SECONDS))
+
+
+def pay_for(pipeline: Pipeline, rows: int, seconds: float) -> None:
+    """Sleep off rows that have just been read in so many seconds. All of a pipeline's processes share the limit."""
+    if rate := pipeline.config.source.rows_per_second:
+        with pipeline.locks.hold("reads"):
+            debt, now = pipeline.state.read_debt(), time.time()
+            set_back = max(0, debt.noted_at - now)  # if the clock has been
+            paid_at = max(debt.paid_at - set_back, now - seconds) + rows / rate
+            pipeline.state.save_read_debt(ReadDebt(paid_at=paid_at, noted_at=now))
+        time.sleep(max(0, paid_at - time.time()))
+
+
+def paced(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    began = time.monotonic()
+    for batch in batches:
+        pay_for(pipeline, len(batch), time.monotonic() - began)
+        began = time.monotonic()
+        yield batch

@@ -1,0 +1,124 @@
+"""Compares row counts at one SCN, so that the result holds while writes go on."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from redoline.core.config.sections import Config
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.journal import Journal
+from redoline.destinations.clickhouse.places import clone_table
+from redoline.enrichment.projection import Projection
+from redoline.operations.loading.planning import not_loaded
+from redoline.operations.rate_limit import await_heavy_hours, pay_for
+from redoline.operations.standby import reader
+from redoline.pipeline import Pipeline, Sink
+from redoline.runtime.asking import Asker, asker, replay_count
+from redoline.runtime.waiting import occasional_capture, waiter
+from redoline.sources.oracle.rows import count_rows
+from redoline.state.holds import held_tables, require_not_held
+from redoline.state.records import Counts, LoadPlan, TableCursor
+from redoline.table_errors import blamed_on
+
+# One step of the writer serves them all. More would keep their SCN waiting until Oracle's undo has expired.
+_CLONES_AT_ONCE = 50
+
+
+def has_checks(plan: LoadPlan, config: Config) -> bool:
+    return plan.is_countable(config) or bool(ENGINES[plan.target.route.engine].checks)
+
+
+def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: bool = False) -> list[Route]:
+    """Return the live tables that have not been counted since their load, or since a write without redo."""
+    state = pipeline.state
+    cursors, counts, plans = state.cursors(), state.counts(routes), state.plans(routes)
+    held = held_tables(state, routes)
+
+    def is_due(plan: LoadPlan, stored: TableCursor | None, last: Counts | None) -> bool:
+        cursor = plan.cursor_from(stored)
+        if not cursor.is_flowing or cursor.awaits_repair or not has_checks(plan, pipeline.config):
+            return False
+        if last is None or last.load_id != plan.load_id or last.scn < (cursor.count_due_scn or 0):
+            return True
+        return retry_failed and last.any_problem is not None
+
+    routes = [it for it in routes if it.id not in held]
+    return [it for it in routes if it.id in plans and is_due(plans[it.id], cursors.get(it.id), counts.get(it.id))]
+
+
+def compare_counts(
+    pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]
+) -> Iterator[tuple[Route, Counts | TableError]]:
+    """Yield each table's counts, or why it is in no state to be counted."""
+    for start in range(0, len(routes), _CLONES_AT_ONCE):
+        some = routes[start : start + _CLONES_AT_ONCE]
+        unloaded = not_loaded(pipeline.state, some)
+        yield from ((route, not_loaded_error(route)) for route in unloaded)
+        loaded = [route for route in some if route not in unloaded]
+        await_heavy_hours(pipeline, partial(occasional_capture, pipeline, sinks))
+        with asker(pipeline, sinks, loaded) as writer:
+            replays = {route: replay_count(pipeline.state, route) for route in loaded}
+            writer.ask(loaded, "clone")
+            results = [(route, _count(writer, route, replays[route])) for route in loaded]
+        if any(isinstance(it, Counts) and it.problem for _, it in results):
+            with waiter(pipeline, sinks) as wait:
+                wait.step()  # the writer may be waiting for this verdict
+        yield from results
+
+
+def not_loaded_error(route: Route) -> TableError:
+    return TableError(f"{route.source} is not loaded yet.", remedy="Finish its load, or run `redoline sync`.")
+
+
+def _count(writer: Asker, route: Route, replays: int) -> Counts | TableError:
+    pipeline = writer.pipeline
+    try:
+        with blamed_on(route):
+            for attempt in pipeline.retrying():
+                with attempt:
+                    if attempt.retry_state.attempt_number > 1:  # Oracle may be unable to look back to the clone's SCN
+                        require_not_held(pipeline.state, route)
+                        replays = replay_count(pipeline.state, route)
+                        writer.ask([route], "clone")
+                    counts = _count_clone(writer, *writer.answer(route), replays)
+    except TableError as error:
+        cursor = pipeline.state.cursors()[route.id]
+        if not cursor.is_flowing or held_tables(pipeline.state, [route]):
+            # As it is of no load, the count is due again once the table flows.
+            pipeline.state.save_counts(route, Counts(load_id="", scn=cursor.position.scn))
+            return error
+        counts = Counts(load_id=cursor.load_id, scn=cursor.position.scn, problem=str(error), faults=None)
+    pipeline.state.save_counts(route, counts)
+    return counts
+
+
+def _count_clone(writer: Asker, plan: LoadPlan, scn: int, replays: int) -> Counts:
+    pipeline, route = writer.pipeline, plan.target.route
+    clone, figures, problem = clone_table(route), {}, None
+    with pipeline.clickhouse() as client:
+        engine = ENGINES[route.engine](client, plan.target)
+        try:
+            faults = engine.faults(clone)
+            if plan.is_countable(pipeline.config):
+                cutoff = engine.cutoff()
+                figures["clickhouse"] = engine.count(clone, cutoff)
+                conditions = Projection(plan.target, client, None).copied_rows(cutoff)
+                with reader(pipeline, "count", scn) as session:
+                    began = time.monotonic()
+                    figures["oracle"] = count_rows(session, route.source, scn, conditions)
+                pay_for(pipeline, figures["oracle"], time.monotonic() - began)
+        finally:
+            writer.tidy(route)
+        if len(set(figures.values())) > 1:
+            writer.require_no_replay_since(route, replays)
+            problem = (
+                f"{route.source}: at SCN {scn} Oracle has {figures['oracle']:,} rows and {route} has "
+                f"{figures['clickhouse']:,}.\nRun `redoline repair`, or `redoline reload` for this table."
+            )
+        counts = Counts(load_id=plan.load_id, scn=scn, problem=problem, faults=faults, **figures)
+        Journal(client, pipeline.config.name).record(
+            route, "counts", (scn, scn), counts.any_problem or "", is_ok=not counts.any_problem, figures=figures
+        )
+    return counts

@@ -1,0 +1,91 @@
+"""Makes a copy equal in place, while it stays readable and takes changes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.operations.verification.verify import Verifier
+from redoline.pipeline import Pipeline
+from redoline.runtime.asking import asker
+from redoline.runtime.waiting import catch_up
+from redoline.state.holds import held_tables, require_not_held
+from redoline.state.records import Errand, TableCursor, Verification
+from redoline.state.status import standing_differences
+
+# Logs can be lost again meanwhile, and each transaction from the lost logs that ends calls for another pass.
+_ROUNDS = 3
+
+
+def due_for_repair(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
+    """Return the tables whose repair has been begun and is owed, and those that may be repaired without asking."""
+    cursors, config = pipeline.state.cursors(), pipeline.config
+
+    def is_due(it: TableCursor) -> bool:
+        return (it.is_flowing and it.awaits_repair) or (
+            it.is_live and bool(it.loss) and config.on_lost_redo == "repair"
+        )
+
+    due = [it for it in routes if it.id in cursors and is_due(cursors[it.id])]
+    plans, held = pipeline.state.plans(due), held_tables(pipeline.state, due)
+    return [
+        it
+        for it in due
+        if it.id not in held
+        and plans[it.id].load_id == cursors[it.id].load_id
+        and plans[it.id].is_countable(config)
+        and len(pipeline.state.repair_starts(it).in_the_last_hour()) < config.verify.repairs_per_hour
+    ]
+
+
+def rejoin_all(verifier: Verifier, routes: Sequence[Route]) -> None:
+    """So that none stays paused, and loses more logs, while another is compared."""
+    for route in routes:
+        if (cursor := verifier.pipeline.state.cursors().get(route.id)) and cursor.loss:
+            with suppress(TableError):  # its own repair will tell
+                verifier.require_comparable(route)
+                _prepared(verifier, route)
+
+
+def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verification:
+    """Return the last pass, with all that was mended. Raise if the table is in no state for a repair."""
+    pipeline, earlier = verifier.pipeline, None
+    verifier.require_comparable(route)
+    for _ in range(_ROUNDS):
+        is_distrusted = _prepared(verifier, route).awaits_repair
+        done = verifier.verify(route, "repair", afresh=afresh)
+        if not done.stopped and _cursor(verifier, route).awaits_repair:
+            _ask(verifier, route, "close gap", done.first_scn)
+        if earlier:
+            done = done.model_copy(update={"found": earlier.model_copy(update={"rows": 0}) + done.found})
+            with pipeline.locks.hold(f"verify-{route.id}"):
+                pipeline.state.save_verification(route, done)
+        cursor, earlier = _cursor(verifier, route), done.found
+        may_have_moved = cursor.lacks_columns and not is_distrusted and done.slices > 1
+        # A verification may have found something in slices that this pass had already left behind.
+        is_owed = cursor.awaits_repair or may_have_moved or standing_differences(pipeline.state, [route])
+        if not cursor.loss and (done.stopped or not is_owed):
+            return done
+    raise TableError(
+        cursor.paused or f"{route.source}: each of {_ROUNDS} passes of its repair has called for another.",
+        remedy="Let the transactions that began in the lost redo end, and run `redoline repair` again.",
+    )
+
+
+def _prepared(verifier: Verifier, route: Route) -> TableCursor:
+    catch_up(verifier.pipeline, verifier.sinks, [route])
+    cursor = _cursor(verifier, route)
+    if cursor.loss or (cursor.gap and cursor.position.scn < (cursor.gap.due_scn or 0)):
+        require_not_held(verifier.pipeline.state, route)
+    if cursor.loss or (cursor.lacks_columns and not cursor.awaits_repair):
+        _ask(verifier, route, "rejoin")
+    return _cursor(verifier, route)
+
+
+def _ask(verifier: Verifier, route: Route, kind: Errand, scn: int = 0) -> None:
+    with asker(verifier.pipeline, verifier.sinks, [route]) as writer:
+        writer.have(route, kind, scn)
+
+
+def _cursor(verifier: Verifier, route: Route) -> TableCursor:
+    return verifier.pipeline.state.cursors()[route.id]

@@ -1,0 +1,119 @@
+"""Cuts a table into slices, compares one with Oracle, and has the writer mend what differs in it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import takewhile
+
+import pyarrow as pa
+
+from redoline.core.errors import OracleError, TableError, TransientError
+from redoline.core.key_range import Cut, KeyRange
+from redoline.core.limits import Limits
+from redoline.core.route import Route
+from redoline.core.table import NUMBERS, TIMES
+from redoline.core.verdict import Found
+from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.enrichment.projection import Projection
+from redoline.operations.standby import reader
+from redoline.operations.verification.comparison import Comparison, ordered_key
+from redoline.pipeline import Pipeline, Sink
+from redoline.runtime.asking import Asker, cloned_rows
+from redoline.runtime.waiting import catch_up
+from redoline.sources.oracle.catalog import positions_of
+from redoline.sources.oracle.session import Session
+from redoline.sources.oracle.slices import cut_after, last_key
+from redoline.state.records import LoadPlan
+
+_MENDS_PER_SLICE = 3
+
+Method = Callable[[Comparison], Found]
+
+
+@dataclass(frozen=True)
+class Slicer:
+    pipeline: Pipeline
+    sinks: Mapping[str, Sink]
+    plan: LoadPlan
+
+    @property
+    def route(self) -> Route:
+        return self.plan.target.route
+
+    def engine(self) -> Engine:
+        """Return it for the table as it is now, which DDL may have changed."""
+        return self.sinks[self.route.engine].engine_for(self.pipeline.state.plans([self.route])[self.route.id].target)
+
+    def cut(self, low: Cut, rows: int) -> Cut:
+        """Return where the slice ends. Where the key gives no cut that both sides can use, it is the last."""
+        engine = self.engine()
+        if not (key := ordered_key(engine.target)):
+            return ()
+        table = engine.target.in_oracle.name
+        with self.pipeline.oracle("verify") as session:
+            while cut := cut_after(session, table, [it.in_oracle for it in key], low, rows) or ():
+                if (cut := _fitting_part(engine, cut)) != low[: len(cut)]:
+                    return cut
+                rows *= 4
+        return ()
+
+    def last_copied_key(self, keys: KeyRange) -> Cut:
+        """Return that of the slice's last row that meets the filter, if there is one."""
+        engine = self.engine()
+        target, key = engine.target, [it.in_oracle for it in ordered_key(engine.target)]
+        wanted = Projection(target, engine.client, None).copied_rows(engine.cutoff())
+        with self.pipeline.oracle("verify") as session:
+            return _fitting_part(engine, last_key(session, target.in_oracle.name, key, keys, wanted) or ())
+
+    def compare(self, writer: Asker, keys: KeyRange, method: Method) -> tuple[int, Found]:
+        """Return the SCN of a fresh clone, and what the method finds in it."""
+        plan, scn = writer.have(self.route, "clone")
+        if plan.load_id != self.plan.load_id:
+            raise TableError(f"{self.route.source} has been reloaded.", remedy="Run again.")
+        engine = self.sinks[self.route.engine].engine_for(plan.target)
+        with reader(self.pipeline, "verify", scn) as session:
+            comparison = Comparison(self.pipeline, session, engine, cloned_rows(engine), keys, scn)
+            try:
+                found = method(comparison)
+            except OracleError as error:
+                if isinstance(error, TransientError) or _has_same_columns(session, plan):
+                    raise
+            else:
+                if not found.differences or _has_same_columns(session, plan):
+                    return scn, found
+        catch_up(self.pipeline, self.sinks, [self.route])
+        raise TransientError(f"{self.route.source}: DDL has changed it meanwhile.", remedy="Run again.")
+
+    def mend(self, writer: Asker, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
+        """Mend what the last comparison found. Only another shows that this has worked: return its SCN and its cost.
+
+        With the text `heal`, the writer counts the mend as the table healing itself.
+        """
+        cost = Found()
+        for _ in range(_MENDS_PER_SLICE):
+            writer.have(self.route, "mend", heal=heal)
+            scn, left = self.compare(writer, keys, method)
+            cost, heal = cost + Found(fetched=left.fetched), ""
+            if not left.differences:
+                return scn, cost
+        raise TableError(
+            f"{self.route} still differs after {_MENDS_PER_SLICE} mends: {left.differences}.",
+            remedy="See that nothing else writes to it, or run `redoline reload` for this table.",
+        )
+
+
+def _fitting_part(engine: Engine, cut: Cut) -> Cut:
+    """Return the leading values that ClickHouse's columns can hold."""
+    key = ordered_key(engine.target)
+
+    def fits(at: int) -> bool:
+        column = key[at].stored
+        if column.kind not in (*NUMBERS, *TIMES):
+            return True
+        return not Limits.of(column, engine.client.years, is_key=True).refuses(pa.array([cut[at]])).true_count
+
+    return tuple(cut[at] for at in takewhile(fits, range(len(cut))))
+
+
+def _has_same_columns(session: Session, plan: LoadPlan) -> bool:
+    """A query names columns as they are today, even if it is as of an earlier SCN."""
+    return plan.target.in_oracle.is_stored_at(positions_of(session, plan.target.in_oracle.name))

@@ -1,0 +1,126 @@
+"""Refreshes keys that no redo names: those that a comparison has found, and those of a partition that DDL swapped."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from redoline.core.background import gathered
+from redoline.core.changes import ChangeBatch, Operation, made_events
+from redoline.core.errors import OracleError, ReloadNeededError
+from redoline.core.values import as_text, typed
+from redoline.destinations.clickhouse.delivery import Delivery
+from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.destinations.clickhouse.places import differences_table
+from redoline.enrichment.grouping import Held, as_one_text
+from redoline.enrichment.lookup import Lookup
+from redoline.enrichment.projection import Projection
+from redoline.enrichment.refresh import Refresh, key_names
+from redoline.pipeline import Pipeline
+from redoline.runtime.follower import Follower
+from redoline.sources.oracle.selection import select
+from redoline.sources.oracle.session import Session
+from redoline.state.records import DdlStep
+
+_NO_SUCH_PARTITION = ("ORA-02149", "ORA-14251")
+
+
+def mend_partition(pipeline: Pipeline, follower: Follower, engine: Engine, step: DdlStep) -> int:
+    """Refresh the keys that Oracle no longer has, and those of a new partition. Return an SCN after all reads."""
+    with pipeline.oracle("mend") as session, closing(_Mend(pipeline, session, follower, engine, step.time)) as mend:
+        projection = mend.projection
+        in_oracle = (projection.shaped(it, mend.key) for it in mend.keys_in_oracle())
+        mend.add_stored(mend.target.keys_other_than(it.filter(projection.fits(it)) for it in in_oracle))
+        try:
+            for keys in mend.keys_in_oracle(step.detail) if step.detail else ():
+                mend.add(keys)
+        except OracleError as error:
+            if error.code not in _NO_SUCH_PARTITION:
+                raise
+            raise ReloadNeededError(f"{follower.route.source}: the partition has gone since: {step.sql}") from None
+        mend.write()
+        return session.current_scn()
+
+
+def mend_differences(pipeline: Pipeline, follower: Follower, engine: Engine) -> int:
+    """Refresh the keys that a comparison has left. Return the SCN up to which their rows may be ahead, or 0."""
+    keys, ahead_scn = differences_table(follower.route), 0
+    if engine.client.columns_of(keys):
+        time = follower.cursor.fresh_as_of or datetime.now(UTC)
+        with pipeline.oracle("mend") as session, closing(_Mend(pipeline, session, follower, engine, time)) as mend:
+            engine.before_repair(keys, follower.cursor.position.scn)
+            mend.add_stored(mend.target.read(keys.sql, mend.key))
+            if mend.write():
+                ahead_scn = session.current_scn()
+    engine.after_repair(engine.stage_of(follower.plan.target.route, follower.plan.load_id))
+    return ahead_scn
+
+
+class _Mend:
+    """Gathers keys, then replaces every copy of them with Oracle's row as of the table's position."""
+
+    def __init__(
+        self, pipeline: Pipeline, session: Session, follower: Follower, engine: Engine, time: datetime
+    ) -> None:
+        follower.require_surveyed(session)
+        self.projection = Projection(follower.target_today, engine.client, pipeline.config.hash_secret)
+        self.target = follower.readback(engine)
+        self.key = [it.name for it in self.projection.target.identity]
+        self._session, self._follower, self._engine = session, follower, engine
+        self._scn, self._time = follower.cursor.position.scn, time
+        self._touches = Held(pipeline.config.capture)
+        # Keys as the target has them, which cannot be turned back into Oracle's.
+        self._masked: list[pa.RecordBatch] = []
+
+    def close(self) -> None:
+        self._touches.close()
+
+    def keys_in_oracle(self, partition: str = "") -> Iterator[pa.RecordBatch]:
+        columns = tuple(self.projection.read[name] for name in self.key)
+        selection = replace(self.projection.selection, columns=columns, partition=partition)
+        return map(self.projection.fetched, select(self._session, selection, [], {}))
+
+    def add(self, keys: pa.RecordBatch) -> None:
+        touches, read = self._events(len(keys)), self.projection.read
+        for name, column in zip(key_names(self.projection), self.key, strict=True):
+            text = typed(self.projection.target.in_oracle, as_text(read[column]), keys[column])
+            touches = touches.append_column(name, text)
+        self._touches.append(touches)
+
+    def add_stored(self, batches: Iterable[pa.RecordBatch]) -> None:
+        for keys in batches:
+            (self.add if self.projection.reverses(self.key) else self._masked.append)(keys)
+
+    def write(self) -> bool:
+        """Return whether anything was read as it was later than the position."""
+        oracle = Lookup(self._session, self.projection)
+        delivery = Delivery(self._engine, self._follower.plan.load_id, self._follower.table)
+        for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
+            delivery.write(batches)
+        delivery.finish()
+        return bool(oracle.read_scn or self._masked)
+
+    def _changes(self, oracle: Lookup) -> Iterator[ChangeBatch]:
+        table = self.projection.target.stored
+        for _, rows in self.target.rows(self._unmask(), table.column_names) if self._masked else ():
+            yield replace(ChangeBatch.of_rows(table, self._events(len(rows)), rows, rows), revision=oracle.revision)
+        refresh = Refresh(self.projection, self._engine, oracle, self.target, self._scn, has_all_rows=True)
+        for touches in self._touches.grouped_by(key_names(self.projection)):
+            yield from refresh.changes(touches)
+
+    def _unmask(self) -> pa.RecordBatch:
+        """Add those of Oracle's keys that have these masks, and return the masks that none has."""
+        masked = pa.concat_batches(self._masked)
+        spelled, is_found = as_one_text(masked), np.zeros(len(masked), np.bool_)
+        for keys in map(pa.concat_batches, gathered(self.keys_in_oracle(), lambda it: it.nbytes)):
+            places = pc.index_in(as_one_text(self.projection.shaped(keys, self.key)), spelled)
+            is_found[places.drop_null()] = True
+            self.add(keys.filter(places.is_valid()))
+        return masked.filter(~is_found)
+
+    def _events(self, count: int) -> pa.RecordBatch:
+        return made_events(count, Operation.DELETE, self._scn, self._time)

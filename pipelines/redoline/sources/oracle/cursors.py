@@ -1,0 +1,57 @@
+"""What tells which rows of a polled table have changed: a column that rises, or ORA_ROWSCN."""
+
+import pyarrow as pa
+
+from redoline.core.column_names import find_column
+from redoline.core.errors import TableError
+from redoline.core.table import NUMBERS, TIMES, Column, Kind
+from redoline.core.target import Target
+from redoline.core.values import as_text, canonical
+from redoline.sources.oracle.expressions import comparable, constant, exact
+from redoline.sources.oracle.selection import Selection, where
+from redoline.sources.oracle.session import Session
+
+ROW_SCN = Column(name="ORA_ROWSCN", oracle_type="NUMBER", kind=Kind.NUMBER, nullable=True)
+
+
+def cursor_of(target: Target) -> Column | None:
+    route, table = target.route, target.in_oracle
+    if not route.cursor:
+        return None
+    if route.cursor.upper() == ROW_SCN.name:
+        if table.query:
+            raise TableError(
+                f"{route.source} is no table, so it has no ORA_ROWSCN.", remedy="Name a column in `cursor`."
+            )
+        return ROW_SCN
+    cursor = find_column(route, [it for it in table.columns if it.kind in (*NUMBERS, *TIMES)], route.cursor, "cursor")
+    if not any(it.name == cursor.name and not it.mask for it in target.source.columns):
+        raise TableError(
+            f"{route.source}: column {cursor.name} is masked or left out, and a cursor's highest value is stored.",
+            remedy="Copy that column as it is, or name another in `cursor`, or ORA_ROWSCN.",
+        )
+    return cursor
+
+
+def highest(session: Session, selection: Selection, cursor: Column) -> str | None:
+    """Return it as canonical text."""
+    column = as_text(cursor).but(kind=Kind.NUMBER) if cursor.kind in NUMBERS else as_text(cursor)
+    sql = exact(column).replace(comparable(column), f"MAX({_value(cursor)})")
+    found = session.value(f"SELECT {sql} FROM {selection.source}{where(selection.conditions)}")
+    return None if found is None else str(canonical(cursor, pa.array([found]))[0].as_py())
+
+
+def above(cursor: Column, value: str) -> str:
+    return f"{_value(cursor)} > {constant(cursor, value)}"
+
+
+def not_below(cursor: Column, value: str) -> str:
+    """A later write may have the same value, as a DATE has within a second, or none. Its SCN is always higher."""
+    if cursor == ROW_SCN:
+        return above(cursor, value)
+    lacks_one = f" OR {_value(cursor)} IS NULL" if cursor.nullable else ""
+    return f"({_value(cursor)} >= {constant(cursor, value)}{lacks_one})"
+
+
+def _value(cursor: Column) -> str:
+    return ROW_SCN.name if cursor == ROW_SCN else comparable(cursor)

@@ -1,0 +1,178 @@
+"""Decides what to mine for one window, so that every transaction that commits in it is seen whole.
+
+An open transaction's redo can appear late, below an earlier window's end. So no rows are kept from one window to the
+next: a transaction that began earlier is mined again, from its start, once it has committed. If that
+start is in the log being read, the window's own pass reaches back for it.
+
+Finding none of our rows in a part of a transaction proves nothing, as LogMiner hides a change that its range cuts
+through. Only Oracle's table locks can spare a long transaction on other tables from being mined again.
+
+A window of many logs is cut into parts that are mined side by side. Each delivers only the transactions that it saw
+whole, and reads a little way into the next part so that few are left to be mined again.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from redoline.core.background import Crew
+from redoline.core.errors import RedoGapError
+from redoline.core.mined import Miner
+from redoline.core.position import Position
+from redoline.core.spool import NewSpool, Spool
+from redoline.sources.oracle.logminer.reading import Early, Pass, Prepare, Reading, Serials
+from redoline.sources.oracle.logminer.rereading import reread, survey
+from redoline.sources.oracle.logminer.transactions import Commits, Transactions, is_made_up
+
+_OVERLAP_DIVISOR = 32
+MOST_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Bounds:
+    start: Position
+    end_scn: int
+    # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
+    log_start_scn: int
+    # The transactions that Oracle listed as open between choosing `end_scn` and mining. Their redo may be hidden.
+    open_now: dict[int, int]
+    # Up to here the logs were closed before mining began, and so hide nothing.
+    closed_scn: int = 0
+    # A repair has given up the redo below this SCN. A transaction that began there is left out, if its logs are gone.
+    floor_scn: int = 0
+    # Where each part but the last ends.
+    cuts: tuple[int, ...] = ()
+    # From here on, the redo before the window is in logs that the window reads anyway.
+    same_logs_scn: int = 2**63
+
+    @property
+    def parts(self) -> list[tuple[int, int]]:
+        ends = (self.start.read_after, *self.cuts, self.end_scn)
+        overlaps = [(later - end) // _OVERLAP_DIVISOR for end, later in pairwise(ends[1:])]
+        return [(after, end + overlap) for (after, end), overlap in zip(pairwise(ends), [*overlaps, 0], strict=True)]
+
+    @property
+    def resumed(self) -> dict[int, int]:
+        """The transactions that have ended since they were left open, and whose starts cost no other log to read."""
+        first_scn = max(self.same_logs_scn, self.floor_scn)
+        return {xid: scn for xid, scn in self.start.open.items() if scn >= first_scn and xid not in self.open_now}
+
+    @property
+    def put_off(self) -> list[int]:
+        """The open transactions that are known to need mining at their commit, so that their changes can wait."""
+        return [xid for xid in self.open_now if xid in self.start.changing]
+
+
+class Passes:
+    def __init__(
+        self, miners: Sequence[Miner], bounds: Bounds, new_spool: NewSpool, prepare: Prepare, serials: Serials
+    ) -> None:
+        """There is a miner for each part of the window."""
+        self._miners, self._miner, self._bounds = miners, miners[0], bounds
+        self._new_spool, self._prepare, self._serials = partial(new_spool, len(miners)), prepare, serials
+        self._crew = Crew(MOST_THREADS)
+        # Set if a transaction was left out because it began below the floor.
+        self.gap: RedoGapError | None = None
+        # The commit SCNs of transactions that showed none of our rows, but could not be seen whole.
+        self.unattributed_scns: list[int] = []
+        # The commit SCNs of transactions that were taken for open, and have turned out to have committed earlier.
+        self.late_commit_scns: list[int] = []
+        self._left_out_scns = [bounds.start.left_out_scn]
+        self.commits = Commits.none()
+
+    def mine(self, deliver_early: Callable[[Pass], None] | None) -> tuple[list[Pass], Position]:
+        """Return the passes that are left to deliver, and the position that holds once their changes are written."""
+        bounds, passes, owed = self._bounds, [], []
+        # A commit belongs to the first part that sees it.
+        taken_scns = [bounds.start.scn, *(end for _, end in bounds.parts[:-1])]
+        parts = self._crew.do(
+            [
+                partial(self._read, miner(*scns), bounds.put_off, deliver_early and Early(deliver_early, taken_scn))
+                for miner, scns, taken_scn in zip(self._miners, bounds.parts, taken_scns, strict=True)
+            ]
+        )
+        left_open, changing = bounds.start.open, set(bounds.start.changing)
+        for miner, (rows, transactions), taken_scn, (after_scn, _) in zip(
+            self._miners, parts, taken_scns, bounds.parts, strict=True
+        ):
+            commits = transactions.commits(taken_scn)
+            whole = transactions.began_here(commits.transaction)
+            passes.append(Pass(rows, transactions, transactions.to_deliver(commits.where(whole))))
+            earlier, open_before = commits.where(~whole), left_open
+            left_open = transactions.left_open(open_before, 0 if bounds.start.is_blind else bounds.log_start_scn)
+            changing |= transactions.changing_rows([*left_open, *earlier.transaction.tolist()])
+            if earlier := self._without_unrelated(earlier, open_before, changing, after_scn):
+                owed.append(partial(self._mined_again, miner, earlier, open_before, changing))
+            self.commits += commits
+        self.late_commit_scns = self._late_commit_scns(parts[0][1])
+        passes = self._crew.do(owed) + passes
+        return passes, self._position_after(left_open, changing)
+
+    def _late_commit_scns(self, first_part: Transactions) -> list[int]:
+        start, commits = self._bounds.start, first_part.commits(0)
+        return list(
+            map(int, commits.scn[np.isin(commits.transaction, [*start.open]) & (commits.scn <= start.read_after)])
+        )
+
+    def _without_unrelated(self, commits: Commits, began: dict[int, int], changing: set[int], read_scn: int) -> Commits:
+        """Drop the transactions that had locked none of our tables by some SCN, and show none of our rows since."""
+        unchanged_at, ids = self._bounds.start.unchanged_at, _listed_ids(commits, began)
+        since = {xid: unchanged_at[xid] for xid in ids if xid in unchanged_at and xid not in changing}
+        if unread := {xid: scn for xid, scn in since.items() if scn <= read_scn}:
+            slots = {xid >> 32 for xid in unread}
+            try:
+                found = survey(self._miner, self._read, min(unread.values()) - 1, int(commits.scn.max()), slots)
+            except RedoGapError:
+                return commits
+            changing |= found.changing_rows(unread)
+        return commits.where(~np.isin(ids, list(since.keys() - changing)))
+
+    def _mined_again(self, miner: Miner, commits: Commits, began: dict[int, int], changing: set[int]) -> Pass:
+        bounds = self._bounds
+        # The search goes on until it finds the starts, so a guess may as well be in logs that are sure to be there.
+        guess = bounds.start.read_after + 1 if bounds.start.is_blind else bounds.log_start_scn
+        first_scn = min(began.get(xid) or guess for xid in _listed_ids(commits, began))
+        again = reread(miner, self._read, commits, first_scn, bounds.floor_scn)
+        if incomplete := again.incomplete:
+            ids = _listed_ids(incomplete, began)
+            if again.gap and again.gap.last_scn < bounds.floor_scn:
+                self.gap = again.gap
+                self._left_out_scns += incomplete.scn.tolist()
+            elif again.gap and (changing.intersection(ids) or again.mined.transactions.changing_rows(ids)):
+                raise again.gap
+            else:
+                self.unattributed_scns += incomplete.scn.tolist()
+        return again.mined
+
+    def _position_after(self, left_open: dict[int, int], changing: set[int]) -> Position:
+        bounds, start = self._bounds, self._bounds.start
+        for xid, scn in bounds.open_now.items():
+            if scn <= bounds.end_scn:
+                began = scn or bounds.log_start_scn  # 0 until a transaction has fully begun
+                left_open[xid] = min(began, left_open.get(xid, began))
+        return start.model_copy(
+            update={
+                "scn": bounds.end_scn,
+                "read_after": bounds.end_scn,
+                "open": left_open,
+                "changing": frozenset(changing.intersection(left_open)),
+                "unchanged_at": {xid: scn for xid, scn in start.unchanged_at.items() if xid in left_open},
+                "left_out_scn": max(self._left_out_scns),
+            }
+        )
+
+    def _read(
+        self, batches: Iterator[pa.RecordBatch], put_off: Sequence[int] = (), early: Early | None = None
+    ) -> tuple[Spool, Transactions]:
+        reading = Reading(self._new_spool(), self._serials, self._prepare, put_off, early)
+        return reading.read(self._crew.until_failure(batches))
+
+
+def _listed_ids(commits: Commits, listed: Collection[int]) -> list[int]:
+    """Return their ids. A commit that lacked its sequence is of the latest listed transaction in its slot, if any."""
+    by_slot = {xid >> 32: xid for xid in sorted(listed)}
+    return [by_slot.get(xid >> 32, xid) if is_made_up(xid) else xid for xid in commits.transaction.tolist()]

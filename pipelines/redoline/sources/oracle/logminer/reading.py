@@ -1,0 +1,126 @@
+"""Reads one LogMiner pass, and keeps the rows of our tables.
+
+A long pass need not keep them all. It is read in slices, and a transaction that begins and commits within one slice can
+be handed over at once, so that ClickHouse works while Oracle does and little is spilled.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from redoline.core.changes import Ints, Operation, audit_fields_of
+from redoline.core.spool import Spool
+from redoline.sources.oracle.logminer.continuation import whole_statements
+from redoline.sources.oracle.logminer.text import take_text
+from redoline.sources.oracle.logminer.transactions import CONTROLS, Commits, Transactions, events_of
+
+# Makes what is to be kept of our tables' rows, committed or not, and their SQL.
+Prepare = Callable[[pa.RecordBatch, pa.Array], pa.RecordBatch]
+SLICE_ROWS = 100_000
+
+
+@dataclass
+class Pass:
+    # The rows of our tables, numbered by `serial` across all passes.
+    rows: Spool
+    transactions: Transactions
+    # The transactions that this pass saw whole, and so delivers.
+    commits: Commits
+
+
+@dataclass(frozen=True)
+class Early:
+    """Where a pass may hand over the transactions that commit after an SCN."""
+
+    deliver: Callable[[Pass], None]
+    after_scn: int
+
+
+@dataclass
+class _Slice:
+    # The highest SCN in the slices before it, and in it. Rows come in SCN order, so it has all those between the two.
+    low_scn: int
+    high_scn: int
+    first_batch: int
+    rows: list[pa.RecordBatch] = field(default_factory=list)
+    size: int = 0
+
+    def append(self, rows: pa.RecordBatch) -> None:
+        self.rows.append(rows)
+        self.size += rows.get_total_buffer_size()
+
+    def is_full(self, room: int) -> bool:
+        return sum(map(len, self.rows)) >= SLICE_ROWS or self.size > room
+
+
+class Serials:
+    """Numbers rows, for passes that run side by side."""
+
+    def __init__(self) -> None:
+        self.count, self._lock = 0, threading.Lock()
+
+    def next(self, count: int) -> Ints:
+        with self._lock:
+            self.count += count
+            return np.arange(self.count - count, self.count)
+
+
+class Reading:
+    def __init__(
+        self, spool: Spool, serials: Serials, prepare: Prepare, put_off: Collection[int], early: Early | None
+    ) -> None:
+        self._spool, self._serials, self._prepare, self._put_off, self._early = spool, serials, prepare, put_off, early
+        self._events: list[np.ndarray] = []
+        self._skipped: list[Ints] = []
+        self._slice = _Slice(0, 0, 0)
+
+    def read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
+        """Return the rows that were not handed over, and all the transactions."""
+        # Not in another thread: the driver drops the GIL for each packet, and waking a thread that wants it costs more.
+        for batch in whole_statements(batches):
+            self._keep(batch)
+        if self._early and self._slice.first_batch:
+            self._hand_over(self._early)
+        for rows in self._slice.rows:
+            self._spool.append(rows)
+        return self._spool, Transactions(self._events, self._skipped)
+
+    def _keep(self, batch: pa.RecordBatch) -> None:
+        if self._early and self._slice.is_full(self._spool.memory_bytes // 2):
+            self._hand_over(self._early)
+        serials = self._serials.next(len(batch))
+        transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
+        is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
+        events = events_of(batch, serials, transactions, is_control)
+        if self._put_off:  # their changes are left out, so they must never count as seen whole
+            events = events[
+                (events["operation"] != Operation.START) | ~np.isin(events["transaction"], [*self._put_off])
+            ]
+        self._events.append(events)
+        self._skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
+        self._slice.high_scn = max(self._slice.high_scn, int(batch["scn"].to_numpy().max()))
+        if len(ours := np.flatnonzero(~is_control & np.asarray(batch["table"].is_valid()))):
+            kept = {name: batch[name] for name in ("scn", "table", "rowid", *audit_fields_of(batch))}
+            kept |= {name: batch[name].to_numpy().astype(np.int16) for name in ("operation", "undo", "status")}
+            rows = take(pa.record_batch(kept | {"serial": serials, "transaction": transactions}), ours)
+            keep = self._slice.append if self._early else self._spool.append
+            keep(self._prepare(rows, take_text(batch["sql"], ours)))
+
+    def _hand_over(self, early: Early) -> None:
+        done = self._slice
+        self._slice = _Slice(done.high_scn, done.high_scn, len(self._events))
+        transactions = Transactions(self._events[done.first_batch :], self._skipped[done.first_batch :])
+        commits = transactions.to_deliver(transactions.within(done.low_scn, done.high_scn, early.after_scn))
+        for rows in done.rows:
+            ids = transactions.identify(rows)
+            if len(later := np.flatnonzero(commits.find(ids) < 0)):
+                self._spool.append(take(rows, later))
+        if commits:
+            early.deliver(Pass(Spool.holding(done.rows), transactions, commits))
+
+
+def take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:
+    return rows if len(ascending) == len(rows) else rows.take(ascending)

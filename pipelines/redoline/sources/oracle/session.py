@@ -1,0 +1,183 @@
+"""One session on Oracle. The driver's errors are translated here, once."""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any, Self
+
+import oracledb
+import pyarrow as pa
+
+from redoline.core.config.source import SourceConfig
+from redoline.core.errors import OracleError, TransientOracleError
+from redoline.core.names import quote
+from redoline.sources.oracle.connecting import connect
+from redoline.sources.oracle.deployment import DEPLOYMENT_QUERY, ROOT, Deployment
+
+# LogMiner spells values as the session would. SYYYY keeps the sign of a year BC.
+TIMESTAMP_MASK = "SYYYY-MM-DD HH24:MI:SS.FF9"
+_SETTINGS = (
+    "ALTER SESSION SET NLS_CALENDAR = 'GREGORIAN'",
+    f"ALTER SESSION SET NLS_DATE_FORMAT = 'SYYYY-MM-DD HH24:MI:SS' NLS_TIMESTAMP_FORMAT = '{TIMESTAMP_MASK}' "
+    f"NLS_TIMESTAMP_TZ_FORMAT = '{TIMESTAMP_MASK} TZH:TZM' NLS_NUMERIC_CHARACTERS = '.,'",
+    # A logon trigger may have made comparisons ignore case, and a filter must choose the rows that it does in redo.
+    "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_COMP = BINARY",
+)
+
+_INTERNAL = "ORA-00600"
+_CHECK_NETWORK = "Check `source.dsn`, and that the database is up and can be reached from here."
+_CHECK_LOGS = "If it persists, check that the archived logs are on disk: RMAN's CROSSCHECK ARCHIVELOG ALL."
+_SEE_ALERT_LOG = "If it persists, have the DBA look in Oracle's alert log."
+_TRANSIENT = {
+    # The connection is lost, or the database is starting or stopping.
+    **dict.fromkeys(["DPY-1001", "DPY-4011", "DPY-6000", "DPY-6001", "DPY-6005", "ORA-00028"], _CHECK_NETWORK),
+    **dict.fromkeys(["ORA-01033", "ORA-01034", "ORA-01089", "ORA-01109", "ORA-03113", "ORA-03135"], _CHECK_NETWORK),
+    **dict.fromkeys(["ORA-12514", "ORA-12516", "ORA-12528", "ORA-16331"], _CHECK_NETWORK),
+    # A log was switched, moved or reused while it was being read.
+    **dict.fromkeys(["ORA-00308", "ORA-00310", "ORA-00334", "ORA-01284", "ORA-01285"], _CHECK_LOGS),
+    **dict.fromkeys(["ORA-01291", "ORA-01343", "ORA-01368"], _CHECK_LOGS),
+    # The control file, a cursor, the dictionary or a package changed under the statement.
+    **dict.fromkeys(["ORA-00235", "ORA-01001", "ORA-01333", "ORA-04068"], _SEE_ALERT_LOG),
+    "ORA-00257": "Oracle's archiver is stuck. Make room for the archived logs.",
+    **dict.fromkeys(["ORA-04030", "ORA-04036"], "Lower `capture.window_size`, or raise PGA_AGGREGATE_LIMIT."),
+    **dict.fromkeys(["ORA-00018", "ORA-00020", "ORA-02391"], "Lower `source.max_sessions`, or raise Oracle's limit."),
+    **dict.fromkeys(["DPY-4024", "DPI-1067"], "Check Oracle's load, or raise `source.driver.call_timeout`."),
+    **dict.fromkeys(["ORA-01466", "ORA-08103"], "Run again once the DDL on this table is a few seconds old."),
+    "ORA-08181": "Run the check again.",
+    "ORA-01555": "Raise UNDO_RETENTION, or lower `load.piece_size`.",
+}
+_REMEDIES = {
+    _INTERNAL: "This is a fault within Oracle. Have the DBA look in its alert log.",
+    # Not transient, since it can last for days, and retrying would hold up every other table meanwhile.
+    "ORA-01591": "Run again once that transaction has ended. If it stays in DBA_2PC_PENDING, have the DBA end it as "
+    "its coordinator did, with COMMIT FORCE or ROLLBACK FORCE.",
+    "ORA-01017": "Check `source.user` and `source.password`.",
+    "ORA-28000": "Have the account unlocked: ALTER USER ... ACCOUNT UNLOCK.",
+    "ORA-28001": "Give the account a new password, and put it in `source.password`.",
+    "ORA-08180": "Oracle no longer knows the SCN of `start.time`. Give `start.scn`, or a later time.",
+}
+LOGIN_FAILED = ("ORA-01017", "ORA-28000", "ORA-28001")
+_RUN_CHECK = "Run `redoline check`, which prints the SQL for any missing grant or setting."
+
+
+class Session:
+    def __init__(self, config: SourceConfig, purpose: str) -> None:
+        self.config = config
+        with self._translated((OSError, UnicodeError)):  # the latter from a host name such as a..b
+            self._connection = connect(config, config.dsn)
+            self._connection.module, self._connection.action = "redoline", purpose
+        # Where this object's statements run, and where the connection is. None is where it logged in.
+        self._container: str | None = config.pdb and config.pdb.upper()
+        self._entered: list[str | None] = [None]
+        try:
+            for statement in _SETTINGS:
+                self.execute(statement)
+        except OracleError:
+            self.close()
+            raise
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        return Deployment.of(self.config, self.rows(DEPLOYMENT_QUERY)[0])
+
+    @cached_property
+    def for_mining(self) -> "Session":
+        """The same connection, but with its statements in the container where LogMiner runs.
+
+        Each statement enters its own container, so mining that is abandoned midway cannot leave the others in the root.
+        """
+        if not self.deployment.mines_from_root:
+            return self
+        self._container = self._entered[0] = self.deployment.container
+        self._connection.stmtcachesize = 0  # a cursor belongs to the container that it was parsed in
+        in_root = copy.copy(self)
+        in_root._container = ROOT
+        return in_root
+
+    @cached_property
+    def container_uid(self) -> int:
+        return int(self.value("SELECT con_uid FROM v$containers WHERE con_id = :id", id=self.deployment.container_id))
+
+    def _cursor(self) -> oracledb.Cursor:
+        self._enter_container()
+        return self._connection.cursor()
+
+    def _enter_container(self) -> None:
+        if not self._container or self._container == self._entered[0]:
+            return
+        try:
+            with self._translated(), self._connection.cursor() as cursor:
+                cursor.execute(f"ALTER SESSION SET CONTAINER = {quote(self._container)}")
+        except OracleError as error:
+            if isinstance(error, TransientOracleError) or self._container == ROOT:
+                raise
+            remedy = "`source.pdb` must name a pluggable database, and needs a common user with SET CONTAINER there."
+            raise OracleError(error.code, error.cause, remedy=remedy) from None
+        self._entered[0] = self._container
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with suppress(oracledb.Error):  # it may be dead already
+            self._connection.close()
+
+    def execute(self, sql: str, **binds: object) -> None:
+        with self._translated(), self._cursor() as cursor:
+            cursor.execute(sql, binds)
+
+    def rows(self, sql: str, **binds: object) -> list[tuple[Any, ...]]:
+        with self._translated(), self._cursor() as cursor:
+            cursor.arraysize = 1000
+            cursor.execute(sql, binds)
+            return list(cursor.fetchall())
+
+    def value(self, sql: str, **binds: object) -> Any:
+        return self.rows(sql, **binds)[0][0]
+
+    def columns(self, query: str) -> list[oracledb.FetchInfo]:
+        with self._translated(), self._cursor() as cursor:
+            cursor.execute(f"SELECT * FROM (\n{query}\n) WHERE 1 = 0")
+            return list(cursor.description or ())
+
+    def batches(self, sql: str, binds: Mapping[str, object], size: int | None = None) -> Iterator[pa.RecordBatch]:
+        self._enter_container()
+        with self._translated():
+            for frame in self._connection.fetch_df_batches(sql, dict(binds), size=size or self.config.fetch_size):
+                yield from filter(len, pa.table(frame).to_batches())
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(int(part) for part in self._connection.version.split("."))
+
+    def limit_calls(self, seconds: int) -> None:
+        self._connection.call_timeout = seconds * 1000
+
+    def current_scn(self) -> int:
+        return int(self.value("SELECT current_scn FROM v$database"))
+
+    @contextmanager
+    def _translated(self, network_errors: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
+        try:
+            yield
+        except oracledb.Error as error:
+            detail = error.args[0]
+            message = " ".join(line for line in detail.message.splitlines() if not line.startswith("Help:"))
+            codes = re.findall(r"\b(?:ORA|DPY)-\d+", message) or [detail.full_code]
+            # ORA-00604 only wraps the real error.
+            code = next((code for code in codes if code != "ORA-00604"), codes[0])
+            cause = f"Oracle at {self.config.dsn}: {message}"
+            if _INTERNAL in codes:  # which the driver reports as a lost connection
+                # LogMiner's reader gives this one when DDL runs beside it.
+                kind = TransientOracleError if "krvrd" in message else OracleError
+                raise kind(_INTERNAL, cause, remedy=_REMEDIES[_INTERNAL]) from None
+            if code in _TRANSIENT or detail.is_session_dead:
+                raise TransientOracleError(code, cause, remedy=_TRANSIENT.get(code, _CHECK_NETWORK)) from None
+            raise OracleError(code, cause, remedy=_REMEDIES.get(code, _RUN_CHECK)) from None
+        except network_errors as error:  # the driver lets name lookups and TLS fail on their own
+            raise TransientOracleError("", f"Oracle at {self.config.dsn}: {error}", remedy=_CHECK_NETWORK) from None

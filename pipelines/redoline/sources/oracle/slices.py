@@ -1,0 +1,86 @@
+"""Cuts a table into ranges of its key."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from redoline.core.key_range import Cut, KeyRange
+from redoline.core.names import TableName
+from redoline.core.table import NUMBERS, TIMES, Column, Kind
+from redoline.core.values import as_text, canonical
+from redoline.sources.oracle.expressions import comparable, exact, from_text
+from redoline.sources.oracle.selection import where
+from redoline.sources.oracle.session import Session
+
+
+def within(key: Sequence[Column], keys: KeyRange) -> tuple[list[str], dict[str, object]]:
+    """Binds, since Oracle would pad a CHAR to compare it with a literal."""
+    binds: dict[str, object] = {}
+
+    def term(at: int, sign: str, value: str) -> str:
+        binds[name := f"cut{len(binds)}"] = value
+        bound = f"HEXTORAW(:{name})" if key[at].kind is Kind.BINARY else from_text(key[at], f":{name}")
+        return f"{comparable(key[at])} {sign} {bound}"
+
+    return keys.conditions(term), binds
+
+
+def cut_after(session: Session, table: TableName, key: Sequence[Column], low: Cut, rows: int) -> Cut | None:
+    """Return the key that lies about so many rows on, or None if there are fewer. It reads only the key's index."""
+    conditions, binds = within(key, KeyRange(low=low))
+    if key[0].kind is not Kind.ROWID:
+        return _one_key(session, table, key, conditions, binds, skipped=rows)
+    # No index has them in order, but a scan meets them nearly so.
+    scanned = f"FROM {table.sql}{where([*conditions, f'ROWNUM <= {rows + 1}'])}"
+    found = session.rows(f"SELECT ROWIDTOCHAR(MAX({comparable(key[0])})) {scanned} HAVING COUNT(*) > {rows}", **binds)
+    return _portable(key[:1], found[0]) if found else None
+
+
+def last_key(
+    session: Session, table: TableName, key: Sequence[Column], keys: KeyRange, wanted: Sequence[str]
+) -> Cut | None:
+    """Return that of the range's last row that meets these conditions."""
+    conditions, binds = within(key, keys)
+    return _one_key(session, table, key, [*conditions, *wanted], binds, direction=" DESC")
+
+
+def _one_key(
+    session: Session,
+    table: TableName,
+    key: Sequence[Column],
+    conditions: Sequence[str],
+    binds: dict[str, object],
+    *,
+    skipped: int = 0,
+    direction: str = "",
+) -> Cut | None:
+    values = (
+        f"RAWTOHEX({comparable(it)})"
+        if it.kind is Kind.BINARY
+        else exact(as_text(it).but(kind=Kind.NUMBER) if it.kind in NUMBERS else as_text(it))
+        for it in key
+    )
+    # FETCH refuses columns of one name, and Oracle names an expression by its first characters.
+    named = (f'{it} "cut {at}"' for at, it in enumerate(values))
+    sql = (
+        f"SELECT /*+ FIRST_ROWS(1) */ {', '.join(named)} FROM {table.sql}{where(conditions)} "
+        f"ORDER BY {', '.join(comparable(it) + direction for it in key)} OFFSET {skipped} ROWS FETCH NEXT 1 ROWS ONLY"
+    )
+    session.execute("ALTER SESSION SET NLS_SORT = BINARY")
+    found = session.rows(sql, **binds)
+    return _portable(key, found[0]) if found else None
+
+
+def _portable(key: Sequence[Column], values: Sequence[str | None]) -> Cut:
+    cut: list[str] = []
+    for column, value in zip(key, values, strict=True):
+        if value is None:
+            break
+        if column.kind in (*NUMBERS, *TIMES):
+            value = canonical(column, pa.array([value]))[0].as_py()
+        # Other character sets agree with UTF-8 only in that ASCII comes first.
+        if column.character_set != "AL32UTF8" and not str(value).isascii():
+            return (*cut, re.sub(r"(?s)[^\0-\x7f].*", "\x7f", str(value)))
+        cut.append(str(value))
+    return tuple(cut)

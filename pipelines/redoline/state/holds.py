@@ -1,0 +1,43 @@
+"""An operator's pauses. They are only wishes in the state, so setting one needs no writer and no database."""
+
+import uuid
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from redoline.core.errors import TableError
+from redoline.core.route import Route
+from redoline.state.records import Hold
+from redoline.state.store import State
+
+if TYPE_CHECKING:  # `status` starts without the drivers
+    from redoline.pipeline import Pipeline
+
+AT_ONCE = 0
+
+
+def set_holds(pipeline: "Pipeline", routes: Sequence[Route], scn: int | None) -> None:
+    """None resumes the tables, and has the writer try again any that it has paused by itself."""
+    hold = Hold(scn=scn, token=uuid.uuid4().hex[:8])
+    with pipeline.locks.hold("holds"):
+        pipeline.state.save_holds(pipeline.state.holds() | {route.id: hold for route in routes})
+
+
+def held_tables(state: State, routes: Sequence[Route]) -> dict[str, str]:
+    """Return, by route id, what to tell of each table that has stopped where it was asked to."""
+    holds = {id: it for id, it in state.holds().items() if it.scn is not None}
+    cursors = state.cursors() if holds else {}
+    return {
+        it.id: why_held(it, hold.scn)
+        for it in routes
+        if (hold := holds.get(it.id)) and (hold.scn == AT_ONCE or (it.id in cursors and hold.stops(cursors[it.id])))
+    }
+
+
+def require_not_held(state: State, route: Route) -> None:
+    if held := held_tables(state, [route]).get(route.id):
+        raise TableError.from_text(held)
+
+
+def why_held(route: Route, scn: int | None) -> str:
+    how = f"quiesced at SCN {scn}" if scn else "paused by `redoline pause`"
+    return f"{route.source} is {how}.\nRun `redoline resume`."

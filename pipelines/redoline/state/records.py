@@ -1,0 +1,513 @@
+"""What a pipeline remembers between runs.
+
+The storage has no compare-and-set, so each record is written only under one lock, named beside it.
+"""
+
+from datetime import UTC, date, datetime, timedelta
+from typing import Literal
+
+from pydantic import Field
+
+from redoline.core.config.sections import Config
+from redoline.core.errors import Loss
+from redoline.core.key_range import Cut
+from redoline.core.names import TableName
+from redoline.core.position import DatabaseIdentity, Position
+from redoline.core.recent_commits import RecentCommits
+from redoline.core.route import OnDdl, Route
+from redoline.core.table import Frozen, Table
+from redoline.core.tally import Flush, Tally
+from redoline.core.target import Target
+from redoline.core.verdict import Found
+from redoline.core.written_blocks import WrittenBlocks
+
+# Every table has as many, since Dagster runs assets together only if their partitions agree. Small tables fill few.
+# Dagster spends some 20 ms on each chunk of each table, full or not.
+CHUNKS = 8
+
+
+class Polled(Frozen):
+    """A route that does not follow the redo, with the settings that can change without a reload."""
+
+    route: Route
+    minutes: float
+    compares: bool
+
+
+class Manifest(Frozen):
+    """The tables that the config named when Oracle was last asked. Whoever discovers them last wins."""
+
+    config_digest: str
+    # The pipeline's first day, in UTC, and so the first partition of its changes.
+    first_day: date
+    routes: tuple[Route, ...]
+    polled: tuple[Polled, ...] = ()
+    # By route id. The higher is loaded first.
+    priorities: dict[str, int] = Field(default_factory=dict)
+    # Each route's columns, as ClickHouse's names and types, for display.
+    columns: dict[str, dict[str, str]]
+    # By route id. It can change without a reload.
+    on_ddl: dict[str, OnDdl] = Field(default_factory=dict)
+    # By object number, the name that each table of these schemas has its settings by: at first, its own.
+    first_names: dict[int, TableName] = Field(default_factory=dict)
+    renamed: frozenset[int] = frozenset()
+    # By route id, the object number of its source, or None if Oracle shows no table of that name.
+    object_ids: dict[str, int | None] = Field(default_factory=dict)
+    # By route id, the statement that took each source away, for display.
+    gone: dict[str, str] = Field(default_factory=dict)
+    # The PDB or database that the tables are in, which a command may name too.
+    container: str | None = None
+    # Why each table or entry that has no route is left out, by its name.
+    refused: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def shown(self) -> object:
+        """What Dagster's definitions are built from."""
+        return (
+            self.routes,
+            self.polled,
+            self.priorities,
+            {id: list(it.items()) for id, it in self.columns.items()},
+            self.gone,
+        )
+
+
+class Gap(Frozen):
+    """A table has been moved past changes that it will never get, and a repair must make up for them."""
+
+    # The redo that it follows begins here.
+    floor_scn: int
+    # The transactions that began before that, and are still open. The end of one calls for another repair.
+    blind: frozenset[int]
+    # A repair that begins here or later closes it. None once one has.
+    due_scn: int | None
+    # Until then, the table is known to hold only what Oracle had committed by this time.
+    complete_as_of: datetime | None = None
+
+
+class LoadPlan(Frozen):
+    """One load of one table. Written under the table's plan lock. DDL changes its target, and a reload replaces it."""
+
+    load_id: str
+    target: Target
+    database: DatabaseIdentity
+    start: Position
+    start_time: datetime = datetime.fromtimestamp(0, UTC)
+    # The ROWIDs between the pieces, or None if the table takes changes only.
+    cuts: tuple[str, ...] | None
+    estimated_rows: int
+    # The layout was read no later than this. Its table's DDL time was then `last_ddl`.
+    described_scn: int = 0
+    last_ddl: str = ""
+    # The object numbers of the indexes that then kept the key unique, if no constraint did.
+    key_indexes: tuple[int, ...] = ()
+    # The DDL up to here has been applied.
+    ddl_scn: int = 0
+    # Some rows were read as late as this, beyond the cursor of the time.
+    ahead_scn: int = 0
+    # For a table without pieces: whether it was filled from an earlier table that had all rows, and what DDL has
+    # renamed that table's columns to.
+    is_seeded: bool = False
+    old_names: dict[str, str] = Field(default_factory=dict)
+    # What that table was still owed.
+    gap: Gap | None = None
+    is_adrift: bool = False
+    # Set once DDL that changed columns has been ignored, and DDL that removed rows.
+    keeps_columns: bool = False
+    has_extra_rows: bool = False
+    # Whether readers could query an earlier table when it began.
+    replaces_a_table: bool = False
+
+    @property
+    def pieces(self) -> int:
+        return 0 if self.cuts is None else len(self.cuts) + 1
+
+    @property
+    def has_all_rows(self) -> bool:
+        return self.pieces > 0 or self.is_seeded
+
+    def is_countable(self, config: Config) -> bool:
+        """Tell whether the copy is meant to have all of Oracle's rows."""
+        from redoline.destinations.clickhouse.engines import (
+            ENGINES,  # here, so that `status` starts without Arrow and the drivers
+        )
+
+        route, skips = self.target.route, config.capture.skip_users or config.capture.marker_table
+        return self.has_all_rows and not (skips or self.has_extra_rows) and ENGINES[route.engine].is_countable(route)
+
+    def pieces_of(self, chunk: int) -> range:
+        return range(-(-self.pieces * chunk // CHUNKS), -(-self.pieces * (chunk + 1) // CHUNKS))
+
+    def first_survey(self) -> "Survey":
+        table = self.target.in_oracle
+        return Survey(load_id=self.load_id, name=table.name, last_ddl=self.last_ddl, segments=table.segments)
+
+    def cursor_from(self, stored: "TableCursor | None") -> "TableCursor":
+        """Return the stored cursor if it is this load's, and otherwise the one that the load starts with."""
+        if stored and stored.load_id == self.load_id:
+            return stored
+        # A write without redo counts if it is later, or if its transaction may still have been open.
+        unlogged_scn = min([self.start.read_after, *(scn - 1 for scn in self.start.open.values())])
+        return TableCursor(
+            load_id=self.load_id,
+            position=self.start,
+            unlogged_scn=unlogged_scn,
+            is_adrift=self.is_adrift,
+            gap=self.gap,
+            outgoing=(Outgoing(cursor=stored) if stored.is_live else stored.outgoing) if stored else None,
+        )
+
+
+class DdlStep(Frozen):
+    """One statement, and what it does to the table."""
+
+    scn: int
+    time: datetime
+    sql: str
+    after: Table
+    renames: dict[str, str] = Field(default_factory=dict)
+    # What the existing rows have in added columns.
+    defaults: dict[str, str] = Field(default_factory=dict)
+    effect: Literal["alter", "truncate", "mend", "leave", "reload"] = "alter"
+    # The partition that has new rows, the table's new name, or why it must be reloaded.
+    detail: str | None = None
+
+
+class Survey(Frozen):
+    """A load's DDL from its cursor up to `scn`, found to lead to today's table. Written under the writer's lock."""
+
+    load_id: str
+    scn: int = 0
+    steps: tuple[DdlStep, ...] = ()
+    # The table as it was then found. It has no name if it is dropped.
+    name: TableName | None = None
+    last_ddl: str = ""
+    segments: tuple[int, ...] = ()
+    # Those of partitions that are dropped too.
+    partition_ids: tuple[int, ...] = ()
+    # As first seen, for a load that an earlier release planned or archived without its `key_indexes`.
+    key_indexes: tuple[int, ...] = ()
+    # A digest of a table that no DDL explained, and an SCN by which it was so. That redo may outwait this writer.
+    unexplained: tuple[str, int] | None = None
+
+    def steps_after(self, scn: int) -> list[DdlStep]:
+        return [it for it in self.steps if it.scn > scn]
+
+
+class ChunkProgress(Frozen):
+    """Written under the chunk's lock."""
+
+    load_id: str
+    pieces: int = 0
+    rows: int = 0
+    # No row of the chunk was read later than this.
+    scn: int = 0
+
+
+# A still copy; to refresh the keys that differ; to go on past lost changes; to note that those are made up for.
+Errand = Literal["clone", "mend", "rejoin", "close gap"]
+
+
+class Request(Frozen):
+    """Asks the writer for something, one thing at a time. Written under the table's check lock."""
+
+    token: str
+    load_id: str
+    kind: Errand
+    # To close a gap, where its repair began.
+    scn: int = 0
+    # For a mend that no person has asked for, its cause. It then counts as the table healing itself.
+    heal: str = ""
+
+
+class Chain(Frozen):
+    """A run of a table's changes, all in one layout, that the archive has without a break."""
+
+    id: str
+    ddl_scn: int
+    # Where its latest file ends.
+    last_scn: int
+
+
+class Answer(Frozen):
+    token: str
+    # The table's position at the time.
+    position: Position
+    chain: Chain | None = None
+    refusal: str | None = None
+
+
+class Hold(Frozen):
+    """An operator's wish for one table."""
+
+    # It stops once it has got this far: at once if that is 0, and never if it is None.
+    scn: int | None
+    token: str
+
+    def stops(self, cursor: "TableCursor") -> bool:
+        return self.scn is not None and cursor.position.scn >= self.scn
+
+
+class Holds(Frozen):
+    """By route id. Written under the lock `holds`."""
+
+    tables: dict[str, Hold] = Field(default_factory=dict)
+
+
+class Goal(Frozen):
+    """Somebody waits for the tables to get this far, so the writer must mine even if nothing has changed."""
+
+    scn: int = 0
+
+
+class ReadDebt(Frozen):
+    """When the rows read so far will have been within the limit on their rate. Written under the lock `reads`."""
+
+    paid_at: float = 0
+    noted_at: float = 0
+
+
+class Counts(Frozen):
+    """The latest comparison of row counts. Written under the table's check lock."""
+
+    load_id: str
+    scn: int
+    oracle: int | None = None
+    clickhouse: int | None = None
+    # That they differ, or why they could not be taken.
+    problem: str | None = None
+    # What the engine's own checks found, by check, or None if they could not be run.
+    faults: dict[str, str] | None = Field(default_factory=dict)
+
+    @property
+    def any_problem(self) -> str | None:
+        return self.problem or next(iter((self.faults or {}).values()), None)
+
+
+Depth = Literal["sums", "checksums", "repair"]
+
+
+class Verification(Frozen):
+    """The latest pass over a table at one depth, slice by slice. Written under the table's verify lock."""
+
+    load_id: str
+    depth: Depth
+    began_at: datetime
+    # Each slice was compared at an SCN between these.
+    first_scn: int = 0
+    last_scn: int = 0
+    slices: int = 0
+    # Where the next slice begins, or None after the last.
+    next_key: Cut | None = ()
+    rows_per_slice: int
+    # A repair has mended these.
+    found: Found = Found()
+    # Why it did not get to the end.
+    stopped: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.depth != "repair" and bool(self.found.differences)
+
+    def problem(self, route: Route) -> str | None:
+        """None only if all of the table is equal."""
+        problems = [self.stopped] if self.next_key is not None else []
+        if self.differs:
+            problems.insert(
+                0, f"{route} differs from {route.source}: {self.found.differences}.\nRun `redoline repair`."
+            )
+        return "\n".join(it or f"{route.source} is not yet verified to its end." for it in problems) or None
+
+
+class RepairStarts(Frozen):
+    """When the table's recent repairs began. Written under the table's verify lock."""
+
+    times: tuple[datetime, ...] = ()
+
+    def in_the_last_hour(self) -> tuple[datetime, ...]:
+        now = datetime.now(UTC)
+        return tuple(it for it in self.times if now - timedelta(hours=1) < it <= now)
+
+
+class RollingProgress(Frozen):
+    """How far the rolling comparison has got with one load."""
+
+    load_id: str
+    # The cursor's count of changes when the recent keys were last compared.
+    changes: int = 0
+    # Where the next slice begins: a key or, if the table is walked by those, a ROWID.
+    next_key: Cut = ()
+    # The table with the lowest number has the next turn.
+    recent_turn: int = 0
+    walk_turn: int = 0
+
+
+class Rolling(Frozen):
+    """The latest round of the rolling comparison. Written under the lock `rolling`, once the clock has been started."""
+
+    ended_at: datetime | None = None
+    seconds: float = 0
+    # By route id.
+    tables: dict[str, RollingProgress] = Field(default_factory=dict)
+
+
+class Poll(Frozen):
+    """Where a polled table stands. Written under the table's plan lock."""
+
+    tried_at: datetime
+    problem: str | None = None
+    # The rest is of the last poll that got to its end, if any has.
+    load_id: str | None = None
+    target: Target | None = None
+    # Stands in for a commit SCN. It rises with each write.
+    number: int = 0
+    # The highest value of the cursor that has been read.
+    watermark: str | None = None
+    fresh_as_of: datetime | None = None
+    rows: int = 0
+    # What Oracle had then, if they were counted.
+    rows_in_oracle: int | None = None
+    totals: Tally = Tally()
+
+    def miscount(self, route: Route) -> str | None:
+        if self.rows_in_oracle in (None, self.rows):
+            return None
+        counts = f"Oracle had {self.rows_in_oracle:,} rows at the poll and {route} has {self.rows:,}"
+        return f"{route.source}: {counts}.\nRun `redoline reload` for this table."
+
+
+class Based(Frozen):
+    """This chain of the archive has a base. Written under the table's archive lock."""
+
+    chain_id: str
+
+
+class Erasure(Frozen):
+    """Deleted rows have been erased from this load's table. Written under the table's plan lock."""
+
+    load_id: str
+
+
+class LoadFailure(Frozen):
+    """Why the latest attempt to load a table failed, if it did. Whoever tries last wins."""
+
+    problem: str | None
+
+
+class HomeId(Frozen):
+    """What the pipeline's tables name as their owner. Written once, under the lock `home`."""
+
+    id: str = ""
+
+
+class IdentitySighting(Frozen):
+    """Where LogMiner was seen to show a change to a table with an identity column. Whoever sees one last wins."""
+
+    seen_on: str = ""
+
+
+class Outgoing(Frozen):
+    """The earlier load whose table readers see until a reload is swapped in."""
+
+    cursor: "TableCursor"
+    # Set once the writer has taken it up.
+    plan: LoadPlan | None = None
+    survey: Survey | None = None
+
+
+class Replaced(Frozen):
+    """The outgoing load, unless the settings have changed since. Written under the table's plan lock."""
+
+    plan: LoadPlan | None
+
+
+class TableCursor(Frozen):
+    load_id: str
+    position: Position
+    # False while the load's stage stands in for the table.
+    is_live: bool = False
+    outgoing: Outgoing | None = None
+    paused: str | None = None
+    # Set once the table is known to lack changes. Only a reload or a repair ends such a pause.
+    needs_reload: bool = False
+    # Whether it is paused on redo that is gone or cannot be read.
+    is_stuck: bool = False
+    chain: Chain | None = None
+    # Set while it has been imported from files of no known SCN, and not yet been paused for that.
+    is_adrift: bool = False
+    # Set if a repair can end the pause.
+    loss: Loss | None = None
+    gap: Gap | None = None
+    # Why Oracle no longer has the table. Its copy is kept.
+    gone: str | None = None
+    # Whether it is paused until a reload that begins by itself.
+    wants_reload: bool = False
+    # Set once its redo has lacked a column.
+    lacks_columns: bool = False
+    # Its changes that committed after the first SCN of a pair, up to the second, are looked up: one could not be read.
+    reselected: tuple[tuple[int, int], ...] = ()
+    # Why it last had to heal itself, and how it did.
+    last_heal: str | None = None
+    # For a table whose changes are completed: the target's state when this cursor was saved, and the SCN up to which
+    # some of its rows may be ahead of the cursor.
+    fingerprint: str | None = None
+    ahead_scn: int = 0
+    # Why ClickHouse takes no changes for the moment.
+    slowed: str | None = None
+    changes: int = 0
+    totals: Tally = Tally()
+    last_flush: Flush | None = None
+    # What the writer last saw of the ClickHouse table.
+    uuid: str | None = None
+    has_rows: bool = False
+    altered_scn: int = 0
+    # By table name. Work that may rightly remove parts empties this.
+    blocks: dict[str, WrittenBlocks] = Field(default_factory=dict)
+    # The table holds all that Oracle had committed by this time.
+    fresh_as_of: datetime | None = None
+    answer: Answer | None = None
+    # Oracle's writes without redo have been looked into up to this SCN.
+    unlogged_scn: int
+    # One of them may have gone to this table, which a count at or after this SCN will show.
+    count_due_scn: int | None = None
+    # Or else the count is due because the table has become empty, which it may have rightly.
+    was_emptied: bool = False
+
+    @property
+    def is_flowing(self) -> bool:
+        return self.is_live and not self.paused and not self.gone
+
+    @property
+    def awaits_repair(self) -> bool:
+        """Tell whether it follows the redo again, but may still lack earlier changes."""
+        return self.gap is not None and self.gap.due_scn is not None
+
+    @property
+    def shown(self) -> "TableCursor":
+        """The cursor of the table that readers see, if they see one."""
+        return self.outgoing.cursor if self.outgoing and not self.is_live else self
+
+    @property
+    def complete_as_of(self) -> datetime | None:
+        """Following the redo makes a table no fresher while it lacks earlier changes."""
+        return (self.awaits_repair and self.gap and self.gap.complete_as_of) or self.fresh_as_of
+
+    def gap_until(self, scn: int) -> Gap:
+        """Return its gap, made such that only a repair that begins at this SCN or later closes it."""
+        gap = self.gap or Gap(floor_scn=0, blind=frozenset(), due_scn=None)
+        return gap.model_copy(update={"due_scn": max(scn, gap.due_scn or 0), "complete_as_of": self.complete_as_of})
+
+    def answers(self, request: Request) -> bool:
+        """A reload makes a request void."""
+        return self.load_id != request.load_id or (self.answer is not None and self.answer.token == request.token)
+
+
+class Cursors(Frozen):
+    """By route id. Written under the writer's lock."""
+
+    tables: dict[str, TableCursor]
+    # When the writer began the step that saved them, and the routes that its config had then.
+    stepped_at: float = 0
+    routes: tuple[str, ...] = ()
+    is_building: bool = False
+    recent_commits: RecentCommits = RecentCommits()

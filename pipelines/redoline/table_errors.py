@@ -1,0 +1,51 @@
+"""Tells one table's trouble from everyone's."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from redoline.core.errors import (
+    BacklogError,
+    ClickHouseError,
+    LoggingGapError,
+    LossError,
+    OracleError,
+    RedoGapError,
+    RedolineError,
+    TableError,
+    TransientError,
+)
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.client import LOGIN_FAILED
+from redoline.sources.oracle.session import LOGIN_FAILED as ORACLE_LOGIN_FAILED
+
+# The errors of syntax, names, rights, locks, undo and the driver.
+_QUOTES_NO_VALUE = re.compile(r"ORA-009|ORA-0(0054|1031|1555|1591|8180)|DP[IY]-|$")
+
+
+class TryAgain:
+    """The table did not get this window, through no fault of its own."""
+
+
+# What keeps one table from reaching a window's end.
+Setback = TableError | BacklogError | TryAgain
+
+
+@contextmanager
+def blamed_on(route: Route) -> Iterator[None]:
+    """Make a refusal of work on one table that table's error, unless it is of the login or will pass."""
+    try:
+        yield
+    except (ClickHouseError, OracleError) as error:
+        if isinstance(error, TransientError) or error.code in (*LOGIN_FAILED, *ORACLE_LOGIN_FAILED):
+            raise
+        raise blamed(route, error) from None
+
+
+def blamed(route: Route, error: RedolineError) -> TableError:
+    cause = f"{route.source}: {error.cause}"
+    if isinstance(error, OracleError) and route.hides_values and not _QUOTES_NO_VALUE.match(error.code):
+        cause = f"{route.source}: Oracle gave {error.code}, whose text is withheld, as it may quote a hidden value."
+    if isinstance(error, RedoGapError | LoggingGapError):
+        return LossError("redo" if isinstance(error, RedoGapError) else "logging", cause, remedy=error.remedy)
+    return TableError(cause, remedy=error.remedy)
