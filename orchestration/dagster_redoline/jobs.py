@@ -32,13 +32,14 @@ from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
 from redoline.operations.health.examine import noting_halt
-from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.loading.planning import plan_load
 from redoline.operations.preflight import require_both_ends
 from redoline.operations.transfers.poll import due_for_poll, restore_views
 from redoline.operations.verification.count import due_for_count
 from redoline.operations.verification.repair import due_for_repair
 from redoline.operations.verification.rolling import is_round_due
 from redoline.pipeline import Pipeline
+from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Depth
 from redoline.state.status import table_statuses
 

@@ -28,13 +28,13 @@ from dagster_redoline.naming import (
 from dagster_redoline.storage.instance import is_on_one_machine
 from redoline.core.clock import seconds_since
 from redoline.core.route import Route
-from redoline.operations.loading.planning import not_loaded
 from redoline.operations.transfers.archiving import lacking_a_base
 from redoline.operations.transfers.poll import due_for_poll
 from redoline.operations.verification.count import due_for_count
 from redoline.operations.verification.repair import due_for_repair
 from redoline.operations.verification.rolling import is_round_due
 from redoline.pipeline import Pipeline
+from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS
 from redoline.state.status import table_statuses
 

@@ -17,8 +17,8 @@ from redoline.core.config.file import MAX_BYTES, read_config
 from redoline.core.config.sections import Config
 from redoline.core.errors import BacklogError, ConfigChangedError, TransientError
 from redoline.core.owner import Owner
-from redoline.core.pace import Pace
 from redoline.core.quoted_rows import without_rows
+from redoline.core.rate_limiter import RateLimiter
 from redoline.core.target import Target
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.clickhouse.client import Client
@@ -70,8 +70,8 @@ class Pipeline:
         self.captured_at = time.monotonic()
         self.past_start: PastStart | None = None
         # One for all the work of a process, as connecting takes several queries.
-        pace = Pace(self.config.upload.inserts_per_second)
-        connect = partial(Client, self.config.target, lambda: self.refresh_config().target.password, pace.wait)
+        rate_limiter = RateLimiter(self.config.upload.inserts_per_second)
+        connect = partial(Client, self.config.target, lambda: self.refresh_config().target.password, rate_limiter.wait)
         self._client = connect(Fence(self.locks, connect())) if isinstance(self.locks, LeasedLocks) else connect()
         self._turns = [f"session-{number}" for number in range(1, self.config.source.max_sessions)]
 

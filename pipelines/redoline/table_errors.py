@@ -32,17 +32,17 @@ Setback = TableError | BacklogError | TryAgain
 
 
 @contextmanager
-def blamed_on(route: Route) -> Iterator[None]:
+def as_table_error(route: Route) -> Iterator[None]:
     """Make a refusal of work on one table that table's error, unless it is of the login or will pass."""
     try:
         yield
     except (ClickHouseError, OracleError) as error:
         if isinstance(error, TransientError) or error.code in (*LOGIN_FAILED, *ORACLE_LOGIN_FAILED):
             raise
-        raise blamed(route, error) from None
+        raise table_error(route, error) from None
 
 
-def blamed(route: Route, error: RedolineError) -> TableError:
+def table_error(route: Route, error: RedolineError) -> TableError:
     cause = f"{route.source}: {error.cause}"
     if isinstance(error, OracleError) and route.hides_values and not _QUOTES_NO_VALUE.match(error.code):
         cause = f"{route.source}: Oracle gave {error.code}, whose text is withheld, as it may quote a hidden value."

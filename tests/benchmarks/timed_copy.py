@@ -22,7 +22,7 @@ from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import live_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.runtime.feed import Feed
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 from redoline.runtime.uploads import Uploads
 from redoline.sources.oracle.logminer.passes import Bounds
 from redoline.sources.oracle.logminer.window import Subject, Window
@@ -55,13 +55,13 @@ class TimedCopy:
             cuts=(),
             estimated_rows=0,
         )
-        self._follower = Follower.resume(self.route, plan, None, plan.first_survey())
+        self._task = TableTask.resume(self.route, plan, None, plan.first_schema_history())
 
     def engine_for(self, target: Target) -> Engine:
         return ENGINES[target.route.engine](self.client, target)
 
     def load(self, batches: Iterable[pa.RecordBatch]) -> None:
-        plan, tables = self._follower.plan, Tables(self.client, orders.OWNER)
+        plan, tables = self._task.plan, Tables(self.client, orders.OWNER)
         write = partial(self.engine_for(plan.target).write_rows, stage_table(self.route, plan.load_id))
         tables.create_stage(plan.target, plan.load_id)
         with in_background(WRITING_THREADS) as submit:
@@ -69,27 +69,27 @@ class TimedCopy:
                 submit(partial(write, [rows.cast(orders.FETCHED_SCHEMA).select(plan.target.stored.column_names)]))
         tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, Screen())
         tables.publish(plan.target, plan.load_id)
-        self._follower.table = live_table(self.route)
+        self._task.table = live_table(self.route)
 
     def apply(self, redo: Redo) -> Timing:
         """Do what the writer does with one window. It would begin to send a little earlier, at the first batches."""
         if "user" in ENGINES[self.route.engine].audit_fields(self.route):
             redo = redo.with_user()
-        follower, uploads = self._follower, self._uploads
-        bounds = Bounds(follower.position, redo.end_scn, log_start_scn=START_SCN, open_now={})
+        task, uploads = self._task, self._uploads
+        bounds = Bounds(task.position, redo.end_scn, log_start_scn=START_SCN, open_now={})
         began = time.perf_counter()
-        uploads.begin_step([follower])
-        with Window([Subject(orders.SOURCE, follower.scn)], "+00:00", self._config.capture) as window:
+        uploads.begin_step([task])
+        with Window([Subject(orders.SOURCE, task.scn)], "+00:00", self._config.capture) as window:
             position = window.mine(redo, bounds)
             batches = [batch for _, batch in window.changes()]
             ready = time.perf_counter()
             with (
                 uploads.adding(before_writing=lambda: None) as add,
-                closing(Feed(follower, self.engine_for(follower.plan.target), self._config, add)) as feed,
+                closing(Feed(task, self.engine_for(task.plan.target), self._config, add)) as feed,
             ):
                 for batch in batches:
                     feed.add(batch)
-        uploads.reach(follower, position, None)
+        uploads.reach(task, position, None)
         (outbox,) = uploads.due(is_awaited=lambda _: True)
         uploads.flush([outbox])
         ended = time.perf_counter()

@@ -111,7 +111,8 @@ def test_thick_mode_without_oracles_libraries_says_what_to_install(source):
     source.config(thick=True, client_directory="no-client")
     script = (
         "import pathlib, sys; from redoline.core.config.file import read_config; "
-        "from redoline.sources.oracle.session import Session; Session(read_config(pathlib.Path(sys.argv[1])).source, 'test')"
+        "from redoline.sources.oracle.session import Session; "
+        "Session(read_config(pathlib.Path(sys.argv[1])).source, 'test')"
     )
 
     # The mode is chosen once in each process.

@@ -10,7 +10,7 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
-from redoline.operations.plan import outlooks
+from redoline.operations.plan import table_plans
 from redoline.operations.preflight import check_everything
 from redoline.state.records import CHUNKS
 from tests.ddl.checks import PARTITIONED, alter, columns, no_reload, rarer, run, thorough
@@ -131,7 +131,7 @@ def test_a_dropped_tables_copy_is_kept_and_a_new_table_takes_its_place(orders):
     run(orders, "DELETE FROM orders WHERE id = 1", "DROP TABLE orders PURGE", NEW_ORDERS.format("other"))
     status = orders.status("orders")
     assert (status.state, status.problem, orders.rows("orders")) == ("gone", None, [(2, "paid")])
-    assert [it.action for it in outlooks(orders.pipeline)] == ["keep", "follow"]
+    assert [it.action for it in table_plans(orders.pipeline)] == ["keep", "follow"]
 
     run(orders, NEW_ORDERS.format("orders"), "INSERT INTO orders VALUES (5, 'x', NULL)")
     orders.assert_equal("orders")
@@ -226,7 +226,7 @@ def test_a_table_of_your_own_is_altered_and_keeps_its_layout(copies):
     copies.commit(ITEMS, insert(1))
     copies.execute("CREATE DATABASE {db}")
     copies.configure(["replacing"], order_by=["grp"])
-    (outlook,) = outlooks(copies.replica.pipeline)
+    (outlook,) = table_plans(copies.replica.pipeline)
     copies.execute(outlook.details[-1].replace("`amount` Nullable(Decimal(9, 2))", "`amount` Nullable(Decimal(30, 4))"))
     copies.configure(["replacing"])
     copies.sync()

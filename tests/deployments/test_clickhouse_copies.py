@@ -11,14 +11,14 @@ from redoline.core.errors import TableError
 from redoline.core.table import Column, Kind, Table
 from redoline.core.values import arrow_type
 from redoline.destinations.clickhouse import mutations
-from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.sharding import ShardKey
 from redoline.destinations.clickhouse.types import column_types, storable
 from redoline.operations.erase import erase
 from redoline.operations.health.examine import examine
-from redoline.operations.plan import outlooks
+from redoline.operations.plan import table_plans
 from redoline.operations.preflight import check_everything
 from tests.ddl.checks import alter, no_reload, rarer, run, thorough
 from tests.ddl.conftest import _short_waits  # noqa: F401
@@ -77,7 +77,7 @@ def test_a_replicated_database_before_25_2_is_cloned_for_a_count(copies, deploy)
 
 def test_rows_that_are_deleted_and_inserted_again_are_not_taken_for_a_repeat(replica, deploy):
     deploy("cloud")
-    client, table = replica.client, Place(replica.database, "any")
+    client, table = replica.client, TableRef(replica.database, "any")
     client.create_database(table.database)
     client.create(table, Definition({"id": "Int64"}, "MergeTree", []))
     for _ in range(2):
@@ -126,7 +126,7 @@ def test_keys_of_every_type_hash_as_in_clickhouse(replica):
     table = Table.model_construct(name="T", columns=tuple(columns), key=())
     arrays = {it.name: pa.array(values, arrow_type(it)) for it, values in zip(columns, samples.values(), strict=True)}
     rows = storable(table, pa.record_batch(arrays), replica.client.years).append_column("at", pa.array(range(5)))
-    client, place = replica.client, Place(replica.database, "keys")
+    client, place = replica.client, TableRef(replica.database, "keys")
     client.create_database(place.database)
     client.create(place, Definition(column_types(table) | {"at": "Int64"}, "MergeTree", []))
     client.insert(place, [rows])
@@ -153,7 +153,7 @@ def test_a_replicated_table_of_the_users_own_is_kept(copies, deploy, target):
     copies.commit(ITEMS, insert(1))
     copies.configure(["replacing"])
     copies.replica.client.create_database(copies.replica.database)
-    (planned,) = outlooks(copies.replica.pipeline)
+    (planned,) = table_plans(copies.replica.pipeline)
     with Client(copies.replica.client.config, as_it_is=True) as by_hand:
         by_hand.execute(planned.details[-1].replace("`id` Int32", "`id` Int64"))
     copies.sync()

@@ -17,7 +17,7 @@ from redoline.core.errors import (
     TransientClickHouseError,
 )
 from redoline.destinations.clickhouse import preflight
-from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.operations.loading.planning import plan_load
@@ -97,7 +97,7 @@ def test_a_turn_holds_across_hosts_and_while_one_cannot_be_asked(replica, deploy
     cluster = deploy("replicas", replicas=3)
     first, config = cluster.hosts[0], replica.client.config
     replica.client.create_database(replica.database)
-    replica.client.create(Place(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
+    replica.client.create(TableRef(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
     has_begun, may_end = threading.Event(), threading.Event()
     cluster.around_query = lambda _, sql, run: (sql == "SELECT 'slow'" and (has_begun.set(), may_end.wait(60)), run())
     frozen = Client(config, fence=lambda: replica.database)
@@ -126,7 +126,7 @@ def test_a_fenced_writer_is_refused_by_every_host(copies, deploy, target):
     successor, fenced = replica.client, Client(replica.client.config, fence=lambda: lease)
     successor.create_database(lease)
     successor.create_database(replica.database)
-    fenced.create(table := Place(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
+    fenced.create(table := TableRef(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
     fenced.insert_select(table, ["id"], "SELECT 1", turn="ours")
 
     successor.drop_database(lease)
@@ -292,7 +292,7 @@ def test_a_keeper_path_that_a_swap_would_break_is_refused():
 def test_the_sandbox_fails_what_only_luck_would_make_right(replica, deploy, statement):
     cluster = deploy("replicas")
     replica.client.create_database(replica.database)
-    replica.client.create(table := Place(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
+    replica.client.create(table := TableRef(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
     replica.client.insert_select(table, ["id"], "SELECT 1", turn="ours")
 
     with suppress(ClickHouseError):

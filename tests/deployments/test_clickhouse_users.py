@@ -9,7 +9,7 @@ import pytest
 
 from redoline.core.errors import ClickHouseError, TransientError
 from redoline.core.table import Column, Kind
-from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.health import backlogs, most_parts
 from redoline.destinations.clickhouse.hosts.topology import Topology
@@ -156,7 +156,7 @@ def _setting_aside(days):
 @thorough
 def test_the_documented_grants_suffice_for_the_fence_and_for_a_replicas_deletes(replica, monkeypatch):
     with as_user(replica, FOR_ONE_SERVER + FOR_POSTGRESQL + FOR_REPLICAS):
-        client, table = replica.client, Place(replica.database, "any")
+        client, table = replica.client, TableRef(replica.database, "any")
         for lease in ("first", "second"):
             locks = SimpleNamespace(scope=lambda: "ours", lease=lambda it=lease: Lease(it, 1), is_alive=lease.__eq__)
             fenced = Client(client.config, fence=Fence(locks, client))
@@ -176,7 +176,7 @@ def test_the_documented_grants_suffice_for_the_fence_and_for_a_replicas_deletes(
 def test_a_profiles_limits_never_cut_a_statement_short_nor_keep_a_clone_from_being_replaced(replica):
     limits = {"max_rows_to_read": 100_000, "read_overflow_mode": "break", "max_table_size_to_drop": 1}
     with as_user(replica, FOR_ONE_SERVER, "".join(f"<{name}>{it}</{name}>" for name, it in limits.items())):
-        client, table, clone = replica.client, Place(replica.database, "any"), Place(replica.database, "clone")
+        client, table, clone = replica.client, TableRef(replica.database, "any"), TableRef(replica.database, "clone")
         client.create_database(replica.database)
         client.create(table, NUMBERS)
         for rows in (2, 4):

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from redoline.core.errors import ClickHouseError, TableError
-from redoline.destinations.clickhouse.client import Place, literal
+from redoline.destinations.clickhouse.client import TableRef, literal
 from redoline.discovery.manifest import discover
 from redoline.files.reading import ImportOptions
 from redoline.operations.health.examine import examine
@@ -55,13 +55,13 @@ def start(replica, entry):
 
 
 def mark_of(replica):
-    orders = Place(replica.database, "orders")
+    orders = TableRef(replica.database, "orders")
     comment = replica.client.value(f"SELECT comment FROM system.tables WHERE {orders.is_it('name')}")
     return json.loads(comment)
 
 
 def set_mark(replica, mark):
-    replica.client.alter(Place(replica.database, "orders"), f"MODIFY COMMENT {literal(json.dumps(mark))}")
+    replica.client.alter(TableRef(replica.database, "orders"), f"MODIFY COMMENT {literal(json.dumps(mark))}")
 
 
 def without_owner(mark):

@@ -8,8 +8,9 @@ import pytest
 
 from redoline.discovery.manifest import discover
 from redoline.operations.loading import load
-from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.loading.planning import plan_load
 from redoline.runtime import late_commits
+from redoline.state.due_loads import not_loaded
 from tests.ddl.checks import alter
 from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.healing.test_whole_transactions import RELEASE, commit_late

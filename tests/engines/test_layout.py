@@ -6,7 +6,7 @@ from redoline.core.errors import ConfigError, TableError
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
-from redoline.operations.plan import outlooks
+from redoline.operations.plan import table_plans
 from tests.engines.copies import ITEMS, VARIANTS, entry, insert
 
 LONG_AGO, FAR_OFF = "DATE '2001-01-01'", "DATE '9999-12-31'"
@@ -155,7 +155,7 @@ def test_after_a_change_of_engine_the_plan_shows_the_rebuild_and_a_reload_makes_
     copies.sync()
 
     assert copies.states() == dict.fromkeys(names, "paused")
-    found = {it.route.name: it for it in outlooks(copies.replica.pipeline)}
+    found = {it.route.name: it for it in table_plans(copies.replica.pipeline)}
     assert {it.action for it in found.values()} == {"rebuild"}
     assert "`engine` changes from replacing to merge." in found["replacing"].details
     assert "The history that it holds would be lost." in found["append"].details
@@ -174,4 +174,4 @@ def test_after_a_change_of_engine_the_plan_shows_the_rebuild_and_a_reload_makes_
     copies.assert_tidy()
     views = copies.query("SELECT name FROM system.tables WHERE database = '{db}' AND endsWith(name, '_versions')")
     assert {name for (name,) in views} == {f"{it.name}_versions" for it in copies.routes if it.engine == "append"}
-    assert {it.action for it in outlooks(copies.replica.pipeline)} == {"follow"}
+    assert {it.action for it in table_plans(copies.replica.pipeline)} == {"follow"}

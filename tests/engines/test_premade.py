@@ -8,7 +8,7 @@ import pytest
 
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.operations.plan import outlooks
+from redoline.operations.plan import table_plans
 from tests.engines.copies import ITEMS, insert
 
 COLUMNS = (
@@ -28,7 +28,7 @@ def test_a_wider_table_with_its_own_layout_is_used_as_it_is_and_survives_a_reloa
     copies.commit(ITEMS, *map(insert, range(1, 5)))
     copies.execute("CREATE DATABASE {db}")
     copies.configure(ENGINES, order_by=["grp"], partition_by="ifNull(grp, '')")
-    for it in outlooks(copies.replica.pipeline):
+    for it in table_plans(copies.replica.pipeline):
         sql = (
             it.details[-1]
             .replace("`id` Int32", "`id` Int64")
@@ -79,7 +79,7 @@ def test_a_tables_own_ttl_is_heeded_unless_it_could_revive_a_version(copies):
     copies.commit(ITEMS.replace("DATE", "DATE NOT NULL"), insert(1, due="DATE '2001-01-01'"), insert(2, due="SYSDATE"))
     copies.execute("CREATE DATABASE {db}")
     copies.configure(["replacing", "append"], order_by=["id", "due"])
-    for it in outlooks(copies.replica.pipeline):
+    for it in table_plans(copies.replica.pipeline):
         copies.execute(it.details[-1].replace("SETTINGS", "TTL toDateTime(due) + INTERVAL 1 YEAR SETTINGS"))
     with pytest.raises(TableError, match="its TTL could drop a change"):
         copies.sync()
@@ -94,7 +94,7 @@ def test_a_source_whose_target_is_absent_is_skipped_until_it_is_made(copies):
     copies.commit(ITEMS, insert(1))
     copies.configure(["replacing"], if_absent="skip")
     copies.sync()
-    assert (copies.routes, [it.action for it in outlooks(copies.replica.pipeline)]) == ((), ["skip"])
+    assert (copies.routes, [it.action for it in table_plans(copies.replica.pipeline)]) == ((), ["skip"])
 
     copies.execute("CREATE DATABASE {db}")
     copies.execute(TABLE)

@@ -99,9 +99,9 @@ def test_a_round_is_due_only_after_a_rest_and_within_the_heavy_hours(orders):
     orders.configure(source={"heavy_hours": []}, verify={"rolling_rows": 0})
     assert not is_due(orders)
     orders.configure(verify={"rolling_rows": 10})
-    set_holds(orders.pipeline, [orders.route("orders")], AT_ONCE)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [orders.route("orders")], AT_ONCE)
     assert not is_due(orders)
-    set_holds(orders.pipeline, [orders.route("orders")], None)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [orders.route("orders")], None)
     assert roll(orders).rows == 2
     assert not is_due(orders)
     assert is_due(orders, -3 * 24 * 60), "the clock has been set back"

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from redoline import pipeline
-from redoline.core import pace
+from redoline.core import rate_limiter
 from redoline.destinations.clickhouse.engines import ENGINES, merge
 from redoline.destinations.clickhouse.places import clone_table
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
 from redoline.runtime import builds, uploads
-from redoline.state.records import Request
+from redoline.state.records import Command
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import ITEMS, entry, insert
 from tests.support.processes import eventually
@@ -73,7 +73,7 @@ def test_changes_that_were_held_back_survive_the_window_and_the_writer(copies):
 
 
 def test_inserts_a_second_are_capped_over_all_tables(copies, monkeypatch):
-    monkeypatch.setattr(pace, "time", clock := Clock())
+    monkeypatch.setattr(rate_limiter, "time", clock := Clock())
     copies.start(["replacing", "merge", "summing"])
     copies.replica.configure(upload={"inserts_per_second": 2})
     copies.commit(insert(7))
@@ -194,7 +194,7 @@ def test_a_table_whose_every_mutation_outlasts_a_step_still_moves_on_and_is_coun
     monkeypatch.setattr(builds, "_PATIENCE_SECONDS", 60)
     copies.start(["mutating", "replacing"])
     state, route = copies.replica.pipeline.state, copies.replica.route("mutating")
-    state.save_request(route, request := Request(token="mine", load_id=state.cursors()[route.id].load_id, kind="clone"))
+    state.save_command(route, request := Command(token="mine", load_id=state.cursors()[route.id].load_id, kind="clone"))
 
     with copies.writer() as step:
         copies.execute("SYSTEM STOP MERGES {db}.mutating")

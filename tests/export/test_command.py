@@ -78,15 +78,17 @@ def test_an_export_of_a_table_that_is_behind_says_so_and_fails(replica):
     with open_instance(replica.directory / ".redoline") as instance:
         replica.pipeline = open_pipeline(instance, replica.path)
         replica.sync()
-        set_holds(replica.pipeline, [replica.route("orders")], AT_ONCE)
+        set_holds(replica.pipeline.state, replica.pipeline.locks, [replica.route("orders")], AT_ONCE)
         paused, preview = export("APP.ORDERS", "--to", str(path)), export("APP.ORDERS")
         assert (paused.exit_code, len(path.read_text().splitlines())) == (1, 2)
         assert all("paused by `redoline pause`" in it.stderr for it in (paused, preview))
 
-        set_holds(replica.pipeline, [replica.route("orders")], replica.status("orders").scn)
+        set_holds(
+            replica.pipeline.state, replica.pipeline.locks, [replica.route("orders")], replica.status("orders").scn
+        )
         quiesced = export("APP.ORDERS", "--to", str(path))
         assert (quiesced.exit_code, "quiesced at SCN" in quiesced.stderr) == (0, True)
-        set_holds(replica.pipeline, [replica.route("orders")], None)
+        set_holds(replica.pipeline.state, replica.pipeline.locks, [replica.route("orders")], None)
 
     replica.configure(health={"lag_warn_seconds": 0, "lag_fail_seconds": 0})
     stale, allowed = export(*query, "--to", str(path)), export(*query, "--to", str(path), "--allow-stale")

@@ -3,8 +3,7 @@ from dataclasses import replace
 import pytest
 
 from redoline.runtime import writer
-from redoline.sources.oracle.logminer import idle as lull
-from redoline.sources.oracle.logminer import reading
+from redoline.sources.oracle.logminer import idle, reading
 from redoline.state.holds import AT_ONCE
 from redoline.state.records import Hold
 from tests.benchmarks.costs import Overlapping, cost_of, following, mining_with
@@ -16,7 +15,7 @@ without_heartbeat = pytest.mark.parametrize("oracle_options", [{"heartbeat_secon
 @pytest.fixture
 def step(replica, monkeypatch):
     """The writer's step, for a loaded table T. Oracle writes no redo of its own in between."""
-    monkeypatch.setattr(lull, "_LONGEST_SECONDS", 3600)
+    monkeypatch.setattr(idle, "_LONGEST_SECONDS", 3600)
     replica.configure(upload={"interval_seconds": 0})
     replica.commit("CREATE TABLE t (id NUMBER(9) PRIMARY KEY)")
     replica.load()
@@ -42,7 +41,7 @@ def test_ddl_which_is_no_user_commit_is_found_when_the_lull_has_run_out(replica,
     replica.app.execute("TRUNCATE TABLE t")
     assert cost_of(replica, step).passes == 0
 
-    monkeypatch.setattr(lull, "_LONGEST_SECONDS", 0)
+    monkeypatch.setattr(idle, "_LONGEST_SECONDS", 0)
 
     assert cost_of(replica, step).passes > 0
 

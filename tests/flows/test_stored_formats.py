@@ -28,7 +28,9 @@ def test_stored_state_opens_whole(sample):
     assert state.cursors()[route.id].position.open
     assert state.plans([route])[route.id].target.source.column_names == ("ID", "TOTAL")
     assert state.counts([route])[route.id].oracle == 1
-    assert len(state.surveys(state.plans([route]).values()).popitem()[1].steps) == (0 if sample == SAMPLES[0] else 2)
+    assert len(state.schema_histories(state.plans([route]).values()).popitem()[1].steps) == (
+        0 if sample == SAMPLES[0] else 2
+    )
 
 
 def test_a_later_format_is_refused():

@@ -8,7 +8,7 @@ import pytest
 from redoline.core.errors import ConfigError
 from redoline.discovery.manifest import discover
 from redoline.operations.health import examine as examining
-from redoline.operations.health import patience
+from redoline.operations.health import timeout as patience
 from redoline.operations.health.examine import examine
 from redoline.operations.transfers.poll import poll
 from redoline.state.holds import AT_ONCE, set_holds
@@ -196,7 +196,7 @@ def test_only_a_paused_table_lags_and_it_recovers_only_by_catching_up(orders):
 
     orders.commit("CREATE TABLE twin (id NUMBER(9) PRIMARY KEY)")
     orders.sync()
-    set_holds(orders.pipeline, [orders.route("orders")], AT_ONCE)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [orders.route("orders")], AT_ONCE)
     orders.commit("DELETE FROM orders", "INSERT INTO twin VALUES (1)")
     committed_at = datetime.now(UTC)
     orders.sync()
@@ -204,7 +204,7 @@ def test_only_a_paused_table_lags_and_it_recovers_only_by_catching_up(orders):
     assert (is_fresh("orders"), is_fresh("twin")) == (False, True)
     assert "It is paused" in readings(orders)["lag"].problem
 
-    set_holds(orders.pipeline, [orders.route("orders")], None)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [orders.route("orders")], None)
     assert not is_fresh("orders")
     orders.sync()
     assert is_fresh("orders")
@@ -233,7 +233,7 @@ def test_the_status_table_follows_the_tables_and_admits_its_age(orders):
 
     orders.commit('CREATE TABLE "it\'s" (id NUMBER PRIMARY KEY)')
     orders.sync()
-    set_holds(orders.pipeline, [orders.route("orders")], AT_ONCE)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [orders.route("orders")], AT_ONCE)
     examine(orders.pipeline)
     assert set(shown()) == {('APP."it\'s"', "live", "live", 1), ("APP.ORDERS", "paused", "paused", 1)}
     assert (orders.status("orders").scn,) in orders.query("SELECT scn FROM {db}.redoline_status_current")

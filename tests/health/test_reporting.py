@@ -14,7 +14,7 @@ from dagster._core.utils import make_new_run_id
 from typer.testing import CliRunner
 
 from dagster_redoline.cli import app
-from dagster_redoline.health.board import Board
+from dagster_redoline.health.board import CheckResults
 from dagster_redoline.health.checks import every_check
 from dagster_redoline.health.pruning import prune
 from dagster_redoline.health.rounds import make_round
@@ -104,7 +104,10 @@ def test_materializations_count_each_change_once_and_hide_no_check(deployment):
     replica.reload("orders")
     deployment.tick()
     sums = dg.AssetCheckKey(deployment.key, "sums")
-    assert "reloaded since it differed" in Board(deployment.instance, [sums]).results[sums].metadata["problem"].value
+    assert (
+        "reloaded since it differed"
+        in CheckResults(deployment.instance, [sums]).results[sums].metadata["problem"].value
+    )
 
 
 def test_materializing_in_the_ui_scans_nothing_and_hides_no_failure(deployment):
@@ -209,4 +212,4 @@ def test_pruning_leaves_the_last_of_everything_and_all_that_is_anothers(deployme
     assert instance.get_materialized_partitions(deployment.key) == {today()}
     assert len(instance.get_materialized_partitions(load_key("redoline", deployment.route))) == 8
     archive = dg.AssetCheckKey(source_key("redoline"), "archive_space")
-    assert not Board(instance, [archive]).results[archive].passed
+    assert not CheckResults(instance, [archive]).results[archive].passed

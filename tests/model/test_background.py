@@ -5,11 +5,11 @@ from itertools import count
 
 import pytest
 
-from redoline.core.background import Crew
+from redoline.core.background import ParallelJobs
 
 
 def test_a_job_is_stopped_by_anothers_failure_without_taking_it_for_its_own():
-    crew, has_begun, caught = Crew(2), threading.Event(), []
+    crew, has_begun, caught = ParallelJobs(2), threading.Event(), []
 
     def fail():
         has_begun.wait()

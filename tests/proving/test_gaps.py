@@ -112,10 +112,10 @@ def test_all_tables_follow_the_redo_again_before_any_is_compared(copies):
 def test_a_quiesced_table_is_not_moved_past_a_gap(orders):
     route = orders.route("orders")
     scn = quiesce(orders.pipeline, orders.sinks, [route], lambda done, total: None)
-    set_holds(orders.pipeline, [route], None)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [route], None)
     lose(orders, "DELETE FROM orders WHERE id = 1")
     orders.sync()
-    set_holds(orders.pipeline, [route], scn)
+    set_holds(orders.pipeline.state, orders.pipeline.locks, [route], scn)
 
     with pytest.raises(TableError, match="redoline resume"):
         orders.repair("orders")

@@ -8,7 +8,7 @@ import pytest
 
 from redoline.core.errors import TableError
 from redoline.core.hours import Hours
-from redoline.operations import rate_limit as gentle
+from redoline.operations import rate_limit
 from redoline.operations.pausing import pause, quiesce
 from redoline.operations.verification.count import due_for_count
 from redoline.runtime.waiting import follow
@@ -28,7 +28,7 @@ def test_a_paused_table_waits_while_the_others_flow_and_loses_nothing(copies):
     assert (copies.states(), len(copies.replica.rows("merge"))) == ({"replacing": "live", "merge": "paused"}, 6)
     assert "redoline resume" in copies.replica.verify("merge").stopped
 
-    set_holds(pipeline, paused, None)
+    set_holds(pipeline.state, pipeline.locks, paused, None)
     copies.sync()
     copies.assert_exact()
 
@@ -71,7 +71,7 @@ def test_a_count_that_a_hold_prevented_is_taken_after_it(orders):
     assert "redoline resume" in str(orders.counts("orders"))
     assert "redoline resume" in orders.verify("orders").stopped
     assert due_for_count(pipeline, routes) == []
-    set_holds(pipeline, routes, None)
+    set_holds(pipeline.state, pipeline.locks, routes, None)
     assert due_for_count(pipeline, routes) == routes
 
 
@@ -114,7 +114,7 @@ def clock(monkeypatch):
     it.now = lambda zone: datetime(2027, 1, 4, 21, 59, tzinfo=UTC) + timedelta(seconds=it.seconds)
     it.sleep = lambda seconds: setattr(it, "seconds", it.seconds + seconds)
     for name in ("time", "datetime"):
-        monkeypatch.setattr(gentle, name, it)
+        monkeypatch.setattr(rate_limit, name, it)
     return it
 
 

@@ -256,7 +256,7 @@ def test_erase_leaves_a_deleted_row_nowhere(replica):
 def test_erase_fails_where_deleted_rows_would_stay(replica):
     targets = {"held": {}, "once": {"mode": "snapshot"}, "history": HISTORY | {"mode": "poll"}}
     start(replica, targets | {"ignoring": {"on_ddl": "ignore"}})
-    set_holds(replica.pipeline, [replica.route("held")], AT_ONCE)
+    set_holds(replica.pipeline.state, replica.pipeline.locks, [replica.route("held")], AT_ONCE)
     replica.commit("TRUNCATE TABLE people")
     sync(replica)
 

@@ -149,7 +149,7 @@ def test_ddl_since_the_export_refuses_the_import(copies, exported, ddl):
 def test_a_paused_table_takes_no_import(copies, exported):
     copies.configure(["replacing"])
     copies.sync()
-    set_holds(copies.replica.pipeline, copies.routes, AT_ONCE)
+    set_holds(copies.replica.pipeline.state, copies.replica.pipeline.locks, copies.routes, AT_ONCE)
     with pytest.raises(TableError, match="redoline resume"):
         load(copies.replica, "replacing", TWO_ROWS, scn=exported)
 

@@ -52,7 +52,7 @@ def test_each_table_is_polled_by_its_own_clock_and_a_first_poll_holds_up_no_othe
 def test_a_schedule_or_a_pause_holds_polls_back(replica, sensor):
     replica.configure(tables=polled(a=1e-9, b=1e-9))
     replica.poll()
-    set_holds(replica.pipeline, [replica.route("b")], AT_ONCE)
+    set_holds(replica.pipeline.state, replica.pipeline.locks, [replica.route("b")], AT_ONCE)
     assert sensor.tick() == {"poll": ["a"]}
     replica.configure(schedule={"every_minutes": 60})
     assert sensor.tick() == {}

@@ -11,8 +11,8 @@ from redoline.runtime.feed import Feed
 def hash_changes_with_the_first_secret():
     init, configs = Feed.__init__, {}
 
-    def with_the_first_config(feed, follower, engine, config, deliver):
-        init(feed, follower, engine, configs.setdefault(config.target.database, config), deliver)
+    def with_the_first_config(feed, task, engine, config, deliver):
+        init(feed, task, engine, configs.setdefault(config.target.database, config), deliver)
 
     unchecked = [patch.object(it, "require_same_secret", lambda route, secret: None) for it in (projection, writer)]
     return [patch.object(Feed, "__init__", with_the_first_config), *unchecked]

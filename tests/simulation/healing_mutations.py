@@ -7,7 +7,7 @@ from redoline.destinations.clickhouse.checksums import CopiedRows
 from redoline.operations.verification import verify
 from redoline.operations.verification.comparison import Comparison
 from redoline.runtime import gaps
-from redoline.runtime.mend import _Mend
+from redoline.runtime.key_repair import _KeyRepair
 from redoline.sources.oracle.checksums import OracleRows
 
 
@@ -36,7 +36,7 @@ def trust_a_mend_that_wrote_nothing():
         writer.have(walk._route, "mend")
         return scn, found
 
-    return [patch.object(_Mend, "write", lambda mend: False), patch.object(verify._Walk, "_mended", unchecked)]
+    return [patch.object(_KeyRepair, "write", lambda mend: False), patch.object(verify._Walk, "_mended", unchecked)]
 
 
 def owe_no_repair_after_a_gap():

@@ -10,15 +10,16 @@ from functools import partial
 from unittest.mock import patch
 
 from redoline.core.errors import BacklogError, TableError, TransientError
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.places import live_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
-from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.loading.planning import plan_load
 from redoline.runtime import builds, late_commits
 from redoline.runtime.writer import Writer
 from redoline.sources.oracle.logminer import passes
+from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Goal
 from redoline_sandbox.oracle import OracleServer
 from tests.simulation.config_edits import ConfigEdits
@@ -188,7 +189,7 @@ class History:
             self._is_quiet = was_quiet
 
     def _judge(self, route, scn):
-        client, view = self._replica.client, Place(route.database, route.view_name)
+        client, view = self._replica.client, TableRef(route.database, route.view_name)
         found = tuple(client.columns_of(view)), Counter(map(tuple, client.rows(f"SELECT * FROM {view.sql}")))
         states = self._workload.states_at(_table_of(route), scn)
         wanted = [
@@ -278,7 +279,7 @@ class History:
         is_behind = self._writer.step(may_hold_back=self._random.random() < 0.5 if may_hold_back is None else False)
         state = self._pipeline.state
         cursors, plans = state.cursors(), state.plans(self._routes)
-        surveys = state.surveys(plans.values())
+        schema_histories = state.schema_histories(plans.values())
         for route in self._routes:
             if (cursor := cursors.get(route.id)) and cursor.load_id == (plan := plans[route.id]).load_id:
                 is_excused = cursor.wants_reload and any(it in cursor.paused for it in REASONS_TO_RELOAD)
@@ -291,7 +292,9 @@ class History:
                 self._healing.touched |= {route} if is_repaired else set()
                 if cursor.awaits_repair or route in self._healing.damaged or self._may_lack_a_late_commit(cursor):
                     continue
-                is_at_ddl = any(it.scn <= cursor.position.scn for it in surveys[plan.load_id].steps_after(plan.ddl_scn))
+                is_at_ddl = any(
+                    it.scn <= cursor.position.scn for it in schema_histories[plan.load_id].steps_after(plan.ddl_scn)
+                )
                 is_ahead = plan.ahead_scn > cursor.position.scn
                 if cursor.is_flowing and self._writer.is_settled(cursor) and not is_at_ddl and not is_ahead:
                     self._judge(route, cursor.position.scn)

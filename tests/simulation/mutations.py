@@ -12,8 +12,8 @@ from redoline.destinations.clickhouse.engines.rollups import Measure, Rollup
 from redoline.enrichment import refresh
 from redoline.runtime import writer
 from redoline.runtime.capture import WindowMiner
-from redoline.runtime.follower import Follower
 from redoline.runtime.schema import reshaping
+from redoline.runtime.table_task import TableTask
 from redoline.runtime.writer import Writer
 from redoline.sources.oracle.logminer import netting
 from redoline.sources.oracle.logminer.transactions import Transactions
@@ -25,7 +25,7 @@ def save_the_cursor_first():
 
     def save_then_flush(it):
         for outbox in it._uploads.due(it._is_awaited):
-            outbox.follower.update(position=outbox.position)
+            outbox.task.update(position=outbox.position)
         it._roster.save(it._began)
         flush(it)
 
@@ -104,7 +104,7 @@ def cancel_without_looking():
 
 
 def fill_from_a_target_that_is_ahead():
-    return [patch.object(Follower, "note_ahead", lambda follower, scn: None)]
+    return [patch.object(TableTask, "note_ahead", lambda task, scn: None)]
 
 
 def look_up_only_new_keys():
@@ -118,7 +118,7 @@ def apply_ddl_without_its_default():
 
 def let_a_window_run_past_ddl():
     one_pass = writer.one_pass
-    return [patch.object(writer, "one_pass", lambda followers, limit: (one_pass(followers, limit)[0], limit))]
+    return [patch.object(writer, "one_pass", lambda tasks, limit: (one_pass(tasks, limit)[0], limit))]
 
 
 # Each with an engine that it breaks.

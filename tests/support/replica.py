@@ -13,13 +13,14 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import routes_named
 from redoline.operations.loading.load import ChunkLoad
-from redoline.operations.loading.planning import not_loaded, plan_load
+from redoline.operations.loading.planning import plan_load
 from redoline.operations.transfers.poll import due_for_poll, poll
 from redoline.operations.verification.count import compare_counts
 from redoline.operations.verification.repair import repair
 from redoline.operations.verification.verify import Verifier
 from redoline.pipeline import Pipeline, on_one_machine
 from redoline.runtime.waiting import catch_up
+from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS
 from redoline.state.status import table_statuses
 from redoline_sandbox.compare import clickhouse_rows, oracle_rows

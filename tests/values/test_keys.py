@@ -77,8 +77,10 @@ def test_a_history_has_each_commit_and_says_when_undo_was_gone(replica):
 def test_a_window_too_large_for_memory_is_completed_in_parts(replica, monkeypatch, settings):
     queries = with_key_only_logging(replica, on_each_engine(["collapsing"], **settings), rows=150)
     monkeypatch.setattr(held, "BYTES_AT_ONCE", 10_000)
-    parts, grouped_by = [], held.Held.grouped_by
-    monkeypatch.setattr(held.Held, "grouped_by", lambda *it: (parts.append(part) or part for part in grouped_by(*it)))
+    parts, grouped_by = [], held.SpillBuffer.grouped_by
+    monkeypatch.setattr(
+        held.SpillBuffer, "grouped_by", lambda *it: (parts.append(part) or part for part in grouped_by(*it))
+    )
 
     replica.commit("UPDATE t SET id = id + 1", "UPDATE t SET a = id WHERE MOD(id, 2) = 0")
     replica.commit("DELETE FROM t WHERE MOD(id, 7) = 0")

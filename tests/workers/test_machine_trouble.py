@@ -23,7 +23,7 @@ from dagster_redoline.owed_runs import OwedRuns
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.discovery.manifest import discover
-from redoline.operations import rate_limit as gentle
+from redoline.operations import rate_limit
 from redoline.operations.health.examine import examine, noting_halt
 from redoline.operations.health.records import standing_halt
 from redoline.operations.transfers.poll import due_for_poll
@@ -75,14 +75,14 @@ def test_times_in_the_future_hide_no_trouble_and_keep_none_alive(orders):
     with clock_ahead():
         orders.sync()
         examine(pipeline)
-    set_holds(pipeline, [route], AT_ONCE)
+    set_holds(pipeline.state, pipeline.locks, [route], AT_ONCE)
     halt(pipeline)
 
     assert examine(pipeline)[0].tables[route.id]["lag"].level == "unknown"
     assert orders.query("SELECT state FROM {db}.redoline_status_current") == [("paused",)]
     assert standing_halt(pipeline.state)
 
-    set_holds(pipeline, [route], None)
+    set_holds(pipeline.state, pipeline.locks, [route], None)
     with clock_ahead():
         halt(pipeline)
     orders.sync()
@@ -113,8 +113,8 @@ def test_times_in_the_future_put_no_work_off(replica, monkeypatch):
         )
         assert "redoline_capture" in owed()
     assert len(due_for_poll(pipeline, by_the_clock=True)) == 1
-    monkeypatch.setattr(gentle, "time", SimpleNamespace(time=time.time, sleep=sleeps.append))
-    gentle.pay_for(pipeline, 1000, 0)
+    monkeypatch.setattr(rate_limit, "time", SimpleNamespace(time=time.time, sleep=sleeps.append))
+    rate_limit.limit_rate(pipeline, 1000, 0)
     assert sleeps[0] <= 1
 
 

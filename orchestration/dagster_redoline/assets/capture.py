@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import dagster as dg
 
 from dagster_redoline.assets.exceptions import exceptions_result
-from dagster_redoline.health.board import Board
+from dagster_redoline.health.board import CheckResults
 from dagster_redoline.health.checks import every_check
 from dagster_redoline.health.figures import SCHEMA, freshness_policy, reporting, schema_of
 from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
@@ -74,7 +74,7 @@ def _report(
                 figures.note_reported(route)
             elif not (cursor and cursor.gone):
                 problems.append((cursor and cursor.paused) or f"{route.source} is not loaded yet.")
-    board = Board(instance, every_check(pipeline.config, routes))
+    board = CheckResults(instance, every_check(pipeline.config, routes))
     for result in filter(None, (exceptions_result(pipeline, route) for route in routes)):
         board.post(result)
     board.keep_shown()

@@ -7,7 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.health.board import RESTATED, Board
+from dagster_redoline.health.board import RESTATED, CheckResults
 from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, table_key
 from dagster_redoline.problems import failure, problem_text
@@ -59,7 +59,7 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
 
 def _as_last_time(instance: dg.DagsterInstance, keys: Set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
     """The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle then."""
-    for key, it in Board(instance, list(keys)).results.items():
+    for key, it in CheckResults(instance, list(keys)).results.items():
         yield dg.AssetCheckResult(
             asset_key=key.asset_key,
             check_name=key.name,

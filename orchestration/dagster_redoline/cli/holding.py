@@ -23,7 +23,7 @@ def resume(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> 
 
     with pipeline_of(config) as pipeline:
         routes = tables_named(pipeline.state, known := pipeline.state.all_routes(), tables or ()) or known
-        set_holds(pipeline, routes, None)
+        set_holds(pipeline.state, pipeline.locks, routes, None)
     out.print(f"Tables resumed: {len(routes)}. They go on under `redoline up`, or at the next `redoline sync`.")
 
 

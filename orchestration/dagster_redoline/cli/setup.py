@@ -70,11 +70,11 @@ def check(
 def plan(config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Show what the next run would create, read and rebuild. Changes nothing."""
     from dagster_redoline.cli.opening import opened
-    from redoline.operations.plan import outlooks
+    from redoline.operations.plan import table_plans
 
     refusals: list[str] = []
     with opened(config) as (_, pipeline):
-        found = list(outlooks(pipeline, refusals.append))
+        found = list(table_plans(pipeline, refusals.append))
     for it in found:
         colour = {"refuse": "red", "rebuild": "yellow"}.get(it.action)
         out.print(printable(f"{it.route.source} -> {it.route} ({it.route.engine}): {it.action}"), style=colour)

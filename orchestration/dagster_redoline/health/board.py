@@ -57,7 +57,7 @@ def problem_of(result: dg.AssetCheckEvaluation) -> str | None:
     return str(it.value) if (it := result.metadata.get("problem")) else None
 
 
-class Board:
+class CheckResults:
     """These checks' latest results, as of when it is made."""
 
     def __init__(self, instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]) -> None:

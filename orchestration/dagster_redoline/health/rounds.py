@@ -8,7 +8,7 @@ import dagster as dg
 
 from dagster_redoline.assets.counts import replicating
 from dagster_redoline.assets.exceptions import exceptions_result
-from dagster_redoline.health.board import RUNLESS, Board, as_result, level_of, problem_of
+from dagster_redoline.health.board import RUNLESS, CheckResults, as_result, level_of, problem_of
 from dagster_redoline.health.checks import every_check, readings_by_key
 from dagster_redoline.health.figures import reporting
 from dagster_redoline.health.pruning import IDLE, prune_if_due
@@ -19,8 +19,8 @@ from redoline.core.errors import ClickHouseError
 from redoline.core.route import Route
 from redoline.operations.health.examine import examine
 from redoline.operations.health.lag import limits_of
-from redoline.operations.health.patience import Patience
 from redoline.operations.health.records import SOURCE, Alert, Health, Reading, standing_halt
+from redoline.operations.health.timeout import RoundTimeout
 from redoline.operations.health.webhook import announce
 from redoline.pipeline import Pipeline
 from redoline.state.status import TableStatus
@@ -40,7 +40,7 @@ def make_round(
     ask_oracle: bool = True,
 ) -> None:
     with pipeline.locks.hold(ROUND_LOCK):
-        health, everything = examine(pipeline, ask_oracle=ask_oracle, patience=(patience := Patience()))
+        health, everything = examine(pipeline, ask_oracle=ask_oracle, patience=(patience := RoundTimeout()))
         statuses = [it for it in everything if it.follows_redo]
         if not ask_oracle:  # an earlier round has reported what it saw
             health = health.model_copy(update={"source": {}})
@@ -48,7 +48,7 @@ def make_round(
         with kept_open(instance, RUNLESS):
             if materialize:
                 _materialize(instance, pipeline, statuses, patience)
-            board = Board(instance, every_check(pipeline.config, routes))
+            board = CheckResults(instance, every_check(pipeline.config, routes))
             _offer_results(board, pipeline.config.name, health, statuses)
         _void_outdated_failures(board, pipeline, routes)
         board.keep_shown()
@@ -57,7 +57,7 @@ def make_round(
 
 
 def _materialize(
-    instance: dg.DagsterInstance, pipeline: Pipeline, statuses: Sequence[TableStatus], patience: Patience
+    instance: dg.DagsterInstance, pipeline: Pipeline, statuses: Sequence[TableStatus], patience: RoundTimeout
 ) -> None:
     """A materialization says that a table is fresh, so one that is far behind is only observed."""
     name, limits = pipeline.config.name, limits_of(pipeline.config)
@@ -73,7 +73,7 @@ def _materialize(
             return cursor.is_flowing and (cursor.totals != last.totals or has_waited)
 
         due = sorted(filter(is_due, lags), key=lambda it: figures.last(it).at)
-        board = Board(instance, every_check(pipeline.config, due))
+        board = CheckResults(instance, every_check(pipeline.config, due))
         board.keep_shown(before_materializing=[table_key(name, it) for it in due])
         deadline = time.monotonic() + _SECONDS_TO_MATERIALIZE
         for route in (it for it in due if time.monotonic() < deadline):
@@ -90,7 +90,7 @@ def _materialize(
                     board.offer(result, _SELDOM, heed_text=True)
 
 
-def _offer_results(board: Board, name: str, health: Health, statuses: Sequence[TableStatus]) -> None:
+def _offer_results(board: CheckResults, name: str, health: Health, statuses: Sequence[TableStatus]) -> None:
     for key, reading in readings_by_key(name, [it.route for it in statuses], health).items():
         is_of_interest = key.asset_key == source_key(name) or reading.level != "ok"
         board.offer(dg.AssetCheckEvaluation(**as_result(key, reading)), _OFTEN if is_of_interest else _SELDOM)
@@ -99,7 +99,7 @@ def _offer_results(board: Board, name: str, health: Health, statuses: Sequence[T
             board.offer(dg.AssetCheckEvaluation(**replicating(name, status)), _SELDOM, heed_text=True)
 
 
-def _void_outdated_failures(board: Board, pipeline: Pipeline, routes: Sequence[Route]) -> None:
+def _void_outdated_failures(board: CheckResults, pipeline: Pipeline, routes: Sequence[Route]) -> None:
     """A difference in a table that has since been loaded again says nothing of the new one."""
     for depth in (SUMS, CHECKSUMS):
         void = Reading.unknown(
@@ -113,7 +113,7 @@ def _void_outdated_failures(board: Board, pipeline: Pipeline, routes: Sequence[R
                 board.post(dg.AssetCheckEvaluation(**as_result(keys[route], void)))
 
 
-def _troubles(board: Board, pipeline: Pipeline, health: Health, statuses: Sequence[TableStatus]) -> list[Alert]:
+def _troubles(board: CheckResults, pipeline: Pipeline, health: Health, statuses: Sequence[TableStatus]) -> list[Alert]:
     name = pipeline.config.name
     subjects = {source_key(name): SOURCE} | {table_key(name, it.route): str(it.route) for it in statuses}
     troubles = [

@@ -39,7 +39,7 @@ def in_background(threads: int = 1) -> Iterator[Callable[[Callable[[], None]], N
         finish()
 
 
-class Crew:
+class ParallelJobs:
     """Does jobs side by side. When one fails, or the caller is interrupted, the others stop at their next batch."""
 
     def __init__(self, most_threads: int) -> None:

@@ -54,7 +54,7 @@ class MisfitRedoError(UnreadableRedoError):
     """A change's text does not fit the table's layout, which DDL may explain."""
 
 
-class UnsurveyedDdlError(TableError):
+class UnknownDdlError(TableError):
     """DDL has been run on the table that the writer has not looked into yet."""
 
     def __init__(self, table: object) -> None:

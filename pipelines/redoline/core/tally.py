@@ -12,7 +12,7 @@ class Tally(Frozen):
     # The updates that changed the key.
     key_changes: int = 0
     ddls: int = 0
-    # How often the table has healed itself in each way: see `flows.writing.healing`.
+    # How often the table has healed itself in each way: see `runtime.healing`.
     heals_by_lookup: int = 0
     heals_by_replay: int = 0
     heals_by_repair: int = 0

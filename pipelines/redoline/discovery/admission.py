@@ -6,7 +6,7 @@ from redoline.core.config.sections import TableEntry
 from redoline.core.errors import ConfigError, RedolineError
 from redoline.core.names import TableName
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.exceptions import exceptions_table
 from redoline.destinations.clickhouse.places import JOURNAL, STATUS, live_table
 from redoline.destinations.clickhouse.views import views_of
@@ -33,7 +33,7 @@ def admitted(
         # Oracle numbers its objects as they are made.
         return not is_copied, (route.id, route.source) not in known, routes[route].source.is_wild, object_id or 0
 
-    taken: dict[Place, Route] = {}
+    taken: dict[TableRef, Route] = {}
     kept: dict[Route, TableEntry] = {}
     for route in sorted(routes, key=seniority):
         names = [live_table(route), *views_of(route), *filter(None, [exceptions_table(route)])]
@@ -45,7 +45,7 @@ def admitted(
     return kept
 
 
-def _clash(route: Route, names: list[Place], taken: Mapping[Place, Route]) -> ConfigError | None:
+def _clash(route: Route, names: list[TableRef], taken: Mapping[TableRef, Route]) -> ConfigError | None:
     for place in names:
         if place.name in (JOURNAL, STATUS, f"{STATUS}_current"):
             return ConfigError(

@@ -19,7 +19,7 @@ from redoline.pipeline import Pipeline, log
 from redoline.sources.oracle.queries import describe_source
 from redoline.sources.oracle.session import Session
 from redoline.state.records import Manifest, Polled
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifest:
@@ -114,7 +114,7 @@ def skipped_routes(pipeline: Pipeline, named: Mapping[Route, TableEntry]) -> set
 
 def _columns(session: Session, client: Client, route: Route, target: Target | None) -> dict[str, str]:
     try:
-        with blamed_on(route):
+        with as_table_error(route):
             if not target or target.route != route:
                 target = target_of(route, describe_source(session, route))
             return ENGINES[route.engine](client, target).current_columns()

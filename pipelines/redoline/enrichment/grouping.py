@@ -13,7 +13,7 @@ from redoline.core.spool import MAX_BUCKETS, Spool, scatter
 BYTES_AT_ONCE = 32 * 2**20
 
 
-class Held:
+class SpillBuffer:
     def __init__(self, config: CaptureConfig) -> None:
         self._room, self._directory = min(config.spill_after, BYTES_AT_ONCE), config.spill_directory
         self._spool = Spool(self._room, self._directory)

@@ -16,10 +16,10 @@ from redoline.operations.transfers.archiving import keep_only_present_rows
 from redoline.operations.transfers.poll import is_refreshed_whole, poll
 from redoline.operations.verification.comparison import Comparison
 from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.asking import asker
+from redoline.runtime.command_client import command_client
 from redoline.runtime.waiting import catch_up
 from redoline.state.holds import require_not_held
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 _RELOAD = "Run `redoline reload` for this table, and then erase again."
 
@@ -27,15 +27,15 @@ _RELOAD = "Run `redoline reload` for this table, and then erase again."
 def erase(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:
     """Return the SCN, or the poll's number, up to which they are gone."""
     require_not_held(pipeline.state, route)
-    with blamed_on(route):
+    with as_table_error(route):
         scn = (_erase_followed if route.mode == "cdc" else _erase_polled)(pipeline, sinks, route)
         # Last, since a comparison that began earlier has a clone with those rows.
-        with asker(pipeline, sinks, [route]) as writer:
+        with command_client(pipeline, sinks, [route]) as writer:
             writer.tidy(route)
         keep_only_present_rows(pipeline, sinks, route)
     with pipeline.locks.hold("rolling"):
         pipeline.state.forget_keys(route)
-    with blamed_on(route):
+    with as_table_error(route):
         _erase_under_former_names(pipeline, route)
     return scn
 

@@ -12,7 +12,7 @@ from redoline.state.locks import POLL_SECONDS, WRITER_LOCK
 
 
 def pause(pipeline: Pipeline, routes: Sequence[Route]) -> None:
-    set_holds(pipeline, routes, AT_ONCE)
+    set_holds(pipeline.state, pipeline.locks, routes, AT_ONCE)
     # The step after the last saved one may have begun already. Once yet another has saved, that one has ended.
     steps = {pipeline.state.last_step().stepped_at}
     while len(steps) < 3 and pipeline.locks.is_held(WRITER_LOCK):
@@ -27,7 +27,7 @@ def quiesce(
     if unready := _not_at(pipeline, routes, None):
         raise TableError(f"{unready[0].source} is not live.", remedy="Run `redoline sync`, and then quiesce.")
     pause(pipeline, routes)  # or the writer could pass the SCN before it hears of it
-    set_holds(pipeline, routes, scn := current_scn(pipeline))
+    set_holds(pipeline.state, pipeline.locks, routes, scn := current_scn(pipeline))
     catch_up(pipeline, sinks, routes, on_progress)
     if short := _not_at(pipeline, routes, scn):
         cursor = pipeline.state.cursors()[short[0].id]

@@ -20,17 +20,17 @@ from redoline.sources.oracle import catalog
 from redoline.sources.oracle.preflight import Preflight
 from redoline.sources.oracle.session import Session
 from redoline.state.records import LoadPlan, TableCursor
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 @dataclass(frozen=True)
-class Outlook:
+class TablePlan:
     route: Route
     action: Literal["create", "finish load", "follow", "rebuild", "poll", "keep", "skip", "refuse"]
     details: tuple[str, ...]
 
 
-def outlooks(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: None) -> Iterator[Outlook]:
+def table_plans(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: None) -> Iterator[TablePlan]:
     """`on_refusal` hears of each table that gets no route."""
     with pipeline.oracle("plan") as session, pipeline.clickhouse() as client:
         found = named_routes(pipeline.config, session, pipeline.state)
@@ -40,9 +40,9 @@ def outlooks(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: N
         skipped, plans, cursors = skipped_routes(pipeline, named), pipeline.state.plans(named), pipeline.state.cursors()
         for route in named:
             try:
-                with blamed_on(route):
+                with as_table_error(route):
                     if route in skipped:
-                        yield Outlook(route, "skip", ("It does not exist, and `if_absent` is skip.",))
+                        yield TablePlan(route, "skip", ("It does not exist, and `if_absent` is skip.",))
                     elif route.mode != "cdc":
                         yield _of_polled(pipeline, session, client, route)
                     elif plan := plans.get(route.id):
@@ -50,37 +50,37 @@ def outlooks(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: N
                             pipeline, session, client, route, plan, plan.cursor_from(cursors.get(route.id))
                         )
                     else:
-                        yield Outlook(
+                        yield TablePlan(
                             route, "create", _load(pipeline, session, client, route, pipeline.config.start.load)
                         )
             except TableError as error:
-                yield Outlook(route, "refuse", (str(error),))
+                yield TablePlan(route, "refuse", (str(error),))
 
 
-def _of_polled(pipeline: Pipeline, session: Session, client: Client, route: Route) -> Outlook:
+def _of_polled(pipeline: Pipeline, session: Session, client: Client, route: Route) -> TablePlan:
     tables, last = Tables(client, pipeline.owner), pipeline.state.polls([route]).get(route.id)
     target = tables.settle(polled_target(pipeline.state, session, route))
     if not last or not last.target:
         create = Tables(client, pipeline.owner).create_sql(target)
-        return Outlook(route, "create", (f"Read all of {route.source}.", create))
+        return TablePlan(route, "create", (f"Read all of {route.source}.", create))
     if needs_reload(route, last):
         advice = f"It is not read again until `redoline reload {route}`."
-        return Outlook(route, "rebuild", (*_edits(last.target.route, route), advice))
+        return TablePlan(route, "rebuild", (*_edits(last.target.route, route), advice))
     if route.mode == "snapshot":
-        return Outlook(route, "keep", ("It has been copied. `redoline reload` copies it again.",))
+        return TablePlan(route, "keep", ("It has been copied. `redoline reload` copies it again.",))
     if not takes_changes(route, last, target):
-        return Outlook(route, "rebuild", (f"Read all of {route.source}, and swap it in.",))
-    return Outlook(route, "poll", ("Read the rows that have changed.",))
+        return TablePlan(route, "rebuild", (f"Read all of {route.source}, and swap it in.",))
+    return TablePlan(route, "poll", ("Read the rows that have changed.",))
 
 
 def _of_planned(
     pipeline: Pipeline, session: Session, client: Client, route: Route, plan: LoadPlan, cursor: TableCursor
-) -> Outlook:
+) -> TablePlan:
     if cursor.gone and not catalog.positions_of(session, route.source):
-        return Outlook(route, "keep", (f"It takes no more changes. Oracle ran: {cursor.gone}",))
+        return TablePlan(route, "keep", (f"It takes no more changes. Oracle ran: {cursor.gone}",))
     if cursor.gone or cursor.wants_reload:
         why = cursor.paused or f"{route.source} is a new table."
-        return Outlook(route, "rebuild", (why, *_load(pipeline, session, client, route, reads=True)))
+        return TablePlan(route, "rebuild", (why, *_load(pipeline, session, client, route, reads=True)))
     was = plan.target.route
     reasons = _edits(was, route)
     if cursor.paused and (cursor.needs_reload or cursor.is_stuck):
@@ -90,11 +90,11 @@ def _of_planned(
             is_kept = route.engine == was.engine and ENGINES[route.engine].keeps_history(route)
             reasons.append("Its history is carried over." if is_kept else "The history that it holds would be lost.")
         advice = f"It is paused until `redoline reload {route}`, which builds this beside it and swaps it in."
-        return Outlook(route, "rebuild", (*reasons, advice, *_load(pipeline, session, client, route, reads=True)))
+        return TablePlan(route, "rebuild", (*reasons, advice, *_load(pipeline, session, client, route, reads=True)))
     following = f"Apply the changes after SCN {cursor.position.scn}."
     if left := plan.pieces - sum(chunk.pieces for chunk in pipeline.state.progress(plan)):
-        return Outlook(route, "finish load", (f"Read the last {left} of {plan.pieces} pieces.", following))
-    return Outlook(route, "follow", (following,))
+        return TablePlan(route, "finish load", (f"Read the last {left} of {plan.pieces} pieces.", following))
+    return TablePlan(route, "follow", (following,))
 
 
 def _load(pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool) -> tuple[str, ...]:

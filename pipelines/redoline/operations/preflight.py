@@ -28,7 +28,7 @@ from redoline.sources.oracle.preflight import Preflight
 from redoline.sources.oracle.session import Session
 from redoline.state import fence
 from redoline.state.locks import LeasedLocks
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 def check_everything(
@@ -57,7 +57,7 @@ def check_everything(
             findings += fence.findings(client)
         for route in polled:
             try:
-                with blamed_on(route):
+                with as_table_error(route):
                     cursor_of(Tables(client, pipeline.owner).settle(polled_target(pipeline.state, session, route)))
             except TableError as error:
                 findings.append(Finding(error.cause, error.remedy))

@@ -27,7 +27,7 @@ from redoline.sources.oracle.queries import describe_source
 from redoline.sources.oracle.rows import percent_holding
 from redoline.sources.oracle.selection import select
 from redoline.sources.oracle.session import Session
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 SAMPLED_ROWS = 10_000
 _MOST_BYTES = 64 * 2**20
@@ -52,7 +52,7 @@ def profiles(pipeline: Pipeline, routes: Sequence[Route]) -> Iterator[Profile]:
     with pipeline.oracle("profile") as session, pipeline.clickhouse() as client:
         for route in routes:
             try:
-                with blamed_on(route):
+                with as_table_error(route):
                     yield _profile(session, client, target_of(route, describe_source(session, route)))
             except TableError as error:
                 yield Profile(route, "not sampled", [Finding(error.cause, error.remedy)])

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from redoline.pipeline import Pipeline, log
-from redoline.state.records import ReadDebt
+from redoline.state.records import ReadRate
 
 _LOOK_SECONDS = 5
 _BURST_SECONDS = 10
@@ -34,20 +34,20 @@ def rows_in_one_query(pipeline: Pipeline, wanted: int) -> int:
     return int(min(wanted, (pipeline.config.source.rows_per_second or math.inf) * _BURST_SECONDS))
 
 
-def pay_for(pipeline: Pipeline, rows: int, seconds: float) -> None:
+def limit_rate(pipeline: Pipeline, rows: int, seconds: float) -> None:
     """Sleep off rows that have just been read in so many seconds. All of a pipeline's processes share the limit."""
     if rate := pipeline.config.source.rows_per_second:
         with pipeline.locks.hold("reads"):
-            debt, now = pipeline.state.read_debt(), time.time()
+            debt, now = pipeline.state.read_rate(), time.time()
             set_back = max(0, debt.noted_at - now)  # if the clock has been
             paid_at = max(debt.paid_at - set_back, now - seconds) + rows / rate
-            pipeline.state.save_read_debt(ReadDebt(paid_at=paid_at, noted_at=now))
+            pipeline.state.save_read_rate(ReadRate(paid_at=paid_at, noted_at=now))
         time.sleep(max(0, paid_at - time.time()))
 
 
-def paced(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def rate_limited(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     began = time.monotonic()
     for batch in batches:
-        pay_for(pipeline, len(batch), time.monotonic() - began)
+        limit_rate(pipeline, len(batch), time.monotonic() - began)
         began = time.monotonic()
         yield batch

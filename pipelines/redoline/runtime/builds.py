@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from redoline.core.config.sections import RetryConfig
 from redoline.core.errors import BacklogError, TransientError
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 from redoline.state.records import LoadPlan
-from redoline.table_errors import blamed
+from redoline.table_errors import table_error
 
 _AT_ONCE = 2
 # Most take less, and are then done with in the step that began them.
@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 0.5
 _MOST_SECONDS_OF_SEQUELS = 2
 
 # Ends the work, in the writer's own thread.
-Sequel = Callable[[Follower], None]
+Sequel = Callable[[TableTask], None]
 
 
 class Builds:
@@ -63,7 +63,7 @@ class Builds:
             # The writer's own count of retries starts afresh with each step, and this work can span many.
             self._failures[load_id] += not isinstance(error, BacklogError)
             if self._failures[load_id] >= self._retry.attempts:
-                raise blamed(plan.target.route, error) from None
+                raise table_error(plan.target.route, error) from None
             raise
         del self._failures[load_id]
         return sequel

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from redoline.core.changes import ChangeBatch, RedoBatch
-from redoline.core.errors import OracleError, TransientOracleError, UnsurveyedDdlError
+from redoline.core.errors import OracleError, TransientOracleError, UnknownDdlError
 from redoline.core.names import TableName
 from redoline.core.position import Position, shared_start
 from redoline.core.recent_commits import MinedRange
@@ -16,7 +16,7 @@ from redoline.core.tally import Tally
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.feed import Feed
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 from redoline.sources.oracle.database import Head, host_zone
 from redoline.sources.oracle.logminer.commit_digests import digests_of
 from redoline.sources.oracle.logminer.passes import Bounds
@@ -25,7 +25,7 @@ from redoline.sources.oracle.logminer.window import Subject, Window
 from redoline.sources.oracle.logs import Log, even_cuts, logs_between, window_end
 from redoline.sources.oracle.mining import LogMiner
 from redoline.sources.oracle.session import Session
-from redoline.table_errors import Setback, TryAgain, blamed
+from redoline.table_errors import Setback, TryAgain, table_error
 
 _OUT_OF_MEMORY = ("ORA-04030", "ORA-04036")
 
@@ -45,24 +45,24 @@ class Outcome:
     late_commit_scns: list[int]
 
 
-def one_pass(followers: Sequence[Follower], limit: int) -> tuple[list[Follower], int]:
+def one_pass(tasks: Sequence[TableTask], limit: int) -> tuple[list[TableTask], int]:
     """Choose the tables that one pass can serve, the furthest behind first, and how far it may go."""
     chosen = []
-    leaders: dict[TableName | int, Follower] = {}
-    for follower in sorted((it for it in followers if it.scn < limit), key=lambda it: it.scn):
+    leaders: dict[TableName | int, TableTask] = {}
+    for task in sorted((it for it in tasks if it.scn < limit), key=lambda it: it.scn):
         # A pass reads each Oracle table's rows in one layout. It knows a table by name or number.
-        source = follower.target_today.in_oracle
-        rivals = [leaders.setdefault(source.name, follower), leaders.setdefault(source.object_id, follower)]
-        if all(_way_of_reading(it) == _way_of_reading(follower) for it in rivals if it is not follower):
-            chosen.append(follower)
-            limit = min([limit, *follower.stops, *follower.reselect_bounds])
-        elif follower.scn > max(it.scn for it in rivals if it is not follower):
-            limit = min(limit, follower.scn)  # it joins when its rival gets there
+        source = task.target_today.in_oracle
+        rivals = [leaders.setdefault(source.name, task), leaders.setdefault(source.object_id, task)]
+        if all(_way_of_reading(it) == _way_of_reading(task) for it in rivals if it is not task):
+            chosen.append(task)
+            limit = min([limit, *task.stops, *task.reselect_bounds])
+        elif task.scn > max(it.scn for it in rivals if it is not task):
+            limit = min(limit, task.scn)  # it joins when its rival gets there
     return chosen, limit
 
 
-def _way_of_reading(follower: Follower) -> object:
-    return follower.target_today.in_oracle.layout, follower.survey.name, follower.is_reselected
+def _way_of_reading(task: TableTask) -> object:
+    return task.target_today.in_oracle.layout, task.schema_history.name, task.is_reselected
 
 
 class WindowMiner:
@@ -76,33 +76,33 @@ class WindowMiner:
 
     @contextmanager
     def next_window(
-        self, session: Session, head: Head, followers: Sequence[Follower], limit: int
+        self, session: Session, head: Head, tasks: Sequence[TableTask], limit: int
     ) -> Iterator[tuple[Bounds, list[Session]]]:
         """Give its bounds, and a session for each of its parts. Far behind, each session mines a window's worth."""
-        start = followers[0].position
+        start = tasks[0].position
         end = min(limit, start.scn + self._most_scns) if self._most_scns else limit
         logs = logs_between(session, head.identity.incarnation, start.read_after, end)
         most = 1 if self._most_scns or self._mines_alone else self._pipeline.config.source.max_sessions
         wanted = len(even_cuts(logs, start.scn, end, most))
         with self._pipeline.spare_sessions("capture", wanted) as spare:
-            bounds = self.next_bounds(head, followers, logs, end, 1 + len(spare))
+            bounds = self.next_bounds(head, tasks, logs, end, 1 + len(spare))
             # One that began in the newest log is mined again at no cost but that of its rows.
             old = {xid for xid, scn in head.open_transactions.items() if scn < logs[-1].first_scn}
-            tables = [it.target_today.in_oracle for it in followers]
+            tables = [it.target_today.in_oracle for it in tasks]
             start = self._locks.look(session, bounds.start, old, tables)
             yield replace(bounds, start=start), [session, *spare[: len(bounds.cuts)]]
 
-    def next_bounds(self, head: Head, followers: Sequence[Follower], logs: list[Log], end: int, parts: int) -> Bounds:
-        after = followers[0].scn
+    def next_bounds(self, head: Head, tasks: Sequence[TableTask], logs: list[Log], end: int, parts: int) -> Bounds:
+        after = tasks[0].scn
         end = window_end([log for log in logs if log.next_scn > after + 1], end, self._config.window_size * parts)
         closed_scn = min((log.first_scn - 1 for log in logs if log.is_current), default=end)
         return Bounds(
-            start=shared_start([it.position for it in followers if it.scn < end]),
+            start=shared_start([it.position for it in tasks if it.scn < end]),
             end_scn=end,
             log_start_scn=logs[0].first_scn,
             open_now=head.open_transactions,
             closed_scn=end if head.is_standby else min(closed_scn, end),
-            floor_scn=max(it.floor_scn for it in followers),
+            floor_scn=max(it.floor_scn for it in tasks),
             cuts=even_cuts(logs, after, end, parts),
             same_logs_scn=max(it.first_scn for it in logs if it.first_scn <= max(after + 1, logs[0].first_scn)),
         )
@@ -112,33 +112,33 @@ class WindowMiner:
         sessions: Sequence[Session],
         head: Head,
         bounds: Bounds,
-        followers: Sequence[Follower],
-        deliver: Callable[[Follower, ChangeBatch], None],
+        tasks: Sequence[TableTask],
+        deliver: Callable[[TableTask, ChangeBatch], None],
         *,
-        is_surveyed: bool,
+        is_ddl_known: bool,
     ) -> Outcome:
         """Deliver the window to tables that `one_pass` chose.
 
         If the catalog has shown that it holds no unknown DDL, delivery need not wait until all of it has been seen.
         """
-        by_source: dict[int, list[Follower]] = {}
-        for follower in followers:
-            by_source.setdefault(follower.plan.target.in_oracle.object_id, []).append(follower)
+        by_source: dict[int, list[TableTask]] = {}
+        for task in tasks:
+            by_source.setdefault(task.plan.target.in_oracle.object_id, []).append(task)
         groups = list(by_source.values())
         subjects = [
             Subject(
                 group[0].target_today.in_oracle,
                 delivered_scn=group[0].scn,
-                surveyed_scn=min(max(it.scn, it.survey.scn) for it in group),
+                ddl_known_scn=min(max(it.scn, it.schema_history.scn) for it in group),
                 # All have one layout, so it is enough that the one furthest behind is sure of it.
-                described_scn=group[0].plan.described_scn * (group[0].survey.scn < group[0].plan.described_scn),
+                described_scn=group[0].plan.described_scn * (group[0].schema_history.scn < group[0].plan.described_scn),
                 is_reselected=group[0].is_reselected,
             )
             for group in groups
         ]
         tables = [it.table for it in subjects]
-        partition_ids = [{number for it in group for number in it.survey.partition_ids} for group in groups]
-        routes = [follower.plan.target.route for follower in followers]
+        partition_ids = [{number for it in group for number in it.schema_history.partition_ids} for group in groups]
+        routes = [task.plan.target.route for task in tasks]
         audit = {field for route in routes for field in ENGINES[route.engine].audit_fields(route)}
 
         new_miner = partial(
@@ -156,17 +156,17 @@ class WindowMiner:
             # Most tables have no changes in most windows.
             feeds: dict[str, Feed] = {}
 
-            def feed_of(follower: Follower) -> Feed:
-                if follower.plan.load_id not in feeds:
-                    feeds[follower.plan.load_id] = stack.enter_context(closing(self._feed(follower, deliver)))
-                return feeds[follower.plan.load_id]
+            def feed_of(task: TableTask) -> Feed:
+                if task.plan.load_id not in feeds:
+                    feeds[task.plan.load_id] = stack.enter_context(closing(self._feed(task, deliver)))
+                return feeds[task.plan.load_id]
 
             def feed_all(table: int, redo: RedoBatch) -> None:
-                for follower in groups[table]:
-                    feed_of(follower).add(redo)
+                for task in groups[table]:
+                    feed_of(task).add(redo)
 
             try:
-                position = window.mine(miner, bounds, *others, early=feed_all if is_surveyed else None)
+                position = window.mine(miner, bounds, *others, early=feed_all if is_ddl_known else None)
             except OracleError as error:
                 if error.code in _OUT_OF_MEMORY:
                     self._most_scns = max(1, (bounds.end_scn - bounds.start.scn) // 2)
@@ -183,15 +183,15 @@ class WindowMiner:
                 feed_all(table, redo)
             errors = {}
             for table, group in enumerate(groups):
-                for follower in group:
-                    setback = _setback(window, table, follower, group[0])
-                    if window.unattributed.get(table, 0) > follower.scn:
-                        feed_of(follower).note_unattributed()
-                    if not setback and (feed := feeds.get(follower.plan.load_id)):
+                for task in group:
+                    setback = _setback(window, table, task, group[0])
+                    if window.unattributed.get(table, 0) > task.scn:
+                        feed_of(task).note_unattributed()
+                    if not setback and (feed := feeds.get(task.plan.load_id)):
                         feed.finish(session, bounds.end_scn)
                         setback = feed.error
                     if setback:
-                        errors[follower.plan.load_id] = setback
+                        errors[task.plan.load_id] = setback
             times = Tally(mine_seconds=mined - began, decode_seconds=time.monotonic() - mined)
             return Outcome(
                 position,
@@ -203,9 +203,9 @@ class WindowMiner:
                 window.late_commit_scns,
             )
 
-    def _feed(self, follower: Follower, deliver: Callable[[Follower, ChangeBatch], None]) -> Feed:
-        target = follower.plan.target
-        return Feed(follower, self._sinks[target.route.engine].engine_for(target), self._pipeline.config, deliver)
+    def _feed(self, task: TableTask, deliver: Callable[[TableTask, ChangeBatch], None]) -> Feed:
+        target = task.plan.target
+        return Feed(task, self._sinks[target.route.engine].engine_for(target), self._pipeline.config, deliver)
 
 
 def _open_ranges(window: Window, bounds: Bounds, head: Head) -> list[MinedRange]:
@@ -214,10 +214,10 @@ def _open_ranges(window: Window, bounds: Bounds, head: Head) -> list[MinedRange]
     return digests_of(window.commits, after_scn, bounds.end_scn, head.furthest_written_scn)
 
 
-def _setback(window: Window, table: int, follower: Follower, leader: Follower) -> Setback | None:
-    if window.gap and window.gap.last_scn >= follower.floor_scn:
-        return blamed(follower.route, window.gap)
+def _setback(window: Window, table: int, task: TableTask, leader: TableTask) -> Setback | None:
+    if window.gap and window.gap.last_scn >= task.floor_scn:
+        return table_error(task.route, window.gap)
     refusal = window.refused.get(table)
     # The redo that was refused may lie before a later target's position.
-    is_its_own = follower.scn == leader.scn or isinstance(refusal, UnsurveyedDdlError)
+    is_its_own = task.scn == leader.scn or isinstance(refusal, UnknownDdlError)
     return TryAgain() if refusal and not is_its_own else refusal

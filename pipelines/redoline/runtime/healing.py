@@ -17,7 +17,7 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.journal import Journal
 from redoline.pipeline import log
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 
 # Each range that is looked up costs two more passes of LogMiner.
 _MOST_JOINED_RANGES = 4
@@ -27,19 +27,19 @@ _MOST_EXACT_RANGES = 100
 _MATCHES_NO_TARGET = "replayed"
 
 
-def reselect(follower: Follower, config: Config, error: UnreadableRedoError, mined_scn: int) -> None:
+def reselect(task: TableTask, config: Config, error: UnreadableRedoError, mined_scn: int) -> None:
     """Have the rows of the unreadable commits looked up. The table has been mined up to `mined_scn`."""
-    scn, is_exact = follower.cursor.position.scn, _needs_each_change(follower.plan.target.route, config)
-    pending = [pair for pair in follower.cursor.reselected if pair[1] > scn]
+    scn, is_exact = task.cursor.position.scn, _needs_each_change(task.plan.target.route, config)
+    pending = [pair for pair in task.cursor.reselected if pair[1] > scn]
     wanted = [pair for pair in error.commit_ranges if pair[1] > scn]
-    if not wanted and is_exact and (end_scn := min([mined_scn, *follower.reselect_bounds])) > scn + 1:
+    if not wanted and is_exact and (end_scn := min([mined_scn, *task.reselect_bounds])) > scn + 1:
         # The commit is not known, so it is found by bisection. An empty range looks nothing up, but ends a window.
         middle_scn = (scn + end_scn) // 2
-        follower.update(reselected=tuple(sorted({*pending, (middle_scn, middle_scn), (end_scn, end_scn)})))
+        task.update(reselected=tuple(sorted({*pending, (middle_scn, middle_scn), (end_scn, end_scn)})))
         return
     ranges = sorted({*pending, *(wanted or [(scn, scn + 1 if is_exact else mined_scn)])})
-    follower.update(reselected=tuple(ranges[:_MOST_EXACT_RANGES]) if is_exact else _covering(ranges))
-    note_lookup(follower, error.cause)
+    task.update(reselected=tuple(ranges[:_MOST_EXACT_RANGES]) if is_exact else _covering(ranges))
+    note_lookup(task, error.cause)
 
 
 def _needs_each_change(route: Route, config: Config) -> bool:
@@ -58,50 +58,50 @@ def _covering(ranges: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
     return tuple(zip(afters[np.r_[0, breaks + 1]].tolist(), untils[np.r_[breaks, -1]].tolist(), strict=True))
 
 
-def note_lookup(follower: Follower, cause: str) -> None:
-    _note(follower, f"{cause} The changed rows are looked up in Oracle.", Tally(heals_by_lookup=1))
+def note_lookup(task: TableTask, cause: str) -> None:
+    _note(task, f"{cause} The changed rows are looked up in Oracle.", Tally(heals_by_lookup=1))
 
 
-def note_mend(follower: Follower, cause: str) -> None:
-    _note(follower, f"{cause} Those rows are repaired.", Tally(heals_by_repair=1))
+def note_key_repair(task: TableTask, cause: str) -> None:
+    _note(task, f"{cause} Those rows are repaired.", Tally(heals_by_repair=1))
 
 
-def replay(follower: Follower, commit_scn: int) -> None:
+def replay(task: TableTask, commit_scn: int) -> None:
     """Move the cursor back to before a commit that appeared late. The later changes come again, as after a crash."""
-    position, scn = follower.cursor.position, commit_scn - 1
+    position, scn = task.cursor.position, commit_scn - 1
     if scn < position.scn:
         still_open = {xid: began for xid, began in position.open.items() if began <= scn}
         position = position.model_copy(update={"scn": scn, "read_after": scn, "open": still_open})
-        follower.update(position=position, chain=None, fingerprint=follower.cursor.fingerprint and _MATCHES_NO_TARGET)
-    cause = f"{follower.route.source}: the commit at SCN {commit_scn} appeared late in the redo."
-    _note(follower, f"{cause} The changes from there on are applied again.", Tally(heals_by_replay=1))
+        task.update(position=position, chain=None, fingerprint=task.cursor.fingerprint and _MATCHES_NO_TARGET)
+    cause = f"{task.route.source}: the commit at SCN {commit_scn} appeared late in the redo."
+    _note(task, f"{cause} The changes from there on are applied again.", Tally(heals_by_replay=1))
 
 
-def owe_repair(follower: Follower, engine: Engine, config: Config, cause: str, scns: tuple[int, int]) -> None:
+def owe_repair(task: TableTask, engine: Engine, config: Config, cause: str, scns: tuple[int, int]) -> None:
     """Let the table go on, and have a repair make up for changes between these SCNs. Raise if no repair can."""
-    if not follower.plan.is_countable(config):
+    if not task.plan.is_countable(config):
         raise TableError(
             f"{cause} No repair can make up for that, as the copy is not meant to have just Oracle's rows.",
             remedy="Run `redoline reload` for this table. If archived logs are missing, restoring them may do instead.",
         )
-    is_on_record = follower.cursor.awaits_repair  # then one repair will do for all of it
-    follower.update(gap=follower.cursor.gap_until(scns[1]), chain=None)
-    _note(follower, f"{cause} The table is repaired.", Tally(heals_by_repair=1))
+    is_on_record = task.cursor.awaits_repair  # then one repair will do for all of it
+    task.update(gap=task.cursor.gap_until(scns[1]), chain=None)
+    _note(task, f"{cause} The table is repaired.", Tally(heals_by_repair=1))
     if not is_on_record:
-        Journal(engine.client, config.name).record(follower.route, "gap", scns, cause, is_ok=False)
-        if follower.cursor.is_live:
+        Journal(engine.client, config.name).record(task.route, "gap", scns, cause, is_ok=False)
+        if task.cursor.is_live:
             engine.note_gap(*scns, datetime.now(UTC))
 
 
 def owe_repair_behind_cursor(
-    follower: Follower, engine: Engine, config: Config, cause: str, scns: tuple[int, int]
+    task: TableTask, engine: Engine, config: Config, cause: str, scns: tuple[int, int]
 ) -> None:
     """As `owe_repair`, for changes that no later try would meet again."""
-    if not follower.plan.is_countable(config):
-        follower.update(needs_reload=True)
-    owe_repair(follower, engine, config, cause, scns)
+    if not task.plan.is_countable(config):
+        task.update(needs_reload=True)
+    owe_repair(task, engine, config, cause, scns)
 
 
-def _note(follower: Follower, text: str, count: Tally) -> None:
-    log.warning("%s heals itself. %s", follower.route, text)
-    follower.update(last_heal=text, totals=follower.cursor.totals + count)
+def _note(task: TableTask, text: str, count: Tally) -> None:
+    log.warning("%s heals itself. %s", task.route, text)
+    task.update(last_heal=text, totals=task.cursor.totals + count)

@@ -11,15 +11,15 @@ from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.pipeline import Pipeline, Sink, log
 from redoline.runtime import healing
 from redoline.runtime.capture import Outcome
-from redoline.runtime.follower import Follower
-from redoline.runtime.roster import Roster
-from redoline.runtime.setbacks import Setbacks
+from redoline.runtime.error_policy import Setbacks
+from redoline.runtime.table_task import TableTask
+from redoline.runtime.task_set import TaskSet
 from redoline.sources.oracle.database import Head, written_scns
 from redoline.sources.oracle.logminer import commit_digests
 from redoline.sources.oracle.logminer.transactions import Commits
 from redoline.sources.oracle.mining import LogMiner
 from redoline.sources.oracle.session import Session
-from redoline.table_errors import TryAgain, blamed_on
+from redoline.table_errors import TryAgain, as_table_error
 
 # Unless somebody waits for them, the ranges are listed again once the oldest is this old. Each listing costs a pass.
 DUE_SECONDS = 40
@@ -30,7 +30,7 @@ SETTLED_DUE_SECONDS = 600
 
 
 class LateCommits:
-    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: Roster, setbacks: Setbacks) -> None:
+    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: TaskSet, setbacks: Setbacks) -> None:
         self._pipeline, self._sinks, self._roster, self._setbacks = pipeline, sinks, roster, setbacks
         # The logs are known to be closed up to here, so nothing more can appear in them.
         self._closed_scn = 0
@@ -80,93 +80,91 @@ class LateCommits:
     def _relisted(self, session: Session, head: Head, run: list[MinedRange]) -> tuple[list[MinedRange], Commits]:
         """Return the ranges as they are now and their commits, or nothing if their logs are gone."""
         after_scn, end_scn = _span(run)
-        followers = [it for it in self._roster.followers if it.plan.database == head.identity and not it.cursor.gone]
+        tasks = [it for it in self._roster.tasks if it.plan.database == head.identity and not it.cursor.gone]
         try:
             miner = LogMiner(session, head.identity, [], self._pipeline.config.capture)
             listed = commit_digests.listed_commits(miner.commits(after_scn, end_scn), after_scn)
             compared = [commit_digests.compared(it, listed) for it in run]
             if late := sum((suspects for _, suspects in compared), Commits.none()):
-                self._heal_tables(session, head, followers, late, listed)
+                self._heal_tables(session, head, tasks, late, listed)
         except (RedoGapError, LoggingGapError):
             for doubted in (it for it in run if not it.is_confirmed):
                 # With no sign of a late commit, a table that no repair can compare is not stopped for this.
-                for follower in (it for it in followers if it.plan.is_countable(self._pipeline.config)):
-                    if self._has_passed(follower, doubted.after_scn + 1, doubted.end_scn):
+                for task in (it for it in tasks if it.plan.is_countable(self._pipeline.config)):
+                    if self._has_passed(task, doubted.after_scn + 1, doubted.end_scn):
                         cause = "the latest logs were gone before they could be checked for commits that appear late"
-                        self._repair(follower, cause, (doubted.after_scn + 1, min(follower.scn, doubted.end_scn)))
+                        self._repair(task, cause, (doubted.after_scn + 1, min(task.scn, doubted.end_scn)))
             return [], Commits.none()
         return [now for now, _ in compared], listed
 
     def _heal_tables(
-        self, session: Session, head: Head, followers: list[Follower], late: Commits, listed: Commits
+        self, session: Session, head: Head, tasks: list[TableTask], late: Commits, listed: Commits
     ) -> None:
-        tables = {it.plan.target.in_oracle.object_id: it.target_today.in_oracle for it in followers}
+        tables = {it.plan.target.in_oracle.object_id: it.target_today.in_oracle for it in tasks}
         partition_ids: dict[int, set[int]] = {number: set() for number in tables}
-        for it in followers:
-            partition_ids[it.plan.target.in_oracle.object_id].update(it.survey.partition_ids)
+        for it in tasks:
+            partition_ids[it.plan.target.in_oracle.object_id].update(it.schema_history.partition_ids)
         config = self._pipeline.config.capture
         miner = LogMiner(session, head.identity, [*tables.values()], config, (), [*partition_ids.values()])
         changed = dict(zip(tables, commit_digests.changed_tables(miner, late, len(tables)), strict=True))
-        for follower in followers:
-            scns = [
-                it for it in changed[follower.plan.target.in_oracle.object_id] if self._has_passed(follower, it, it)
-            ]
+        for task in tasks:
+            scns = [it for it in changed[task.plan.target.in_oracle.object_id] if self._has_passed(task, it, it)]
             if scns:
-                self._heal(follower, min(scns), shares_an_scn=any((listed.scn == scn).sum() > 1 for scn in scns))
+                self._heal(task, min(scns), shares_an_scn=any((listed.scn == scn).sum() > 1 for scn in scns))
 
-    def _heal(self, follower: Follower, scn: int, *, shares_an_scn: bool) -> None:
+    def _heal(self, task: TableTask, scn: int, *, shares_an_scn: bool) -> None:
         # No cursor can go back past its start or DDL that is applied, or into redo that a repair has given up.
-        ddl_scn = follower.due_step.scn if follower.due_step else follower.plan.ddl_scn
-        may_go_back = scn > max(follower.plan.start.scn, ddl_scn, follower.floor_scn)
+        ddl_scn = task.due_step.scn if task.due_step else task.plan.ddl_scn
+        may_go_back = scn > max(task.plan.start.scn, ddl_scn, task.floor_scn)
         try:
-            with blamed_on(follower.route):
-                self._void_archive(follower, scn)
+            with as_table_error(task.route):
+                self._void_archive(task, scn)
                 # A history numbers the changes of each commit SCN, and completes each change from the earlier ones.
-                if may_go_back and (shares_an_scn or follower.cursor.lacks_columns):
-                    may_go_back = self._forget_changes(follower, scn)
+                if may_go_back and (shares_an_scn or task.cursor.lacks_columns):
+                    may_go_back = self._forget_changes(task, scn)
         except TableError as error:
             log.warning("%s", error)
             may_go_back = False
         if may_go_back:
-            healing.replay(follower, scn)
-            self._setbacks.hold_up(follower, TryAgain())
+            healing.replay(task, scn)
+            self._setbacks.hold_up(task, TryAgain())
         else:
             cause = f"the commit at SCN {scn} appeared too late in the redo to be applied"
-            self._repair(follower, cause, (scn, follower.scn))
+            self._repair(task, cause, (scn, task.scn))
 
-    def _void_archive(self, follower: Follower, scn: int) -> None:
-        if (archive := self._pipeline.archive) and scn <= follower.cursor.position.scn:
-            for chain in chains_in(archive.of_table(follower.route.database, follower.route.name)):
-                if chain.first_scn <= follower.scn:
+    def _void_archive(self, task: TableTask, scn: int) -> None:
+        if (archive := self._pipeline.archive) and scn <= task.cursor.position.scn:
+            for chain in chains_in(archive.of_table(task.route.database, task.route.name)):
+                if chain.first_scn <= task.scn:
                     chain.void_from(scn)
 
-    def _forget_changes(self, follower: Follower, scn: int) -> bool:
+    def _forget_changes(self, task: TableTask, scn: int) -> bool:
         """Return whether the table is then fit for a replay."""
-        engine = self._engine_of(follower)
-        if engine.keeps_every_change and self._roster.is_busy(follower):
+        engine = self._engine_of(task)
+        if engine.keeps_every_change and self._roster.is_busy(task):
             return False
-        follower.update(blocks={})
-        engine.forget_changes(follower.table, scn)
+        task.update(blocks={})
+        engine.forget_changes(task.table, scn)
         return True
 
-    def _repair(self, follower: Follower, cause: str, scns: tuple[int, int]) -> None:
-        config, cause = self._pipeline.config, f"{follower.route.source}: {cause}."
+    def _repair(self, task: TableTask, cause: str, scns: tuple[int, int]) -> None:
+        config, cause = self._pipeline.config, f"{task.route.source}: {cause}."
         try:
-            with blamed_on(follower.route):
-                healing.owe_repair_behind_cursor(follower, self._engine_of(follower), config, cause, scns)
+            with as_table_error(task.route):
+                healing.owe_repair_behind_cursor(task, self._engine_of(task), config, cause, scns)
         except TableError as error:
-            self._setbacks.hold_up(follower, error)
+            self._setbacks.hold_up(task, error)
 
-    def _has_passed(self, follower: Follower, first_scn: int, last_scn: int) -> bool:
+    def _has_passed(self, task: TableTask, first_scn: int, last_scn: int) -> bool:
         """Tell whether the table was to get some commits between these SCNs, and has been mined past them."""
-        plan, route = follower.plan, follower.plan.target.route
+        plan, route = task.plan, task.plan.target.route
         # Rows read from Oracle have all that came before their load began. Those from an earlier table may not.
-        may_inherit = follower.cursor.is_live and ENGINES[route.engine].keeps_history(route)
+        may_inherit = task.cursor.is_live and ENGINES[route.engine].keeps_history(route)
         has_older_rows = plan.is_seeded or (may_inherit and plan.is_countable(self._pipeline.config))
-        return first_scn <= follower.scn and (last_scn > plan.start.scn or has_older_rows)
+        return first_scn <= task.scn and (last_scn > plan.start.scn or has_older_rows)
 
-    def _engine_of(self, follower: Follower) -> Engine:
-        return self._sinks[follower.plan.target.route.engine].engine_for(follower.plan.target)
+    def _engine_of(self, task: TableTask) -> Engine:
+        return self._sinks[task.plan.target.route.engine].engine_for(task.plan.target)
 
 
 def _with_settled_joined(ranges: Sequence[MinedRange]) -> tuple[MinedRange, ...]:

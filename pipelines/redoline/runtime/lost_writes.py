@@ -10,51 +10,48 @@ from functools import cached_property, partial
 from redoline.core.tally import Tally
 from redoline.core.written_blocks import ShardBlocks, WrittenBlocks
 from redoline.destinations.clickhouse.catalog import Found
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.parts import Parts, latest_parts_of, parts_of
 from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime import healing
-from redoline.runtime.follower import Follower
-from redoline.runtime.roster import Roster
+from redoline.runtime.table_task import TableTask
+from redoline.runtime.task_set import TaskSet
 
 
 class LostWrites:
-    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: Roster) -> None:
+    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: TaskSet) -> None:
         self._pipeline, self._sinks, self._roster = pipeline, sinks, roster
         self._client = pipeline.clickhouse()
         # By load id, its tables' sizes and their record at the last look. The parts are read again once either differs,
         # as the record does if a step has failed before it was saved.
         self._seen: dict[str, object] = {}
 
-    def look(self, followers: Sequence[Follower], found: Mapping[Place, Found]) -> None:
+    def look(self, tasks: Sequence[TableTask], found: Mapping[TableRef, Found]) -> None:
         """Call this before writing, since a restarted server gives the lost numbers out again."""
         # A stage that is swapped in keeps its size, and must be put on record under its new name.
         sizes = {
-            it.plan.load_id: {table: found[table].size for table in _tables_of(it) if table in found}
-            for it in followers
+            it.plan.load_id: {table: found[table].size for table in _tables_of(it) if table in found} for it in tasks
         }
-        changed = [
-            it for it in followers if self._seen.get(it.plan.load_id) != (sizes[it.plan.load_id], it.cursor.blocks)
-        ]
+        changed = [it for it in tasks if self._seen.get(it.plan.load_id) != (sizes[it.plan.load_id], it.cursor.blocks)]
         self._seen |= {it.plan.load_id: (sizes[it.plan.load_id], it.cursor.blocks) for it in self._compare(changed, {})}
 
-    def note_flushes(self, flushes: Sequence[tuple[Follower, Tally]]) -> None:
+    def note_flushes(self, flushes: Sequence[tuple[TableTask, Tally]]) -> None:
         """Call this before the cursors are saved, so that they are saved with the numbers of these writes."""
-        tallies = {follower.plan.load_id: tally for follower, tally in flushes}
+        tallies = {task.plan.load_id: tally for task, tally in flushes}
         for load_id in tallies:
             self._seen.pop(load_id, None)
-        self._compare([follower for follower, _ in flushes], tallies)
+        self._compare([task for task, _ in flushes], tallies)
 
     @cached_property
     def _may_see_parts(self) -> bool:
         return self._client.is_granted(RIGHT_TO_SEE_PARTS)
 
-    def _compare(self, followers: Sequence[Follower], flushed: Mapping[str, Tally]) -> list[Follower]:
+    def _compare(self, tasks: Sequence[TableTask], flushed: Mapping[str, Tally]) -> list[TableTask]:
         """Return those that were compared. Work that runs beside the writer may rightly remove parts."""
-        still = [it for it in followers if not it.is_stopped and not self._roster.is_busy(it)]
+        still = [it for it in tasks if not it.is_stopped and not self._roster.is_busy(it)]
         still = [it for it in still if not it.due_step or it.cursor.blocks]
         if not still or not self._may_see_parts:
             return []
@@ -63,45 +60,45 @@ class LostWrites:
             self._roster.attempt(it, partial(self._compare_tables, it, parts, flushed.get(it.plan.load_id)))
         return [it for it in still if not it.is_stopped]
 
-    def _compare_tables(self, follower: Follower, parts: Mapping[Place, list[Parts]], flushed: Tally | None) -> None:
+    def _compare_tables(self, task: TableTask, parts: Mapping[TableRef, list[Parts]], flushed: Tally | None) -> None:
         blocks, is_replicated = {}, self._client.topology.is_replicated
-        for table in _tables_of(follower):
-            look = _Look(follower, table, parts[table], flushed)
+        for table in _tables_of(task):
+            look = _Look(task, table, parts[table], flushed)
             if look.lacks_something and is_replicated:
-                look = _Look(follower, table, latest_parts_of(self._client, table), flushed)
-            if look.lacks_something and self._is_loss(follower, look):
-                self._owe_repair(follower, table)
+                look = _Look(task, table, latest_parts_of(self._client, table), flushed)
+            if look.lacks_something and self._is_loss(task, look):
+                self._owe_repair(task, table)
             blocks[table.name] = look.blocks(numbers_each_partition=is_replicated)
-        follower.update(blocks=blocks)
+        task.update(blocks=blocks)
 
-    def _is_loss(self, follower: Follower, look: "_Look") -> bool:
+    def _is_loss(self, task: TableTask, look: "_Look") -> bool:
         """Tell whether what is missing cannot have gone with rows that were rightly removed."""
-        is_erased = self._pipeline.state.is_erased(follower.plan)
+        is_erased = self._pipeline.state.is_erased(task.plan)
         if look.lacks_a_lasting_part and not is_erased:
             return True
         # Users drop the old partitions of a table that is not meant to have all of Oracle's rows.
-        if not follower.plan.is_countable(self._pipeline.config):
+        if not task.plan.is_countable(self._pipeline.config):
             return False
         if look.has_restarted or not (look.shrinks or is_erased):
             return True
         if look.lacks_all_earlier_parts or look.lacks_the_new_rows:
-            follower.doubt_row_count()
+            task.doubt_row_count()
         return False
 
-    def _owe_repair(self, follower: Follower, table: Place) -> None:
-        target, scn = follower.plan.target, follower.cursor.position.scn
-        cause = f"{follower.route.source}: ClickHouse has lost rows that were written to {table}."
+    def _owe_repair(self, task: TableTask, table: TableRef) -> None:
+        target, scn = task.plan.target, task.cursor.position.scn
+        cause = f"{task.route.source}: ClickHouse has lost rows that were written to {table}."
         engine = self._sinks[target.route.engine].engine_for(target)
-        scns = min(follower.plan.start.scn + 1, scn), scn
-        healing.owe_repair_behind_cursor(follower, engine, self._pipeline.config, cause, scns)
+        scns = min(task.plan.start.scn + 1, scn), scn
+        healing.owe_repair_behind_cursor(task, engine, self._pipeline.config, cause, scns)
 
 
 @dataclass(frozen=True)
 class _Look:
     """One table's parts, beside what its cursor has on record."""
 
-    follower: Follower
-    table: Place
+    task: TableTask
+    table: TableRef
     parts: list[Parts]
     # The changes that have just been written, if any.
     flushed: Tally | None
@@ -129,13 +126,13 @@ class _Look:
 
     @property
     def has_restarted(self) -> bool:
-        earlier = self.follower.cursor.blocks.get(self.table.name)
+        earlier = self.task.cursor.blocks.get(self.table.name)
         return earlier is not None and any(it.server_started_at >= earlier.seen_at for it in self.parts)
 
     @property
     def shrinks(self) -> bool:
         """Tell whether ClickHouse may leave a part without rows, and so remove it."""
-        plan, route = self.follower.plan, self.follower.plan.target.route
+        plan, route = self.task.plan, self.task.plan.target.route
         is_versioned = not ENGINES[route.engine].shrinks or self.table == stage_table(route, plan.load_id)
         return bool(plan.target.expiry) or not is_versioned
 
@@ -161,17 +158,17 @@ class _Look:
         if not self._has_added_a_row or now.newest <= was.last:
             return -1
         # Where merges fold rows, some of the flush's parts may hold only rows that cancel.
-        return was.last + 1 if ENGINES[self.follower.plan.target.route.engine].folds_rows else now.newest
+        return was.last + 1 if ENGINES[self.task.plan.target.route.engine].folds_rows else now.newest
 
     @property
     def _shards(self) -> list[tuple[ShardBlocks, Parts]]:
-        earlier = self.follower.cursor.blocks.get(self.table.name)
+        earlier = self.task.cursor.blocks.get(self.table.name)
         return list(zip(earlier.shards if earlier else [ShardBlocks()] * len(self.parts), self.parts, strict=True))
 
     @property
     def _lacks_its_truncate(self) -> bool:
         """Tell whether a live table that had no rows has come back from a restart with some."""
-        is_as_left = self.flushed is None and self.follower.cursor.is_live and self.has_restarted
+        is_as_left = self.flushed is None and self.task.cursor.is_live and self.has_restarted
         return is_as_left and self.has_parts and all(was.count == 0 for was, _ in self._shards)
 
     @property
@@ -184,7 +181,7 @@ class _Look:
     @property
     def _has_added_a_row(self) -> bool:
         """Tell whether the flush has for certain written a row that no merge can remove."""
-        target, flushed = self.follower.plan.target, self.flushed
+        target, flushed = self.task.plan.target, self.flushed
         if flushed is None or target.expiry or target.route.exceptions_name:
             return False
         # Two updates of a sum can cancel each other.
@@ -192,7 +189,7 @@ class _Look:
         return flushed.inserts > flushed.deletes or (flushed.updates > 0 and not may_cancel)
 
 
-def _tables_of(follower: Follower) -> list[Place]:
-    route = follower.plan.target.route
-    kept = [stage_table(route, follower.plan.load_id)] if ENGINES[route.engine].keeps_stage else []
-    return list(dict.fromkeys([follower.table, *kept]))
+def _tables_of(task: TableTask) -> list[TableRef]:
+    route = task.plan.target.route
+    kept = [stage_table(route, task.plan.load_id)] if ENGINES[route.engine].keeps_stage else []
+    return list(dict.fromkeys([task.table, *kept]))

@@ -9,23 +9,23 @@ from redoline.core.position import Position
 from redoline.destinations.archive import parquet
 from redoline.destinations.archive.chain import ArchivedChain, Mark, new_chain_id
 from redoline.destinations.archive.store import Folder
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 from redoline.state.records import Chain
 
 
-def may_record(follower: Follower) -> bool:
+def may_record(task: TableTask) -> bool:
     """Changes are made for the table as it is. They fit the archive only while both hold just what Oracle had."""
-    is_current = follower.cursor.is_live and not follower.successor
-    return is_current and not follower.cursor.awaits_repair and not follower.may_be_ahead
+    is_current = task.cursor.is_live and not task.successor
+    return is_current and not task.cursor.awaits_repair and not task.may_be_ahead
 
 
 class Recording:
     """One flush of one table."""
 
-    def __init__(self, archive: Folder, config: Config, follower: Follower) -> None:
-        self._folder = archive.of_table(follower.route.database, follower.route.name)
+    def __init__(self, archive: Folder, config: Config, task: TableTask) -> None:
+        self._folder = archive.of_table(task.route.database, task.route.name)
         self._draft = parquet.Draft(config.capture.spill_directory)
-        chain, ddl_scn, scn = follower.cursor.chain, follower.plan.ddl_scn, follower.cursor.position.scn
+        chain, ddl_scn, scn = task.cursor.chain, task.plan.ddl_scn, task.cursor.position.scn
         is_unbroken = chain and chain.ddl_scn == ddl_scn
         self.chain = chain if chain and is_unbroken else Chain(id=new_chain_id(scn), ddl_scn=ddl_scn, last_scn=scn)
 

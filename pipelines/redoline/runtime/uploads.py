@@ -21,9 +21,9 @@ from redoline.core.tally import Flush, Tally
 from redoline.destinations.clickhouse.delivery import Delivery
 from redoline.destinations.clickhouse.mutations import MutationPending
 from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.follower import Follower
 from redoline.runtime.recording import Recording, may_record
-from redoline.table_errors import blamed_on
+from redoline.runtime.table_task import TableTask
+from redoline.table_errors import as_table_error
 
 Submit = Callable[[Callable[[], None]], None]
 # Steps begin about `poll_seconds` apart, and one that is a hair early must not put a flush off to the next.
@@ -36,7 +36,7 @@ _NOTHING = Tally()
 class Outbox:
     """One table's changes since its cursor."""
 
-    follower: Follower
+    task: TableTask
     # Made with its first changes.
     delivery: Delivery | None = None
     recording: Recording | None = None
@@ -67,7 +67,7 @@ class Outbox:
 
     def acknowledge(self) -> None:
         """Move the cursor, once all is written."""
-        follower, cursor, now = self.follower, self.follower.cursor, datetime.now(UTC)
+        task, cursor, now = self.task, self.task.cursor, datetime.now(UTC)
         if self.events and self.position:
             flush = Flush(
                 first_scn=cursor.position.scn + 1,
@@ -76,11 +76,11 @@ class Outbox:
                 lag_seconds=round(max(0, now.timestamp() - self.first_commit_time), 1),
                 tally=self.tally + Tally(write_seconds=sum(self.write_seconds)),
             )
-            follower.update(changes=cursor.changes + self.events, totals=cursor.totals + flush.tally, last_flush=flush)
-        follower.update(
+            task.update(changes=cursor.changes + self.events, totals=cursor.totals + flush.tally, last_flush=flush)
+        task.update(
             position=self.position,
             fresh_as_of=self.fresh_as_of or cursor.fresh_as_of,
-            chain=self.recording.chain if self.recording and may_record(follower) else None,
+            chain=self.recording.chain if self.recording and may_record(task) else None,
             paused=None,
             loss=None,
             is_stuck=False,
@@ -105,41 +105,41 @@ class Uploads:
     def parked(self) -> set[str]:
         return {load_id for load_id, it in self._outboxes.items() if it.is_parked}
 
-    def begin_step(self, followers: Sequence[Follower]) -> None:
+    def begin_step(self, tasks: Sequence[TableTask]) -> None:
         """Move the followers on to where they have been mined."""
         self._began = time.monotonic()
-        by_load = {it.plan.load_id: it for it in followers}
+        by_load = {it.plan.load_id: it for it in tasks}
         for load_id, outbox in list(self._outboxes.items()):
-            if (follower := by_load.get(load_id)) and outbox.position:
-                outbox.follower, follower.position = follower, outbox.position
+            if (task := by_load.get(load_id)) and outbox.position:
+                outbox.task, task.position = task, outbox.position
             else:
-                self.discard(outbox.follower)
+                self.discard(outbox.task)
 
-    def has_sent(self, follower: Follower) -> bool:
+    def has_sent(self, task: TableTask) -> bool:
         """Tell whether some changes from beyond the table's cursor have gone to ClickHouse."""
-        return (outbox := self._outboxes.get(follower.plan.load_id)) is not None and outbox.is_due
+        return (outbox := self._outboxes.get(task.plan.load_id)) is not None and outbox.is_due
 
-    def discard(self, follower: Follower) -> None:
+    def discard(self, task: TableTask) -> None:
         """Forget what is not written. It will be mined again."""
-        if outbox := self._outboxes.pop(follower.plan.load_id, None):
+        if outbox := self._outboxes.pop(task.plan.load_id, None):
             self._held -= outbox.unsent_size
-        follower.position = follower.cursor.position
+        task.position = task.cursor.position
 
     def discard_all(self) -> None:
         self._outboxes.clear()
         self._held = 0
 
     @contextmanager
-    def adding(self, before_writing: Callable[[], object]) -> Iterator[Callable[[Follower, ChangeBatch], None]]:
+    def adding(self, before_writing: Callable[[], object]) -> Iterator[Callable[[TableTask, ChangeBatch], None]]:
         """Give a function that takes one window's changes, and sends those of any table that has enough."""
         has_sent = False
 
-        def add(follower: Follower, changes: ChangeBatch) -> None:
+        def add(task: TableTask, changes: ChangeBatch) -> None:
             nonlocal has_sent
-            if follower.is_stopped:
+            if task.is_stopped:
                 return
-            outbox = self._outbox_of(follower)
-            outbox.delivery = outbox.delivery or self._delivery_for(follower)
+            outbox = self._outbox_of(task)
+            outbox.delivery = outbox.delivery or self._delivery_for(task)
             outbox.unsent.append(changes)
             outbox.count(changes)
             outbox.unsent_events += len(changes)
@@ -159,27 +159,27 @@ class Uploads:
         with in_background(self._policy.threads) as submit:
             yield add
 
-    def reach(self, follower: Follower, position: Position, fresh_as_of: datetime | None, tally: Tally | None) -> None:
+    def reach(self, task: TableTask, position: Position, fresh_as_of: datetime | None, tally: Tally | None) -> None:
         """Note that all the table's changes up to here have been added."""
-        outbox = self._outbox_of(follower)
-        outbox.position = follower.position = position
+        outbox = self._outbox_of(task)
+        outbox.position = task.position = position
         outbox.fresh_as_of = fresh_as_of or outbox.fresh_as_of
         if tally:
             outbox.tally += tally
 
-    def due(self, is_awaited: Callable[[Follower], bool]) -> list[Outbox]:
+    def due(self, is_awaited: Callable[[TableTask], bool]) -> list[Outbox]:
         latest = self._began - self._policy.interval_seconds * _EARLY
         return [
             it
             for load_id, it in self._outboxes.items()
-            if it.is_due or not it.events or is_awaited(it.follower) or self._flushed_at.get(load_id, latest) <= latest
+            if it.is_due or not it.events or is_awaited(it.task) or self._flushed_at.get(load_id, latest) <= latest
         ]
 
     def flush(self, outboxes: Sequence[Outbox]) -> None:
         """Write all that these hold. Each then has an error, or is parked, or is acknowledged."""
         # A reload and the table that it replaces share a query id, so ClickHouse would refuse one beside the other.
-        self._flush_side_by_side([it for it in outboxes if not it.follower.is_replacing])
-        if reloads := [it for it in outboxes if it.follower.is_replacing]:
+        self._flush_side_by_side([it for it in outboxes if not it.task.is_replacing])
+        if reloads := [it for it in outboxes if it.task.is_replacing]:
             self._flush_side_by_side(reloads)
 
     def _flush_side_by_side(self, outboxes: Sequence[Outbox]) -> None:
@@ -188,24 +188,24 @@ class Uploads:
                 if outbox.is_parked:
                     outbox.error = None
                 if outbox.events:
-                    self._flushed_at[outbox.follower.plan.load_id] = self._began
+                    self._flushed_at[outbox.task.plan.load_id] = self._began
                     self._send(outbox, submit, then_finish=True)
         for outbox in outboxes:
             if not outbox.is_parked:
-                self._outboxes.pop(outbox.follower.plan.load_id, None)
+                self._outboxes.pop(outbox.task.plan.load_id, None)
 
-    def _outbox_of(self, follower: Follower) -> Outbox:
-        if follower.plan.load_id not in self._outboxes:
-            archive = self._archive if may_record(follower) else None
-            recording = Recording(archive, self._config, follower) if archive else None
-            self._outboxes[follower.plan.load_id] = Outbox(follower, recording=recording)
-        return self._outboxes[follower.plan.load_id]
+    def _outbox_of(self, task: TableTask) -> Outbox:
+        if task.plan.load_id not in self._outboxes:
+            archive = self._archive if may_record(task) else None
+            recording = Recording(archive, self._config, task) if archive else None
+            self._outboxes[task.plan.load_id] = Outbox(task, recording=recording)
+        return self._outboxes[task.plan.load_id]
 
-    def _delivery_for(self, follower: Follower) -> Delivery:
-        plan = follower.plan
+    def _delivery_for(self, task: TableTask) -> Delivery:
+        plan = task.plan
         engine = self._sinks[plan.target.route.engine].engine_for(plan.target)
-        engine.may_lack_rows = not plan.is_countable(self._config) or follower.cursor.awaits_repair
-        return Delivery(engine, plan.load_id, follower.table)
+        engine.may_lack_rows = not plan.is_countable(self._config) or task.cursor.awaits_repair
+        return Delivery(engine, plan.load_id, task.table)
 
     def _send(self, outbox: Outbox, submit: Submit, *, then_finish: bool = False) -> None:
         if outbox.unsent or then_finish:
@@ -215,17 +215,17 @@ class Uploads:
 
 
 def _write(outbox: Outbox, batches: list[ChangeBatch], *, then_finish: bool) -> None:
-    if outbox.error or outbox.follower.is_stopped or not outbox.delivery:
+    if outbox.error or outbox.task.is_stopped or not outbox.delivery:
         return
     began = time.monotonic()
     try:
-        with blamed_on(outbox.follower.route):
+        with as_table_error(outbox.task.route):
             outbox.delivery.write(batches)
             if outbox.recording:
                 outbox.recording.write(batches)
             if then_finish:
                 outbox.delivery.finish()
-                if outbox.recording and outbox.position and may_record(outbox.follower):
+                if outbox.recording and outbox.position and may_record(outbox.task):
                     outbox.recording.finish(outbox.position, outbox.fresh_as_of)
         outbox.write_seconds.append(time.monotonic() - began)
     except (TableError, BacklogError) as error:

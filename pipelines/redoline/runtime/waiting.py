@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 
 from redoline.core.errors import ConfigChangedError, RedolineError
 from redoline.core.route import Route
-from redoline.operations.loading.planning import not_loaded
 from redoline.pipeline import Pipeline, Sink, log
 from redoline.runtime.writer import Writer
+from redoline.state.due_loads import not_loaded
 from redoline.state.locks import WRITER_LOCK
 from redoline.state.records import Goal, TableCursor
 

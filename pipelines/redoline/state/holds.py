@@ -2,24 +2,21 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from redoline.core.errors import TableError
 from redoline.core.route import Route
+from redoline.state.locks import Locks
 from redoline.state.records import Hold
 from redoline.state.store import State
-
-if TYPE_CHECKING:  # `status` starts without the drivers
-    from redoline.pipeline import Pipeline
 
 AT_ONCE = 0
 
 
-def set_holds(pipeline: "Pipeline", routes: Sequence[Route], scn: int | None) -> None:
+def set_holds(state: State, locks: Locks, routes: Sequence[Route], scn: int | None) -> None:
     """None resumes the tables, and has the writer try again any that it has paused by itself."""
     hold = Hold(scn=scn, token=uuid.uuid4().hex[:8])
-    with pipeline.locks.hold("holds"):
-        pipeline.state.save_holds(pipeline.state.holds() | {route.id: hold for route in routes})
+    with locks.hold("holds"):
+        state.save_holds(state.holds() | {route.id: hold for route in routes})
 
 
 def held_tables(state: State, routes: Sequence[Route]) -> dict[str, str]:

@@ -138,9 +138,9 @@ class LoadPlan(Frozen):
     def pieces_of(self, chunk: int) -> range:
         return range(-(-self.pieces * chunk // CHUNKS), -(-self.pieces * (chunk + 1) // CHUNKS))
 
-    def first_survey(self) -> "Survey":
+    def first_schema_history(self) -> "SchemaHistory":
         table = self.target.in_oracle
-        return Survey(load_id=self.load_id, name=table.name, last_ddl=self.last_ddl, segments=table.segments)
+        return SchemaHistory(load_id=self.load_id, name=table.name, last_ddl=self.last_ddl, segments=table.segments)
 
     def cursor_from(self, stored: "TableCursor | None") -> "TableCursor":
         """Return the stored cursor if it is this load's, and otherwise the one that the load starts with."""
@@ -173,7 +173,7 @@ class DdlStep(Frozen):
     detail: str | None = None
 
 
-class Survey(Frozen):
+class SchemaHistory(Frozen):
     """A load's DDL from its cursor up to `scn`, found to lead to today's table. Written under the writer's lock."""
 
     load_id: str
@@ -205,15 +205,15 @@ class ChunkProgress(Frozen):
 
 
 # A still copy; to refresh the keys that differ; to go on past lost changes; to note that those are made up for.
-Errand = Literal["clone", "mend", "rejoin", "close gap"]
+CommandKind = Literal["clone", "mend", "rejoin", "close gap"]
 
 
-class Request(Frozen):
+class Command(Frozen):
     """Asks the writer for something, one thing at a time. Written under the table's check lock."""
 
     token: str
     load_id: str
-    kind: Errand
+    kind: CommandKind
     # To close a gap, where its repair began.
     scn: int = 0
     # For a mend that no person has asked for, its cause. It then counts as the table healing itself.
@@ -260,7 +260,7 @@ class Goal(Frozen):
     scn: int = 0
 
 
-class ReadDebt(Frozen):
+class ReadRate(Frozen):
     """When the rows read so far will have been within the limit on their rate. Written under the lock `reads`."""
 
     paid_at: float = 0
@@ -400,7 +400,7 @@ class HomeId(Frozen):
     id: str = ""
 
 
-class IdentitySighting(Frozen):
+class IdentityObservation(Frozen):
     """Where LogMiner was seen to show a change to a table with an identity column. Whoever sees one last wins."""
 
     seen_on: str = ""
@@ -412,7 +412,7 @@ class Outgoing(Frozen):
     cursor: "TableCursor"
     # Set once the writer has taken it up.
     plan: LoadPlan | None = None
-    survey: Survey | None = None
+    schema_history: SchemaHistory | None = None
 
 
 class Replaced(Frozen):
@@ -497,7 +497,7 @@ class TableCursor(Frozen):
         gap = self.gap or Gap(floor_scn=0, blind=frozenset(), due_scn=None)
         return gap.model_copy(update={"due_scn": max(scn, gap.due_scn or 0), "complete_as_of": self.complete_as_of})
 
-    def answers(self, request: Request) -> bool:
+    def answers(self, request: Command) -> bool:
         """A reload makes a request void."""
         return self.load_id != request.load_id or (self.answer is not None and self.answer.token == request.token)
 

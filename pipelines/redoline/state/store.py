@@ -15,6 +15,7 @@ from redoline.state.records import (
     CHUNKS,
     Based,
     ChunkProgress,
+    Command,
     Counts,
     Cursors,
     Depth,
@@ -22,18 +23,17 @@ from redoline.state.records import (
     Goal,
     Hold,
     Holds,
-    IdentitySighting,
+    IdentityObservation,
     LoadFailure,
     LoadPlan,
     Manifest,
     Poll,
     Polled,
-    ReadDebt,
+    ReadRate,
     RepairStarts,
     Replaced,
-    Request,
     Rolling,
-    Survey,
+    SchemaHistory,
     TableCursor,
     Verification,
 )
@@ -105,18 +105,18 @@ class State:
     def save_former_plan(self, plan: LoadPlan) -> None:
         self._write(f"former/{plan.target.in_oracle.object_id}", plan)
 
-    def surveys(self, plans: Collection[LoadPlan]) -> dict[str, Survey]:
+    def schema_histories(self, plans: Collection[LoadPlan]) -> dict[str, SchemaHistory]:
         """Return them by load id."""
-        found = self._read(Survey, {it.load_id: f"survey/{it.target.route.id}" for it in plans})
+        found = self._read(SchemaHistory, {it.load_id: f"survey/{it.target.route.id}" for it in plans})
         return {
-            it.load_id: survey
-            if (survey := found.get(it.load_id)) and survey.load_id == it.load_id
-            else it.first_survey()
+            it.load_id: schema_history
+            if (schema_history := found.get(it.load_id)) and schema_history.load_id == it.load_id
+            else it.first_schema_history()
             for it in plans
         }
 
-    def save_survey(self, route: Route, survey: Survey) -> None:
-        self._write(f"survey/{route.id}", survey)
+    def save_schema_history(self, route: Route, schema_history: SchemaHistory) -> None:
+        self._write(f"survey/{route.id}", schema_history)
 
     def progress(self, plan: LoadPlan) -> list[ChunkProgress]:
         keys = {str(chunk): f"chunk/{plan.target.route.id}/{chunk}" for chunk in range(CHUNKS)}
@@ -150,10 +150,10 @@ class State:
     def save_based(self, route: Route, based: Based) -> None:
         self._write(f"based/{route.id}", based)
 
-    def requests(self, routes: Collection[Route]) -> dict[str, Request]:
-        return self._read(Request, {route.id: f"request/{route.id}" for route in routes})
+    def commands(self, routes: Collection[Route]) -> dict[str, Command]:
+        return self._read(Command, {route.id: f"request/{route.id}" for route in routes})
 
-    def save_request(self, route: Route, request: Request) -> None:
+    def save_command(self, route: Route, request: Command) -> None:
         self._write(f"request/{route.id}", request)
 
     def holds(self) -> dict[str, Hold]:
@@ -168,10 +168,10 @@ class State:
     def save_goal(self, goal: Goal) -> None:
         self._write("goal", goal)
 
-    def read_debt(self) -> ReadDebt:
-        return self._read(ReadDebt, {"": "reads"}).get("", ReadDebt())
+    def read_rate(self) -> ReadRate:
+        return self._read(ReadRate, {"": "reads"}).get("", ReadRate())
 
-    def save_read_debt(self, debt: ReadDebt) -> None:
+    def save_read_rate(self, debt: ReadRate) -> None:
         self._write("reads", debt)
 
     def verifications(self, routes: Collection[Route], depth: Depth) -> dict[str, Verification]:
@@ -225,11 +225,11 @@ class State:
             self._write(f"failure/{route.id}", LoadFailure(problem=problem))
 
     def identity_proof(self) -> str:
-        return self._read(IdentitySighting, {"": "identity"}).get("", IdentitySighting()).seen_on
+        return self._read(IdentityObservation, {"": "identity"}).get("", IdentityObservation()).seen_on
 
     def save_identity_proof(self, seen_on: str) -> None:
         if seen_on and seen_on != self.identity_proof():
-            self._write("identity", IdentitySighting(seen_on=seen_on))
+            self._write("identity", IdentityObservation(seen_on=seen_on))
 
     def last_step(self) -> Cursors:
         return self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={}))

@@ -10,7 +10,7 @@ from redoline.core.errors import BacklogError, ClickHouseError, TableError
 from redoline.core.hiding import Hiding
 from redoline.core.owner import Owner, SourceDatabase
 from redoline.core.table import Frozen
-from redoline.destinations.clickhouse.client import Client, Place, literal
+from redoline.destinations.clickhouse.client import Client, TableRef, literal
 
 # A query may be 256 KiB long.
 NAMES_PER_QUERY = 750
@@ -59,7 +59,7 @@ def mark_in(comment: str) -> Mark | None:
         return None
 
 
-def later_format_error(place: Place, comment: str) -> TableError | None:
+def later_format_error(place: TableRef, comment: str) -> TableError | None:
     try:
         number = _Versioned.model_validate_json(comment).redoline_format
     except ValidationError:
@@ -95,7 +95,7 @@ class Catalog:
         # The UUIDs of tables that were empty on a replica that had caught up, and have not been seen with rows since.
         self._empty: set[str] = set()
 
-    def look_up(self, places: Collection[Place]) -> dict[Place, Found]:
+    def look_up(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
         found, databases = {}, {place.database for place in places}
         self._client.use_databases(databases)
         for database in databases:
@@ -109,11 +109,11 @@ class Catalog:
                     for name, *row in rows:
                         by_name.setdefault(name, []).append(row)
                 for name, of_shards in by_name.items():
-                    if it := self._found(Place(database, name), of_shards):
-                        found[Place(database, name)] = it
+                    if it := self._found(TableRef(database, name), of_shards):
+                        found[TableRef(database, name)] = it
         return found
 
-    def _found(self, place: Place, of_shards: list[list[Any]]) -> Found | None:
+    def _found(self, place: TableRef, of_shards: list[list[Any]]) -> Found | None:
         comments, rows, sizes, uuids, engines = zip(*of_shards, strict=True)
         if too_new := later_format_error(place, comments[0]):
             return Found(None, any(rows), uuids[0], too_new=too_new)
@@ -148,7 +148,7 @@ class Catalog:
             return "is not one and the same table on every shard"
         return None
 
-    def _refusal(self, place: Place, problem: str) -> TableError:
+    def _refusal(self, place: TableRef, problem: str) -> TableError:
         return TableError(
             f"ClickHouse table {place} {problem}.",
             remedy="Put `target` and the cluster back as they were, or run `redoline reload` for this table after: "

@@ -29,9 +29,9 @@ from redoline.destinations.clickhouse.hosts.server import (
 from redoline.destinations.clickhouse.hosts.shard import Needs, Shard
 from redoline.destinations.clickhouse.hosts.topology import Topology
 from redoline.destinations.clickhouse.sharding import ShardKey
-from redoline.destinations.clickhouse.sql import Place, literal, quote, quoted, tables_read
+from redoline.destinations.clickhouse.sql import TableRef, literal, quote, quoted, tables_read
 
-__all__ = ["LOGIN_FAILED", "VIOLATED_CONSTRAINT", "Client", "Place", "Settings", "literal", "quote", "quoted"]
+__all__ = ["LOGIN_FAILED", "VIOLATED_CONSTRAINT", "Client", "Settings", "TableRef", "literal", "quote", "quoted"]
 
 _INSERT_SETTINGS = {
     # The cursor moves on the reply, so the reply must mean that the rows are stored.
@@ -76,7 +76,7 @@ class Client:
         """
         self.config = config
         # The token that each table was last known to have. See `late_inserts`.
-        self.fencing_tokens: dict[Place, str] = {}
+        self.fencing_tokens: dict[TableRef, str] = {}
         self._fence, self._before_insert = fence, before_insert
         self._fleet = Fleet(config, password or (lambda: config.password), fence, as_it_is=as_it_is)
 
@@ -133,7 +133,7 @@ class Client:
         shards = self._fleet.shards if needs.reads else self._fleet.shards[:1]
         return [row for shard in shards for row in self._rows(shard, sql, settings or {}, needs)]
 
-    def system_rows(self, sql: str, about: Place | None = None) -> list[list[list[Any]]]:
+    def system_rows(self, sql: str, about: TableRef | None = None) -> list[list[list[Any]]]:
         """Return each shard's rows of a system table, from a replica that knows all that was done to `about`."""
         needs = Needs(watches=[about] if about else [])
         return [self._rows(shard, sql, {}, needs) for shard in self._fleet.shards]
@@ -161,7 +161,7 @@ class Client:
             with server.translated():
                 yield from batches_in(reply)
 
-    def columns_of(self, table: Place) -> dict[str, str]:
+    def columns_of(self, table: TableRef) -> dict[str, str]:
         """Return the type of each column that an insert can name."""
         return dict(
             self.rows(
@@ -195,7 +195,7 @@ class Client:
 
     def insert(
         self,
-        table: Place,
+        table: TableRef,
         batches: Sequence[pa.RecordBatch],
         by: ShardKey | None = None,
         settings: Settings | None = None,
@@ -218,7 +218,7 @@ class Client:
                     )
 
     def insert_select(
-        self, table: Place, columns: Iterable[str], select: str, settings: Settings | None = None, *, turn: str
+        self, table: TableRef, columns: Iterable[str], select: str, settings: Settings | None = None, *, turn: str
     ) -> None:
         """This is never repeated. If it fails, any part of it may have been stored."""
         self._before_insert()
@@ -245,7 +245,7 @@ class Client:
         else:
             self.execute(ddl.sql, settings, turn=turn)
 
-    def alter(self, table: Place, commands: str, *, turn: str | None = None) -> None:
+    def alter(self, table: TableRef, commands: str, *, turn: str | None = None) -> None:
         """Change a table's definition, and wait until every replica has."""
         done = {"mutations_sync": 2, "alter_sync": 2}
         self.define(f"ALTER TABLE {table.sql}", commands, done, turn=turn, awaits_all=True)
@@ -260,14 +260,14 @@ class Client:
         engine = self.topology.engine(definition.engine)
         return replace(definition, engine=engine, settings={**durable, **definition.settings}).sql
 
-    def create(self, table: Place, definition: Definition, comment_sql: str = "") -> None:
+    def create(self, table: TableRef, definition: Definition, comment_sql: str = "") -> None:
         self.define(f"CREATE TABLE {table.sql}", self._commented(definition, comment_sql))
 
-    def create_if_absent(self, table: Place, definition: Definition, comment_sql: str) -> None:
+    def create_if_absent(self, table: TableRef, definition: Definition, comment_sql: str) -> None:
         if not (self.topology.is_replicated and self.exists(table)):
             self.define(f"CREATE TABLE IF NOT EXISTS {table.sql}", self._commented(definition, comment_sql))
 
-    def create_afresh(self, table: Place, tail: str) -> None:
+    def create_afresh(self, table: TableRef, tail: str) -> None:
         """Replace any table of that name."""
         if self.topology.is_replicated:
             self.drop(table)
@@ -275,18 +275,18 @@ class Client:
         else:
             self.define(f"CREATE OR REPLACE TABLE {table.sql}", tail, {"max_table_size_to_drop": 0})
 
-    def create_empty(self, table: Place, like_query: str) -> None:
+    def create_empty(self, table: TableRef, like_query: str) -> None:
         self.create_afresh(table, f"ENGINE = {self.topology.engine('MergeTree')} ORDER BY () EMPTY AS {like_query}")
 
-    def clone(self, table: Place, clone: Place) -> None:
+    def clone(self, table: TableRef, clone: TableRef) -> None:
         """The clone shares the table's files. CLONE AS is refused by Cloud, and has left replicated tables empty."""
         self.create_afresh(clone, f"AS {table.sql}")
         self.execute(f"ALTER TABLE {clone.sql} ATTACH PARTITION ALL FROM {table.sql}")
 
-    def exists(self, table: Place) -> bool:
+    def exists(self, table: TableRef) -> bool:
         return bool(self.rows(f"SELECT 1 FROM system.tables WHERE {table.is_it('name')}"))
 
-    def drop(self, table: Place, *, turn: str | None = None, at_once: bool = False) -> None:
+    def drop(self, table: TableRef, *, turn: str | None = None, at_once: bool = False) -> None:
         """`at_once` waits for the table's readers, and frees its files now instead of in eight minutes."""
         tail = f"{'SYNC ' if at_once else ''}SETTINGS max_table_size_to_drop = 0"
         self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, turn=turn)
@@ -332,7 +332,7 @@ class Client:
         return self.definition_sql(definition) + (f" COMMENT {comment_sql}" if comment_sql else "")
 
 
-def _body(table: Place, batches: Sequence[pa.RecordBatch]) -> Any:
+def _body(table: TableRef, batches: Sequence[pa.RecordBatch]) -> Any:
     # In the body, since a wide table's columns would not fit in a URL.
     statement = f"INSERT INTO {table.sql} ({quoted(batches[0].schema.names)}) FORMAT ArrowStream\n"
     # Bytes would be copied twice more. Unlike a generator, a tuple can be sent again, to another host.

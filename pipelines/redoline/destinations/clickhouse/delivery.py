@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from redoline.core.changes import ChangeBatch
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import new_batch_table
 
@@ -12,7 +12,7 @@ from redoline.destinations.clickhouse.places import new_batch_table
 class Delivery:
     """Write whole transactions, from any threads, then finish. After a failure its batch table is left to `clear`."""
 
-    def __init__(self, engine: Engine, load_id: str, table: Place) -> None:
+    def __init__(self, engine: Engine, load_id: str, table: TableRef) -> None:
         self._engine = engine
         self._table = table
         self._stage = engine.stage_of(engine.target.route, load_id)
@@ -33,7 +33,7 @@ class Delivery:
             self._engine.client.drop(self._batch, at_once=True)
 
 
-def clear(engine: Engine, load_id: str, batch: Place) -> None:
+def clear(engine: Engine, load_id: str, batch: TableRef) -> None:
     """Deal with the batch table of a delivery that did not finish."""
     engine.client.execute("SELECT 1", turn=engine.turn)  # its last statement may still be running
     engine.recover(batch, engine.stage_of(engine.target.route, load_id))

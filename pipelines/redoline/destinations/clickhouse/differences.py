@@ -10,7 +10,7 @@ from redoline.core.background import gathered
 from redoline.core.table import Column, Kind
 from redoline.core.target import Target
 from redoline.core.verdict import MOST_EXAMPLES, Difference, Found
-from redoline.destinations.clickhouse.client import Client, Place, literal, quote, quoted
+from redoline.destinations.clickhouse.client import Client, TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
@@ -100,7 +100,7 @@ class Differences:
         self._client.insert_select(self._table, columns, select, turn=self._table.name)
 
 
-def list_recent_keys(engine: Engine, load_id: str, most: int) -> Place:
+def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
     """Put the keys that were written last into a table, which holds still while they are compared."""
     client, target = engine.client, engine.target
     table, key = recent_keys_table(target.route), [it.target_name for it in target.identity]

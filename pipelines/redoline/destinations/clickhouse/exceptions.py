@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.late_inserts import insert_with_token
 from redoline.destinations.clickhouse.mutations import mutate
@@ -25,15 +25,15 @@ _COLUMNS = {
 }
 
 
-def exceptions_place(route: Route) -> Place:
-    return Place(route.database, f"{route.name}_exceptions")
+def exceptions_ref(route: Route) -> TableRef:
+    return TableRef(route.database, f"{route.name}_exceptions")
 
 
-def exceptions_table(route: Route) -> Place | None:
-    return exceptions_place(route) if route.exceptions_name else None
+def exceptions_table(route: Route) -> TableRef | None:
+    return exceptions_ref(route) if route.exceptions_name else None
 
 
-def is_exceptions_table(client: Client, table: Place) -> bool:
+def is_exceptions_table(client: Client, table: TableRef) -> bool:
     return _COLUMNS.keys() <= client.columns_of(table).keys()
 
 
@@ -48,7 +48,9 @@ def exceptions_ttl(route: Route) -> str:
     return f"set_aside_at + INTERVAL {route.exceptions_days} DAY"
 
 
-def set_aside(client: Client, table: Place, column: str, rows: pa.RecordBatch, keys: pa.Array, scns: pa.Array) -> None:
+def set_aside(
+    client: Client, table: TableRef, column: str, rows: pa.RecordBatch, keys: pa.Array, scns: pa.Array
+) -> None:
     """`rows` is text, under ClickHouse's names."""
     count, width = len(rows), rows.num_columns
     across = np.arange(count * width).reshape(width, count).T.ravel()
@@ -59,7 +61,7 @@ def set_aside(client: Client, table: Place, column: str, rows: pa.RecordBatch, k
 
 
 @contextmanager
-def renewed(client: Client, table: Place) -> Iterator[None]:
+def renewed(client: Client, table: TableRef) -> Iterator[None]:
     """Afterwards the table has only the rows that were set aside meanwhile. A failure removes none."""
     began = client.value("SELECT toUInt32(now())")
     time.sleep(1)  # its times are whole seconds

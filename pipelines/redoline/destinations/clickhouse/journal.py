@@ -11,7 +11,7 @@ import pyarrow as pa
 from redoline.core.quoted_rows import without_rows
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error
-from redoline.destinations.clickhouse.client import Client, Place, literal
+from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.places import JOURNAL
 
@@ -51,7 +51,7 @@ class Journal:
         is_ok: bool,
         figures: Mapping[str, int] | None = None,
     ) -> None:
-        table = Place(route.database, JOURNAL)
+        table = TableRef(route.database, JOURNAL)
         for (comment,) in self.client.rows(f"SELECT comment FROM system.tables WHERE {table.is_it('name')}"):
             # Pipelines share it, so the upgrade of one must not stop the tables of another.
             if error := later_format_error(table, comment):

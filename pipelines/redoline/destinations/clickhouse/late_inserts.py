@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable
 
 from redoline.core.errors import BacklogError, ClickHouseError
-from redoline.destinations.clickhouse.client import VIOLATED_CONSTRAINT, Client, Place, Settings, literal, quote
+from redoline.destinations.clickhouse.client import VIOLATED_CONSTRAINT, Client, Settings, TableRef, literal, quote
 from redoline.destinations.clickhouse.preflight import rights_against_late_inserts
 
 _CONSTRAINT = "_redoline_no_late_inserts"
@@ -20,7 +20,7 @@ _LABEL = "redoline-token:"
 PATIENCE_SECONDS = 5.0
 
 
-def renew_token(client: Client, table: Place) -> None:
+def renew_token(client: Client, table: TableRef) -> None:
     """Return once no insert that has been sent so far can still land in the table. Safe to repeat."""
     if not all(map(client.is_granted, rights_against_late_inserts(table.database))):
         return  # `check` asks for them, but a pipeline that was set up without them must go on
@@ -38,7 +38,7 @@ def renew_token(client: Client, table: Place) -> None:
         time.sleep(0.01 + waited / 10)
 
 
-def insert_with_token(client: Client, table: Place, insert: Callable[[Settings], None]) -> None:
+def insert_with_token(client: Client, table: TableRef, insert: Callable[[Settings], None]) -> None:
     """Call `insert` with the settings that carry the table's token."""
     sent = client.fencing_tokens.get(table)
     sent = _read_token(client, table) if sent is None else sent
@@ -54,7 +54,7 @@ def insert_with_token(client: Client, table: Place, insert: Callable[[Settings],
         insert(_carrying(client, _read_token(client, table)))
 
 
-def _read_token(client: Client, table: Place) -> str:
+def _read_token(client: Client, table: TableRef) -> str:
     """A table that has never been given a token has the empty one."""
     token = f"extract(create_table_query, {literal(_LABEL + '([0-9a-f]{32})')})"
     found = client.rows(f"SELECT {token} FROM system.tables WHERE {table.is_it('name')}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from redoline.core.errors import BacklogError, TableError
 from redoline.core.table import Column
-from redoline.destinations.clickhouse.client import Client, Place, literal, quote, quoted
+from redoline.destinations.clickhouse.client import Client, TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.versions import among
 
 RIGHT_TO_WATCH = "SELECT ON system.mutations"
@@ -21,17 +21,17 @@ class MutationPending(BacklogError):
     """A delivery's own mutation has not ended yet. The same delivery can be finished later."""
 
 
-def mutate(client: Client, table: Place, command: str) -> None:
+def mutate(client: Client, table: TableRef, command: str) -> None:
     client.execute(f"ALTER TABLE {table.sql} {command}", DO_NOT_WAIT | {"mutations_sync": 2})
 
 
-def delete(client: Client, table: Place, columns: Sequence[Column], keys: Place, condition: str = "1") -> None:
+def delete(client: Client, table: TableRef, columns: Sequence[Column], keys: TableRef, condition: str = "1") -> None:
     """Remove the rows that meet the condition, and have the columns of a row of `keys`."""
     for is_among in key_conditions(client, columns, keys):
         mutate(client, table, f"DELETE WHERE {condition} AND {is_among}")
 
 
-def key_conditions(client: Client, columns: Sequence[Column], keys: Place) -> list[str]:
+def key_conditions(client: Client, columns: Sequence[Column], keys: TableRef) -> list[str]:
     """Return conditions for mutations that, between them, find the rows with these keys.
 
     Each replica runs a mutation when it gets to it, and by then its copy of `keys` may be behind, or gone.
@@ -50,12 +50,12 @@ def key_conditions(client: Client, columns: Sequence[Column], keys: Place) -> li
     return [among(columns, f"format('RowBinary', {structure}, base64Decode('{it}'))") for (it,) in pieces]
 
 
-def require_no_backlog(client: Client, table: Place) -> None:
+def require_no_backlog(client: Client, table: TableRef) -> None:
     if backlog := _backlog(client, table):
         raise BacklogError(None, backlog, remedy=_REMEDY)
 
 
-def await_mutation(client: Client, table: Place, seconds: float) -> bool:
+def await_mutation(client: Client, table: TableRef, seconds: float) -> bool:
     """Return whether one was under way. It may have been killed, and not have done its work."""
     began, was_running = time.monotonic(), False
     while backlog := _backlog(client, table):
@@ -66,7 +66,7 @@ def await_mutation(client: Client, table: Place, seconds: float) -> bool:
     return was_running
 
 
-def _backlog(client: Client, table: Place) -> str | None:
+def _backlog(client: Client, table: TableRef) -> str | None:
     sql = f"SELECT mutation_id, latest_fail_reason FROM system.mutations WHERE {table.is_it('table')} AND NOT is_done"
     pending = [row for rows in client.system_rows(sql, table) for row in rows]
     for name, failure in pending:

@@ -6,7 +6,7 @@ from redoline.core.errors import TableError
 from redoline.core.owner import Owner
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.catalog import Found, Mark
-from redoline.destinations.clickhouse.client import Client, Place
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.status_table import is_reported_on
 
 
@@ -29,7 +29,7 @@ def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mar
     )
 
 
-def loads_of_others(owner: Owner, live: Place, found: Mapping[Place, Found]) -> set[str]:
+def loads_of_others(owner: Owner, live: TableRef, found: Mapping[TableRef, Found]) -> set[str]:
     """Return the ids of one route's loads whose tables must be left. Whoever has the live table may drop the rest."""
     marks = {place: it.mark for place, it in found.items() if it.mark}
     if (mark := marks.get(live)) and mark.owner and mark.is_of(owner):

@@ -10,7 +10,7 @@ import numpy as np
 from redoline.core.changes import Ints, Mask
 from redoline.core.written_blocks import ShardBlocks
 from redoline.destinations.clickhouse.catalog import NAMES_PER_QUERY
-from redoline.destinations.clickhouse.client import Client, Place, literal
+from redoline.destinations.clickhouse.client import Client, TableRef, literal
 
 _IS_NO_PATCH = "NOT startsWith(partition_id, 'patch')"
 _PARTS = (
@@ -62,9 +62,9 @@ class Parts:
         return np.asarray(spans_it & (self.partitions == earlier.newest_partition))
 
 
-def parts_of(client: Client, tables: Collection[Place]) -> dict[Place, list[Parts]]:
+def parts_of(client: Client, tables: Collection[TableRef]) -> dict[TableRef, list[Parts]]:
     """Return each table's parts by shard, as some replica has them. That replica may be behind."""
-    found: dict[Place, list[Parts]] = {}
+    found: dict[TableRef, list[Parts]] = {}
     rest = iter(tables)
     while some := list(islice(rest, NAMES_PER_QUERY)):
         databases, names = (", ".join(map(literal, set(it))) for it in zip(*some, strict=True))
@@ -72,16 +72,16 @@ def parts_of(client: Client, tables: Collection[Place]) -> dict[Place, list[Part
     return found
 
 
-def latest_parts_of(client: Client, table: Place) -> list[Parts]:
+def latest_parts_of(client: Client, table: TableRef) -> list[Parts]:
     """Ask replicas that have caught up."""
     return _by_table(client.system_rows(_PARTS.format(table.is_it("table")), table), [table])[table]
 
 
-def _by_table(shards: list[list[list[Any]]], tables: Sequence[Place]) -> dict[Place, list[Parts]]:
-    found: dict[Place, list[Parts]] = {it: [] for it in tables}
+def _by_table(shards: list[list[list[Any]]], tables: Sequence[TableRef]) -> dict[TableRef, list[Parts]]:
+    found: dict[TableRef, list[Parts]] = {it: [] for it in tables}
     for rows in shards:
-        listed = {Place(database, name): rest for database, name, *rest in rows}
-        (started_at,), (now,), *_ = listed[Place("", "")]
+        listed = {TableRef(database, name): rest for database, name, *rest in rows}
+        (started_at,), (now,), *_ = listed[TableRef("", "")]
         for table in tables:
             *columns, last = listed.get(table, ([], [], [], -1))
             firsts, lasts, partitions = np.array(columns, np.int64)

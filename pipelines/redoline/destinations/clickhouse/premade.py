@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from redoline.core.errors import TableError
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import expressions
-from redoline.destinations.clickhouse.client import Client, Place, quote
+from redoline.destinations.clickhouse.client import Client, TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.layout import target_for
@@ -24,7 +24,7 @@ _LAYOUT = ("order_by", "partition_sql", "placed_by", "ttl")
 class Premade:
     def __init__(self, client: Client, wanted: Target) -> None:
         self._client, self._wanted = client, wanted
-        self._table: Place = live_table(wanted.route)
+        self._table: TableRef = live_table(wanted.route)
         self._kind = ENGINES[wanted.route.engine]
         ((self._engine, self._sorting, self._partitioning),) = client.rows(
             f"SELECT engine_full, sorting_key, partition_key FROM system.tables WHERE {self._table.is_it('name')}"

@@ -10,7 +10,7 @@ from redoline.core.background import gathered
 from redoline.core.changes import Ints
 from redoline.core.table import TIMES, Column, Kind
 from redoline.core.values import arrow_type, typed
-from redoline.destinations.clickhouse.client import Place, literal, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import new_batch_table
@@ -20,7 +20,7 @@ _NUMBER = "__key_number"
 
 
 class Readback:
-    def __init__(self, engine: Engine, load_id: str, table: Place, scn: int) -> None:
+    def __init__(self, engine: Engine, load_id: str, table: TableRef, scn: int) -> None:
         """`table` is the stage or the live table. A table of history is read as of the SCN."""
         self._engine, self._load_id, self._scn = engine, load_id, scn
         self._table = engine.stage_of(engine.target.route, load_id) if engine.keeps_stage else table
@@ -49,7 +49,7 @@ class Readback:
         return self._engine.rows_where(self._table, condition, self._scn)
 
     @contextmanager
-    def _table_of(self, keys: Iterable[pa.RecordBatch]) -> Iterator[Place]:
+    def _table_of(self, keys: Iterable[pa.RecordBatch]) -> Iterator[TableRef]:
         client, target = self._engine.client, self._engine.target
         key = target.stored.model_copy(update={"columns": tuple(target.identity)})
         table, count = new_batch_table(target.route, self._load_id, "keys"), 0

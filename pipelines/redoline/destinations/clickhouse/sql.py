@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 # No name or text that was spelled here has a backquote in it, so neither can pass for a table.
 _READ = re.compile(r"(?<!DELETE )\b(?:FROM|JOIN) `([^`]*)`\.`([^`]*)`")
-# Begins the name of the database that a lease's statements run in. See `flows.state.fence`.
+# Begins the name of the database that a lease's statements run in. See `state.fence`.
 LEASE_PREFIX = "_redoline_lease_"
 # Readers of such a view need no right on its table. Naming oneself as the definer takes no grant.
 AS_DEFINER = "DEFINER = CURRENT_USER SQL SECURITY DEFINER"
@@ -32,7 +32,7 @@ def _unescaped(text: str) -> str:
     return re.sub(r"\\x(..)", lambda found: chr(int(found[1], 16)), text)
 
 
-class Place(NamedTuple):
+class TableRef(NamedTuple):
     """A table or view in ClickHouse."""
 
     database: str
@@ -50,6 +50,6 @@ class Place(NamedTuple):
         return f"database = {literal(self.database)} AND {name_column} = {literal(self.name)}"
 
 
-def tables_read(sql: str) -> list[Place]:
+def tables_read(sql: str) -> list[TableRef]:
     """Return the places whose rows a statement of ours reads."""
-    return [Place(*map(_unescaped, names)) for names in dict.fromkeys(_READ.findall(sql))]
+    return [TableRef(*map(_unescaped, names)) for names in dict.fromkeys(_READ.findall(sql))]

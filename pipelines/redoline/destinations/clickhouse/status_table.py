@@ -10,7 +10,7 @@ import pyarrow as pa
 from redoline.core.owner import Owner
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error, mark_in
-from redoline.destinations.clickhouse.client import Client, Place, literal
+from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.places import STATUS
 from redoline.destinations.clickhouse.sql import AS_DEFINER
@@ -36,7 +36,7 @@ _MARK = literal(json.dumps({"redoline_format": FORMAT}))
 
 def is_reported_on(client: Client, pipeline: str, route: Route) -> bool:
     """Tell whether the target's owner has written its status so recently that it must be taken to be running."""
-    table = Place(route.database, STATUS)
+    table = TableRef(route.database, STATUS)
     its_own = f"pipeline = {literal(pipeline)} AND target = {literal(str(route))}"
     return client.exists(table) and bool(
         client.total(f"SELECT count() FROM {table.sql} FINAL WHERE {its_own} AND valid_until > now64()")
@@ -45,7 +45,7 @@ def is_reported_on(client: Client, pipeline: str, route: Route) -> bool:
 
 def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Mapping[str, object]]) -> None:
     """The rows are all of one pipeline's in this database, with one `updated_at`. The view hides any others of its."""
-    table, view = Place(database, STATUS), Place(database, f"{STATUS}_current")
+    table, view = TableRef(database, STATUS), TableRef(database, f"{STATUS}_current")
     comments = client.rows(
         f"SELECT name, toValidUTF8(comment) FROM system.tables WHERE database = {literal(database)} "
         f"AND endsWith(engine, 'MergeTree') AND position(comment, 'redoline_format') "
@@ -79,7 +79,7 @@ def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Map
     client.insert(table, [pa.RecordBatch.from_pylist(rows, _SCHEMA)])
 
 
-def _last_rows(client: Client, table: Place, owner: Owner, targets: set[str]) -> list[dict[str, object]]:
+def _last_rows(client: Client, table: TableRef, owner: Owner, targets: set[str]) -> list[dict[str, object]]:
     """Another home's rows under the same name must be written again with ours, or the view would hide them."""
     if not client.exists(table):
         return []

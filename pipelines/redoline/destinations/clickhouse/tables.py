@@ -12,12 +12,12 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.catalog import Catalog, Found, Mark
-from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, Place, literal, quote
+from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, TableRef, literal, quote
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.exceptions import (
     exceptions_definition,
-    exceptions_place,
+    exceptions_ref,
     exceptions_table,
     exceptions_ttl,
     is_exceptions_table,
@@ -41,12 +41,12 @@ from redoline.destinations.clickhouse.preflight import (
     unfit_database,
 )
 from redoline.destinations.clickhouse.premade import Premade
-from redoline.destinations.clickhouse.views import create_views, view_places, views_to_remake
+from redoline.destinations.clickhouse.views import create_views, view_refs, views_to_remake
 
 log = logging.getLogger("redoline")
 
 
-def stage_table(route: Route, load_id: str) -> Place:
+def stage_table(route: Route, load_id: str) -> TableRef:
     return ENGINES[route.engine].stage_of(route, load_id)
 
 
@@ -60,7 +60,7 @@ class Tables:
         self._without_views: set[str] = set()
         self._catalog = Catalog(client)
 
-    def look_up(self, places: Collection[Place]) -> dict[Place, Found]:
+    def look_up(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
         return self._catalog.look_up(places)
 
     def settle(self, target: Target, *, keeps_premade: bool = False) -> Target:
@@ -122,12 +122,12 @@ class Tables:
                 require_rights(self._client, target.route, [right], "a change of `exceptions_days`")
                 self._client.alter(table, f"MODIFY TTL {exceptions_ttl(target.route)}")
 
-    def exceptions_of(self, route: Route) -> Place | None:
+    def exceptions_of(self, route: Route) -> TableRef | None:
         """Return its table of exceptions, which stays when the config no longer sets rows aside."""
         return found[0] if (found := self._exceptions(route)) else None
 
-    def _exceptions(self, route: Route) -> tuple[Place, Mark] | None:
-        table = exceptions_place(route)
+    def _exceptions(self, route: Route) -> tuple[TableRef, Mark] | None:
+        table = exceptions_ref(route)
         mark = next((it.mark for it in self.look_up([table]).values()), None)
         # Another route's target may have that name.
         is_it = mark and mark.pipeline == self._owner.pipeline and is_exceptions_table(self._client, table)
@@ -138,7 +138,7 @@ class Tables:
             f"SELECT database, name FROM system.tables WHERE database IN ({', '.join(map(literal, databases))}) "
             f"AND startsWith(name, '_redoline_') AND position(name, {literal(route_id)})"
         )
-        places = dict.fromkeys(Place(*row) for rows in shards for row in rows)
+        places = dict.fromkeys(TableRef(*row) for rows in shards for row in rows)
         return list(filter(None, map(OwnTable.at, places)))
 
     def drop_other_loads(self, route: Route, *load_ids: str) -> None:
@@ -169,10 +169,10 @@ class Tables:
                 self._unclaimed.add(found.uuid)
                 log.warning("%s does not record its owner yet. %s", target.route, error)
 
-    def view_places(self, route: Route) -> list[Place]:
-        return view_places(self._client, route)
+    def view_refs(self, route: Route) -> list[TableRef]:
+        return view_refs(self._client, route)
 
-    def restore_views(self, target: Target, load_id: str, found: Mapping[Place, Found], ddl_scn: int = 0) -> None:
+    def restore_views(self, target: Target, load_id: str, found: Mapping[TableRef, Found], ddl_scn: int = 0) -> None:
         """Make again the live table's views that `found` lacks. Copying goes on even if that cannot be done."""
         live = found.get(live_table(target.route))
         if not live or not (mark := live.mark) or not live.is_of(load_id) or not mark.is_of(self._owner):
@@ -232,7 +232,7 @@ class Tables:
         old, views = self._require_replaceable(target), engine.views()
         # Before the swap, since only the old table's mark tells that these are its views.
         of_other_engines = {suffix for it in ENGINES.values() for suffix in it.view_suffixes} - views.keys()
-        for view, found in self.look_up([Place(route.database, route.name + it) for it in of_other_engines]).items():
+        for view, found in self.look_up([TableRef(route.database, route.name + it) for it in of_other_engines]).items():
             if old and old.mark and found.mark and found.mark.load_id == old.mark.load_id:
                 self._client.drop(view)
         if old and old.mark and Hiding.of(target).exceeds(old.mark.hiding):
@@ -289,7 +289,7 @@ class Tables:
     def _require_replaceable(self, target: Target) -> Found | None:
         """Raise if the route's names are taken by anything but its own tables, or an empty one. Return that table."""
         route, live = target.route, live_table(target.route)
-        found = self._look_up_readable([live, *self.view_places(route), *filter(None, [exceptions_table(route)])])
+        found = self._look_up_readable([live, *self.view_refs(route), *filter(None, [exceptions_table(route)])])
         for place, it in found.items():
             if it.mark and (
                 it.mark.pipeline != self._owner.pipeline
@@ -311,7 +311,7 @@ class Tables:
             require_ours_or_lost(self._client, self._owner, target, old.mark)
         return old
 
-    def _look_up_readable(self, places: Collection[Place]) -> dict[Place, Found]:
+    def _look_up_readable(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
         found = self.look_up(places)
         for it in found.values():
             if it.too_new:
@@ -324,24 +324,24 @@ class Tables:
         self._client.alter(live_table(route), f"MODIFY COMMENT {mark.sql}", turn=turn)
 
     def _create_views(self, engine: Engine, load_id: str) -> None:
-        places = self.view_places(engine.target.route)
+        places = self.view_refs(engine.target.route)
         create_views(engine, self._mark(engine.target, load_id), places, self.look_up(places))
 
-    def _create(self, engine: Engine, table: Place, load_id: str) -> None:
+    def _create(self, engine: Engine, table: TableRef, load_id: str) -> None:
         mark = self._mark(engine.target, load_id).sql
         if engine.target.is_premade:
             self._client.define(f"CREATE TABLE {table.sql}", f"AS {engine.live.sql} COMMENT {mark}")
         else:
             self._client.create(table, engine.definition(), mark)
 
-    def _successor(self, engine: Engine, load_id: str) -> Place:
+    def _successor(self, engine: Engine, load_id: str) -> TableRef:
         route = engine.target.route
         return stage_table(route, load_id) if engine.swaps_stage_in else own_table("next", route, load_id)
 
     def _engine(self, target: Target) -> Engine:
         return ENGINES[target.route.engine](self._client, target)
 
-    def holds(self, table: Place, load_id: str) -> bool:
+    def holds(self, table: TableRef, load_id: str) -> bool:
         found = self.look_up([table]).get(table)
         return bool(found and found.is_of(load_id))
 

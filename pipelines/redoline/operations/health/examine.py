@@ -12,10 +12,10 @@ from redoline.core.quoted_rows import without_rows
 from redoline.destinations.clickhouse.hosts.server import LOGIN_FAILED, UNKNOWN_DATABASE
 from redoline.destinations.clickhouse.status_table import write_status
 from redoline.operations.health.lag import limits_of, read_lags, with_lags
-from redoline.operations.health.patience import Patience
 from redoline.operations.health.records import HALT, HEALTH, Halt, Health, Reading, last_health, standing_halt
 from redoline.operations.health.source import SourceChecks, oldest_needed
 from redoline.operations.health.tables import read_tables
+from redoline.operations.health.timeout import RoundTimeout
 from redoline.pipeline import Pipeline, log
 from redoline.state.locks import POLL_SECONDS, WRITER_LOCK
 from redoline.state.status import TableStatus, table_statuses
@@ -25,12 +25,12 @@ _SECONDS_FOR_A_QUERY = 10
 
 
 def examine(
-    pipeline: Pipeline, *, ask_oracle: bool = True, patience: Patience | None = None
+    pipeline: Pipeline, *, ask_oracle: bool = True, patience: RoundTimeout | None = None
 ) -> tuple[Health, list[TableStatus]]:
     """Evaluate every check, remember the results, and renew ClickHouse's status table."""
     with pipeline.locks.hold(HEALTH), pipeline.clickhouse() as client:
         statuses, now = table_statuses(pipeline.state), datetime.now(UTC)
-        patience, has_writer = patience or Patience(), pipeline.locks.is_held(WRITER_LOCK)
+        patience, has_writer = patience or RoundTimeout(), pipeline.locks.is_held(WRITER_LOCK)
         lags = read_lags(pipeline.config, pipeline.state, statuses, has_writer=has_writer)
         tables = with_lags(read_tables(client, patience, pipeline.config.health, statuses), lags)
         _write_statuses(pipeline, partial(patience, write_status, client, pipeline.owner), statuses, now)

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from redoline.core.config.health import HealthConfig
 from redoline.core.errors import ClickHouseError
-from redoline.destinations.clickhouse.client import Client, Place, quote
+from redoline.destinations.clickhouse.client import Client, TableRef, quote
 from redoline.destinations.clickhouse.health import Backlog, backlogs, most_parts
 from redoline.destinations.clickhouse.places import live_table
-from redoline.operations.health.patience import Patience
 from redoline.operations.health.records import Reading
+from redoline.operations.health.timeout import RoundTimeout
 from redoline.state.status import TableStatus
 
 _ACCESS_DENIED = 497
@@ -18,7 +18,7 @@ Figure = TypeVar("Figure")
 
 
 def read_tables(
-    client: Client, patience: Patience, limits: HealthConfig, statuses: Sequence[TableStatus]
+    client: Client, patience: RoundTimeout, limits: HealthConfig, statuses: Sequence[TableStatus]
 ) -> dict[str, dict[str, Reading]]:
     """Return them by route id and check, for the tables that have been loaded and follow the redo."""
     loaded = [it for it in statuses if it.follows_redo and it.is_readable]
@@ -35,10 +35,10 @@ def read_tables(
 def _judged(
     client: Client,
     system_table: str,
-    ask: Callable[[Client, Collection[str]], Mapping[Place, Figure]],
-    judge: Callable[[Place, Figure | None, HealthConfig], Reading],
+    ask: Callable[[Client, Collection[str]], Mapping[TableRef, Figure]],
+    judge: Callable[[TableRef, Figure | None, HealthConfig], Reading],
     limits: HealthConfig,
-    places: Mapping[str, Place],
+    places: Mapping[str, TableRef],
 ) -> dict[str, Reading]:
     try:
         figures = ask(client, {it.database for it in places.values()})
@@ -48,7 +48,7 @@ def _judged(
     return {id: judge(place, figures.get(place), limits) for id, place in places.items()}
 
 
-def _parts(table: Place, parts: int | None, limits: HealthConfig) -> Reading:
+def _parts(table: TableRef, parts: int | None, limits: HealthConfig) -> Reading:
     parts = parts or 0
     problem = (
         f"{table} has {parts:,} parts in one partition, and ClickHouse slows inserts when merges fall behind.\n"
@@ -57,7 +57,7 @@ def _parts(table: Place, parts: int | None, limits: HealthConfig) -> Reading:
     return Reading.of(parts, limits.parts_warn, limits.parts_fail, problem, parts=parts)
 
 
-def _mutations(table: Place, backlog: Backlog | None, limits: HealthConfig) -> Reading:
+def _mutations(table: TableRef, backlog: Backlog | None, limits: HealthConfig) -> Reading:
     count, seconds, failure = backlog or Backlog()
     minutes = seconds / 60
     state = f"one has failed: {failure}" if failure else f"the oldest began {minutes:,.0f} minutes ago"

@@ -9,7 +9,7 @@ from redoline.discovery.manifest import require_current
 from redoline.enrichment.projection import Projection
 from redoline.operations.loading.planning import plan_owed_reloads, remembering_failure
 from redoline.operations.loading.staging import write_rows
-from redoline.operations.rate_limit import await_heavy_hours, paced
+from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.standby import reader_beside
 from redoline.pipeline import Pipeline, Sink
 from redoline.sources.oracle import rows
@@ -82,7 +82,7 @@ class ChunkLoad:
         with self.pipeline.oracle("load") as source, reader_beside(source, "load", needed_scn) as session:
             try:
                 with closing(rows.read_rows(session, projection.selection, remaining[-1])) as batches:
-                    fetched = paced(self.pipeline, batches)
+                    fetched = rate_limited(self.pipeline, batches)
                     count = write_rows(engine, self.plan.load_id, fetched, projection.loaded, self.on_rows)
             except OracleError as error:
                 start, stop = remaining[-1]

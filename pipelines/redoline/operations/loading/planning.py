@@ -1,7 +1,7 @@
 """Decides which tables need a load, and begins one: its start in the redo, its pieces and its stage."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import target_of
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
-from redoline.operations.loading.renames import adopted, predecessors
+from redoline.operations.loading.renames import adopted
 from redoline.operations.preflight import heed
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import catalog, rows
@@ -28,31 +28,13 @@ from redoline.sources.oracle.logminer.start import find_past_start, require_no_d
 from redoline.sources.oracle.logs import logs_between
 from redoline.sources.oracle.preflight import Preflight
 from redoline.sources.oracle.session import Session
+from redoline.state.due_loads import not_loaded, predecessors
 from redoline.state.records import CHUNKS, LoadPlan
 from redoline.state.store import State
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 # A guess at a long column's usual size, for tables without statistics.
 _USUAL_BYTES = 200
-
-
-def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
-    """Return the tables whose load can go on. One that was renamed waits until its old copy has got that far."""
-    plans, cursors, before = state.plans(routes), state.cursors(), predecessors(state)
-    object_ids = manifest.object_ids if (manifest := state.manifest()) else {}
-
-    def is_due(route: Route) -> bool:
-        if route.id in before:
-            return bool(before[route.id][1].gone)
-        if not (plan := plans.get(route.id)):
-            return True
-        cursor = plan.cursor_from(cursors.get(route.id))
-        its_own = plan.target.in_oracle.object_id
-        if (today := object_ids.get(route.id, its_own)) != its_own:  # the writer finds out what has become of it
-            return cursor.wants_reload and today is not None
-        return cursor.wants_reload or not (cursor.is_live or cursor.gone or state.loaded_scn(plan) is not None)
-
-    return list(filter(is_due, routes))
 
 
 def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> LoadPlan:
@@ -73,7 +55,7 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
                 remedy="Undo the edit, or run `redoline reload` for this table.",
             )
         # Only now: had we died before saving, the earlier load would still need its stage.
-        with blamed_on(route):
+        with as_table_error(route):
             pipeline.retrying()(_drop_other_loads, pipeline, plan)
         return plan
 
@@ -124,7 +106,7 @@ def _drop_other_loads(pipeline: Pipeline, plan: LoadPlan) -> None:
 @contextmanager
 def remembering_failure(state: State, route: Route) -> Iterator[None]:
     try:
-        with blamed_on(route):
+        with as_table_error(route):
             yield
     except TableError as error:
         state.save_load_failure(route, str(error))
@@ -245,7 +227,7 @@ def _unbroken_history(
         return None
     # The changes that an unfinished load has taken go with its stage.
     position, time = (cursor.position, cursor.fresh_as_of) if cursor.is_live else (plan.start, None)
-    if state.surveys([plan])[plan.load_id].steps_after(plan.ddl_scn):
+    if state.schema_histories([plan])[plan.load_id].steps_after(plan.ddl_scn):
         return None
     try:
         logs_between(

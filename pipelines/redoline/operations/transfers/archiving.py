@@ -14,11 +14,11 @@ from redoline.destinations.archive.chain import ArchivedChain, Base, chains_in
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.asking import asker, cloned_rows
+from redoline.runtime.command_client import cloned_rows, command_client
 from redoline.runtime.waiting import catch_up
 from redoline.state.holds import held_tables
 from redoline.state.records import Based, TableCursor
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 def lacking_a_base(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
@@ -44,7 +44,7 @@ def tend(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, *, afresh:
     if not config or not archive:
         raise ConfigError("The config has no `archive`.", remedy="Add `archive: {path: FOLDER}`.")
     table, keep = archive.of_table(route.database, route.name), timedelta(days=config.keep_days)
-    with pipeline.locks.hold(f"archive-{route.id}"), blamed_on(route):
+    with pipeline.locks.hold(f"archive-{route.id}"), as_table_error(route):
         for _ in range(2):  # the writer begins a chain with the first window after the table is sound
             if lacking_a_base(pipeline, [route]) and not pipeline.state.cursors()[route.id].chain:
                 catch_up(pipeline, sinks, [route])
@@ -99,7 +99,7 @@ def keep_only_present_rows(pipeline: Pipeline, sinks: Mapping[str, Sink], route:
 def _write_base(
     pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, table: Folder, config: ArchiveConfig
 ) -> str | None:
-    with asker(pipeline, sinks, [route]) as writer:
+    with command_client(pipeline, sinks, [route]) as writer:
         plan, scn = writer.have(route, "clone")
         answer, engine = pipeline.state.cursors()[route.id].answer, sinks[route.engine].engine_for(plan.target)
         chain = answer.chain if answer and answer.chain and answer.chain.ddl_scn == plan.ddl_scn else None
@@ -112,7 +112,7 @@ def _write_base(
                 is_whole=plan.has_all_rows and not plan.has_extra_rows,
                 ddl_scn=plan.ddl_scn,
                 files=0,
-                key_indexes=plan.key_indexes or pipeline.state.surveys([plan])[plan.load_id].key_indexes,
+                key_indexes=plan.key_indexes or pipeline.state.schema_histories([plan])[plan.load_id].key_indexes,
             )
             source = f"({engine.source_rows(cloned_rows(engine), '1')})"
             rows = Readback(engine, plan.load_id, engine.live, scn).read(source, plan.target.stored.column_names)

@@ -53,7 +53,7 @@ def export(pipeline: Pipeline, entry: ExportEntry, on_rows: OnRows = lambda name
         try:
             formulas = _write(reading, entry, file, counted)
         except MisfitError:  # too rare to make every export look for such values first
-            reading.survey()
+            reading.schema_history()
             formulas = _write(reading, entry, file, counted)
         notices = [*_value_notices(reading, entry, formulas), *_query_notices(pipeline, found)]
         notices = [f"{path.name}: {it}" for it in (*notices, *(it.problem for it in stale))]
@@ -71,7 +71,7 @@ def preview(
     for found in finder.find(selections):
         reading = _open(pipeline, finder, found)
         reading.limit_to(rows)
-        reading.survey()
+        reading.schema_history()
         yield found.name, pa.Table.from_batches(reading.batches(Texts())), _staleness(pipeline, found)
 
 

@@ -19,7 +19,7 @@ from redoline.destinations.clickhouse.tables import Tables
 from redoline.destinations.clickhouse.types import storable
 from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import polled_target
-from redoline.enrichment.grouping import Held, as_one_text
+from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.projection import Projection
 from redoline.files.reading import FileError, ImportOptions, NoRowsError, Rows, read_file
 from redoline.operations.loading.planning import begin_import, put_in_place
@@ -29,7 +29,7 @@ from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.waiting import waiter
 from redoline.sources.oracle.catalog import character_lengths
 from redoline.state.holds import require_not_held
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 def import_files(
@@ -45,7 +45,7 @@ def import_files(
     if scn and route.mode != "cdc":
         raise TableError(f"{route.source} does not follow the redo.", remedy="Leave out --scn.")
     require_not_held(pipeline.state, route)
-    with pipeline.locks.hold(f"plan-{route.id}"), blamed_on(route):
+    with pipeline.locks.hold(f"plan-{route.id}"), as_table_error(route):
         with pipeline.oracle("import") as session:
             lengths = character_lengths(session, route.source)
             polled = polled_target(pipeline.state, session, route) if route.mode != "cdc" else None
@@ -133,7 +133,7 @@ class _Files:
                 self._blame(_some(rows, half))
 
     def _require_distinct_keys(self) -> None:
-        with closing(Held(self.pipeline.config.capture)) as held:
+        with closing(SpillBuffer(self.pipeline.config.capture)) as held:
             for rows in self._rows():
                 where = pc.binary_join_element_wise(
                     f"{rows.path}, {rows.unit}", pa.array(rows.numbers).cast(pa.string()), " "

@@ -26,7 +26,7 @@ from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
 from redoline.enrichment.screen import screen_of
 from redoline.operations.loading.staging import keys_in_stage, new_stage, write_rows
-from redoline.operations.rate_limit import await_heavy_hours, paced
+from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.transfers.polled_changes import PolledChanges
 from redoline.pipeline import Pipeline, Sink
 from redoline.sources.oracle import cursors
@@ -35,7 +35,7 @@ from redoline.sources.oracle.selection import select
 from redoline.sources.oracle.session import Session
 from redoline.state.holds import held_tables, require_not_held
 from redoline.state.records import Poll, Polled
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 def is_refreshed_whole(route: Route) -> bool:
@@ -80,7 +80,7 @@ def poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool = False
         pipeline.retrying()(require_current, pipeline, route)
         state.save_poll(route, _last(pipeline, route))  # so that one which crashes is not begun again at once
         try:
-            with blamed_on(route):
+            with as_table_error(route):
                 return pipeline.retrying()(_poll, pipeline, sink, polled, afresh=afresh)
         except RedolineError as error:
             state.save_poll(route, _last(pipeline, route).model_copy(update={"problem": str(error)}))
@@ -94,7 +94,7 @@ def restore_views(pipeline: Pipeline) -> None:
         return
     with pipeline.clickhouse() as client:
         tables, copied = Tables(client, pipeline.owner), [it.target.route for it in polls.values() if it.target]
-        found = tables.look_up([place for it in copied for place in (live_table(it), *tables.view_places(it))])
+        found = tables.look_up([place for it in copied for place in (live_table(it), *tables.view_refs(it))])
         for route in copied:
             with pipeline.locks.attempt(f"plan-{route.id}") as is_idle:
                 last = _last(pipeline, route)  # a poll may have replaced the table since
@@ -164,7 +164,7 @@ def _read_whole(pipeline: Pipeline, session: Session, engine: Engine, projection
     """Return the new load's id, and how many rows its stage has."""
     target = engine.target
     with new_stage(engine, pipeline.owner) as load_id:
-        rows = paced(pipeline, select(session, projection.selection, [], {}))
+        rows = rate_limited(pipeline, select(session, projection.selection, [], {}))
         count = write_rows(engine, load_id, rows, projection.loaded)
         if not target.is_key_enforced and keys_in_stage(engine, load_id) < count:
             key = replace(projection.selection, columns=tuple(projection.read[it.name] for it in target.identity))

@@ -28,7 +28,7 @@ from redoline.pipeline import Pipeline, Sink
 from redoline.state.holds import require_not_held
 from redoline.state.locks import POLL_SECONDS, WRITER_LOCK
 from redoline.state.records import LoadPlan, TableCursor
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,11 @@ def rebuild(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, copies:
     archived, target = _choose(route, copies)
     target = target.copied_from(archived.bases[-1].database.source_database)
     # Upkeep would remove files that are about to be read.
-    with pipeline.locks.hold(f"archive-{archived.route.id}"), pipeline.locks.hold(f"plan-{route.id}"), blamed_on(route):
+    with (
+        pipeline.locks.hold(f"archive-{archived.route.id}"),
+        pipeline.locks.hold(f"plan-{route.id}"),
+        as_table_error(route),
+    ):
         engine, cursors = sinks[route.engine].engine_for(tables.settle(target)), state.cursors()
         base = (archived.chain.bases() or archived.bases)[0 if engine.keeps_history(route) else -1]
         spans = archived.chain.spans_after(base.position.scn)
@@ -185,7 +189,7 @@ def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> 
     """A writer would do this, but none takes a step without Oracle."""
     route = plan.target.route
     while not (cursor := plan.cursor_from(pipeline.state.cursors().get(route.id))).is_live:
-        with pipeline.locks.attempt(WRITER_LOCK) as is_writer, blamed_on(route):
+        with pipeline.locks.attempt(WRITER_LOCK) as is_writer, as_table_error(route):
             if is_writer:
                 screen = screen_of(plan.target, pipeline.config.hash_secret)
                 tables.build(plan.target, plan.load_id, base.position.scn, base.time, screen)

@@ -11,7 +11,7 @@ from redoline.core.config.target import TargetConfig
 from redoline.core.errors import ConfigError
 from redoline.core.names import NamePattern
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.places import live_table
 from redoline.destinations.clickhouse.reading.catalog import Stored, copies, look_up
 from redoline.destinations.clickhouse.reading.host import Host, answering_hosts
@@ -76,12 +76,12 @@ class Finder:
             )
         return tables
 
-    def _places(self, typed: str) -> list[Place]:
+    def _places(self, typed: str) -> list[TableRef]:
         if found := re.fullmatch(rf"(?:({NAME})\.)?({NAME})", typed):
-            places = [Place(unquoted(found[1]) if found[1] else self.target.database, unquoted(found[2]))]
+            places = [TableRef(unquoted(found[1]) if found[1] else self.target.database, unquoted(found[2]))]
         else:
-            places = [Place(*typed.split(".", 1))] if "." in typed else []
-        return [*places, Place(self.target.database, typed)]
+            places = [TableRef(*typed.split(".", 1))] if "." in typed else []
+        return [*places, TableRef(self.target.database, typed)]
 
     def _marked_routes(self, host: Host) -> list[Route]:
         # Another config may use the same server and name, with other databases.

@@ -15,7 +15,7 @@ from redoline.core.target import Target
 from redoline.core.values import as_text, typed
 from redoline.core.verdict import Found
 from redoline.destinations.clickhouse import checksums as in_clickhouse
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.differences import Differences
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.expressions import later_than
@@ -24,7 +24,7 @@ from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.versions import among
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
-from redoline.operations.rate_limit import paced, pay_for
+from redoline.operations.rate_limit import limit_rate, rate_limited
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import checksums as in_oracle
 from redoline.sources.oracle import slices
@@ -46,7 +46,7 @@ def ordered_key(target: Target) -> list[Pair]:
 
 class Comparison:
     def __init__(
-        self, pipeline: Pipeline, session: Session, engine: Engine, rows: Place, keys: KeyRange, scn: int | None
+        self, pipeline: Pipeline, session: Session, engine: Engine, rows: TableRef, keys: KeyRange, scn: int | None
     ) -> None:
         """`rows` is the table that has the source's rows. Without an SCN, the session must be read-only."""
         self._pipeline, self._session, self._engine = pipeline, session, engine
@@ -69,7 +69,7 @@ class Comparison:
     def sums(self) -> Found:
         columns, began = [it for it in self._pairs.values() if it.is_summed], time.monotonic()
         rows, exact = self._oracle.sums(columns)
-        pay_for(self._pipeline, rows, time.monotonic() - began)
+        limit_rate(self._pipeline, rows, time.monotonic() - began)
         copied, totals = self._copy.sums(columns)
         wrong = tuple(
             it.stored.target_name
@@ -96,7 +96,7 @@ class Comparison:
             differences.add_extra(self._miscounted)
         return found + differences.found() + self._groups()
 
-    def listed_keys(self, keys: Place, load_id: str) -> Found:
+    def listed_keys(self, keys: TableRef, load_id: str) -> Found:
         """Compare the rows that have a key in this table, which Oracle finds by its index."""
         engine, names = self._engine, [it.stored.name for it in self._key]
         key = [as_text(self._projection.read[it]) for it in names]
@@ -155,7 +155,7 @@ class Comparison:
             modulus, began = suspects.modulus * _FAN_OUT, time.monotonic()
             exact = self._oracle.checksums(self._key, columns, suspects, modulus)
             rows = sum(count for count, _ in exact.values()) if rows is None else rows
-            pay_for(self._pipeline, rows, time.monotonic() - began)
+            limit_rate(self._pipeline, rows, time.monotonic() - began)
             copied = self._copy.checksums(self._key, columns, suspects, modulus)
             differing = sorted(it for it in exact.keys() | copied.keys() if exact.get(it) != copied.get(it))
             fetched += len(exact)
@@ -196,7 +196,7 @@ class Comparison:
         of_copy: str,
     ) -> int:
         projection, names = self._projection, [it.stored.name for it in columns]
-        rows = (projection.shaped(projection.fetched(it), names) for it in paced(self._pipeline, batches))
+        rows = (projection.shaped(projection.fetched(it), names) for it in rate_limited(self._pipeline, batches))
         return differences.add([it.stored for it in columns], rows, copied, of_copy)
 
     def _groups(self) -> Found:

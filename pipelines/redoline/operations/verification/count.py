@@ -11,16 +11,16 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.places import clone_table
 from redoline.enrichment.projection import Projection
-from redoline.operations.loading.planning import not_loaded
-from redoline.operations.rate_limit import await_heavy_hours, pay_for
+from redoline.operations.rate_limit import await_heavy_hours, limit_rate
 from redoline.operations.standby import reader
 from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.asking import Asker, asker, replay_count
+from redoline.runtime.command_client import CommandClient, command_client, replay_count
 from redoline.runtime.waiting import occasional_capture, waiter
 from redoline.sources.oracle.rows import count_rows
+from redoline.state.due_loads import not_loaded
 from redoline.state.holds import held_tables, require_not_held
 from redoline.state.records import Counts, LoadPlan, TableCursor
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 # One step of the writer serves them all. More would keep their SCN waiting until Oracle's undo has expired.
 _CLONES_AT_ONCE = 50
@@ -58,7 +58,7 @@ def compare_counts(
         yield from ((route, not_loaded_error(route)) for route in unloaded)
         loaded = [route for route in some if route not in unloaded]
         await_heavy_hours(pipeline, partial(occasional_capture, pipeline, sinks))
-        with asker(pipeline, sinks, loaded) as writer:
+        with command_client(pipeline, sinks, loaded) as writer:
             replays = {route: replay_count(pipeline.state, route) for route in loaded}
             writer.ask(loaded, "clone")
             results = [(route, _count(writer, route, replays[route])) for route in loaded]
@@ -72,10 +72,10 @@ def not_loaded_error(route: Route) -> TableError:
     return TableError(f"{route.source} is not loaded yet.", remedy="Finish its load, or run `redoline sync`.")
 
 
-def _count(writer: Asker, route: Route, replays: int) -> Counts | TableError:
+def _count(writer: CommandClient, route: Route, replays: int) -> Counts | TableError:
     pipeline = writer.pipeline
     try:
-        with blamed_on(route):
+        with as_table_error(route):
             for attempt in pipeline.retrying():
                 with attempt:
                     if attempt.retry_state.attempt_number > 1:  # Oracle may be unable to look back to the clone's SCN
@@ -94,7 +94,7 @@ def _count(writer: Asker, route: Route, replays: int) -> Counts | TableError:
     return counts
 
 
-def _count_clone(writer: Asker, plan: LoadPlan, scn: int, replays: int) -> Counts:
+def _count_clone(writer: CommandClient, plan: LoadPlan, scn: int, replays: int) -> Counts:
     pipeline, route = writer.pipeline, plan.target.route
     clone, figures, problem = clone_table(route), {}, None
     with pipeline.clickhouse() as client:
@@ -108,7 +108,7 @@ def _count_clone(writer: Asker, plan: LoadPlan, scn: int, replays: int) -> Count
                 with reader(pipeline, "count", scn) as session:
                     began = time.monotonic()
                     figures["oracle"] = count_rows(session, route.source, scn, conditions)
-                pay_for(pipeline, figures["oracle"], time.monotonic() - began)
+                limit_rate(pipeline, figures["oracle"], time.monotonic() - began)
         finally:
             writer.tidy(route)
         if len(set(figures.values())) > 1:

@@ -7,10 +7,10 @@ from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.operations.verification.verify import Verifier
 from redoline.pipeline import Pipeline
-from redoline.runtime.asking import asker
+from redoline.runtime.command_client import command_client
 from redoline.runtime.waiting import catch_up
 from redoline.state.holds import held_tables, require_not_held
-from redoline.state.records import Errand, TableCursor, Verification
+from redoline.state.records import CommandKind, TableCursor, Verification
 from redoline.state.status import standing_differences
 
 # Logs can be lost again meanwhile, and each transaction from the lost logs that ends calls for another pass.
@@ -82,8 +82,8 @@ def _prepared(verifier: Verifier, route: Route) -> TableCursor:
     return _cursor(verifier, route)
 
 
-def _ask(verifier: Verifier, route: Route, kind: Errand, scn: int = 0) -> None:
-    with asker(verifier.pipeline, verifier.sinks, [route]) as writer:
+def _ask(verifier: Verifier, route: Route, kind: CommandKind, scn: int = 0) -> None:
+    with command_client(verifier.pipeline, verifier.sinks, [route]) as writer:
         writer.have(route, kind, scn)
 
 

@@ -22,12 +22,12 @@ from redoline.operations.rate_limit import is_within_heavy_hours, rows_in_one_qu
 from redoline.operations.verification.comparison import Comparison, ordered_key
 from redoline.operations.verification.slicer import Method, Slicer
 from redoline.pipeline import Pipeline, Sink, log
-from redoline.runtime.asking import Asker, asker, replay_count
+from redoline.runtime.command_client import CommandClient, command_client, replay_count
 from redoline.sources.oracle.expressions import is_read_as_lob
 from redoline.sources.oracle.slices import cut_after
 from redoline.state.holds import held_tables
 from redoline.state.records import LoadPlan, Rolling, RollingProgress
-from redoline.table_errors import blamed_on
+from redoline.table_errors import as_table_error
 
 # A slice costs a clone and a step of the writer however small it is, so it is charged a share of the round.
 _SLICES_PER_ROUND = 10
@@ -85,7 +85,7 @@ class _Round:
             self._take_turn(plan, self._walk_on)
         return self._found
 
-    def _take_turn(self, plan: LoadPlan, work: Callable[[Slicer, Asker], int]) -> None:
+    def _take_turn(self, plan: LoadPlan, work: Callable[[Slicer, CommandClient], int]) -> None:
         """`work` returns how many of Oracle's rows it has read."""
         pipeline, route = self._pipeline, plan.target.route
         has_time = time.monotonic() < self._began + pipeline.config.verify.slice_seconds
@@ -95,7 +95,7 @@ class _Round:
             return
         rows = 0
         try:
-            with blamed_on(route), asker(pipeline, self._sinks, [route]) as writer:
+            with as_table_error(route), command_client(pipeline, self._sinks, [route]) as writer:
                 try:
                     rows = work(Slicer(pipeline, self._sinks, plan), writer)
                 finally:
@@ -105,7 +105,7 @@ class _Round:
         self._rows_left -= max(rows * _cost_of_a_row(plan.target), self._least_cost)
         self._save()
 
-    def _compare_recent_keys(self, changes: int, slicer: Slicer, writer: Asker) -> int:
+    def _compare_recent_keys(self, changes: int, slicer: Slicer, writer: CommandClient) -> int:
         plan, engine = slicer.plan, slicer.engine()
         # A change of key leaves two.
         most = min(2 * (changes - self._progress(plan).changes), self._rows_for(self._least_cost, plan))
@@ -118,7 +118,7 @@ class _Round:
         keys = list_recent_keys(engine, plan.load_id, most)
         return self._compare(slicer, writer, KeyRange(), lambda it: it.listed_keys(keys, plan.load_id))
 
-    def _walk_on(self, slicer: Slicer, writer: Asker) -> int:
+    def _walk_on(self, slicer: Slicer, writer: CommandClient) -> int:
         plan, target = slicer.plan, slicer.engine().target
         # Where the walk stops is stored, and that must not be the key of a row that the filter leaves out.
         by_key = target.is_key_enforced and len(ordered_key(target)) == len(target.identity) and not target.route.filter
@@ -142,7 +142,7 @@ class _Round:
             raise
         return max(compared, rows if high else 0)  # a filter leaves out rows that Oracle has had to read
 
-    def _compare(self, slicer: Slicer, writer: Asker, keys: KeyRange, method: Method) -> int:
+    def _compare(self, slicer: Slicer, writer: CommandClient, keys: KeyRange, method: Method) -> int:
         pipeline, route = self._pipeline, slicer.route
         replays = replay_count(pipeline.state, route)
         scn, found = slicer.compare(writer, keys, method)

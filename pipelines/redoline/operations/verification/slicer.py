@@ -17,7 +17,7 @@ from redoline.enrichment.projection import Projection
 from redoline.operations.standby import reader
 from redoline.operations.verification.comparison import Comparison, ordered_key
 from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.asking import Asker, cloned_rows
+from redoline.runtime.command_client import CommandClient, cloned_rows
 from redoline.runtime.waiting import catch_up
 from redoline.sources.oracle.catalog import positions_of
 from redoline.sources.oracle.session import Session
@@ -64,7 +64,7 @@ class Slicer:
         with self.pipeline.oracle("verify") as session:
             return _fitting_part(engine, last_key(session, target.in_oracle.name, key, keys, wanted) or ())
 
-    def compare(self, writer: Asker, keys: KeyRange, method: Method) -> tuple[int, Found]:
+    def compare(self, writer: CommandClient, keys: KeyRange, method: Method) -> tuple[int, Found]:
         """Return the SCN of a fresh clone, and what the method finds in it."""
         plan, scn = writer.have(self.route, "clone")
         if plan.load_id != self.plan.load_id:
@@ -83,7 +83,7 @@ class Slicer:
         catch_up(self.pipeline, self.sinks, [self.route])
         raise TransientError(f"{self.route.source}: DDL has changed it meanwhile.", remedy="Run again.")
 
-    def mend(self, writer: Asker, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
+    def mend(self, writer: CommandClient, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
         """Mend what the last comparison found. Only another shows that this has worked: return its SCN and its cost.
 
         With the text `heal`, the writer counts the mend as the table healing itself.

@@ -12,18 +12,18 @@ from redoline.core.key_range import Cut, KeyRange
 from redoline.core.route import Route
 from redoline.core.verdict import Found
 from redoline.destinations.clickhouse.journal import Journal
-from redoline.operations.loading.planning import not_loaded
 from redoline.operations.rate_limit import await_heavy_hours, rows_in_one_query
 from redoline.operations.verification.comparison import Comparison
 from redoline.operations.verification.count import not_loaded_error
 from redoline.operations.verification.slicer import Slicer
 from redoline.pipeline import Pipeline, Sink, log
-from redoline.runtime.asking import asker, replay_count
+from redoline.runtime.command_client import command_client, replay_count
 from redoline.runtime.waiting import catch_up, occasional_capture
+from redoline.state.due_loads import not_loaded
 from redoline.state.holds import require_not_held
 from redoline.state.records import Depth, LoadPlan, RepairStarts, Verification
 from redoline.state.store import State
-from redoline.table_errors import blamed, blamed_on
+from redoline.table_errors import as_table_error, table_error
 
 FIRST_SLICE_ROWS = 250_000
 _UNDO_IS_GONE = ("ORA-01555", "ORA-22924")
@@ -93,7 +93,7 @@ class Verifier:
         self.pipeline.state.save_verification(route, it)
         problem, scns = it.problem(route), (it.first_scn, it.last_scn)
         detail = problem or (it.found.differences and f"Mended: {it.found.differences}.")
-        with self.pipeline.clickhouse() as client, blamed_on(route):
+        with self.pipeline.clickhouse() as client, as_table_error(route):
             record = Journal(client, self.pipeline.config.name).record
             self.pipeline.retrying()(record, route, it.depth, scns, detail, is_ok=not problem, figures=it.found.figures)
 
@@ -122,19 +122,19 @@ class _Walk:
                         f"{self._route.source}: the time ran out after {self.so_far.found.rows:,} rows.",
                         remedy="Run again to go on from there.",
                     )
-                with blamed_on(self._route):
+                with as_table_error(self._route):
                     pipeline.retrying()(self._next_slice, self.so_far.next_key)
                 pipeline.state.save_verification(self._route, self.to_keep)
                 self._verifier.on_slice(self._route, self.so_far)
         except (TableError, TransientError) as error:
-            told = error if isinstance(error, TableError) else blamed(self._route, error)
+            told = error if isinstance(error, TableError) else table_error(self._route, error)
             self._update(stopped=f"{self._route} could not be compared to its end. {told}")
 
     def _next_slice(self, low: Cut) -> None:
         config, began = self._pipeline.config, time.monotonic()
         rows = rows_in_one_query(self._pipeline, self.so_far.rows_per_slice)
         keys = KeyRange(low=low, high=self._slicer.cut(low, rows))
-        with asker(self._pipeline, self._verifier.sinks, [self._route]) as writer:
+        with command_client(self._pipeline, self._verifier.sinks, [self._route]) as writer:
             try:
                 replays = replay_count(self._pipeline.state, self._route)
                 scn, found = self._slicer.compare(writer, keys, self._find)

@@ -1,1 +1,1 @@
-"""Follows schema changes: `watch` notices one, `survey` understands it, and `apply` changes the target."""
+"""Follows schema changes: `watch` notices one, `schema_history` understands it, and `apply` changes the target."""

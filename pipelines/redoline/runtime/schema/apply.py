@@ -12,14 +12,14 @@ from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.pipeline import Pipeline, Sink, log
-from redoline.runtime.follower import Follower
-from redoline.runtime.mend import mend_partition
+from redoline.runtime.key_repair import repair_partition
 from redoline.runtime.schema import reshaping
+from redoline.runtime.table_task import TableTask
 from redoline.state.records import DdlStep, LoadPlan, TableCursor
 
 
-def apply_ddl(pipeline: Pipeline, sink: Sink, follower: Follower, step: DdlStep, *, is_ignored: bool) -> None:
-    plan, route = follower.plan, follower.plan.target.route
+def apply_ddl(pipeline: Pipeline, sink: Sink, task: TableTask, step: DdlStep, *, is_ignored: bool) -> None:
+    plan, route = task.plan, task.plan.target.route
     with pipeline.locks.hold(f"plan-{route.id}"):
         if pipeline.state.plans([route])[route.id] != plan:  # a reload has begun
             return
@@ -46,14 +46,14 @@ def apply_ddl(pipeline: Pipeline, sink: Sink, follower: Follower, step: DdlStep,
         elif step.effect == "truncate":
             old.truncate(stage_table(route, plan.load_id), step.scn, step.time)
         elif step.effect == "mend":
-            changes["ahead_scn"] = mend_partition(pipeline, follower, old, step)
+            changes["ahead_scn"] = repair_partition(pipeline, task, old, step)
         plan = plan.model_copy(update=changes)
 
         if not alteration.is_empty:
             if tables.is_altered(target, step.scn) or alteration.is_possible():
                 tables.alter(alteration, target, plan.load_id, step.scn)
             else:
-                plan = seeded_plan(tables, plan, follower.cursor, new, follower.readback(old), alteration)
+                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(old), alteration)
                 plan = plan.model_copy(update={"start_time": step.time})
         Journal(new.client, pipeline.config.name).record(
             route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored

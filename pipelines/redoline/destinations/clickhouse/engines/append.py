@@ -15,11 +15,11 @@ from redoline.core.route import Route
 from redoline.core.table import Column, Kind, Table
 from redoline.core.target import Target, TtlRule
 from redoline.core.values import arrow_type, filler
-from redoline.destinations.clickhouse.client import Place, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
+from redoline.destinations.clickhouse.engines.inheritance import Inheritance
 from redoline.destinations.clickhouse.expressions import due_time, expiring_name
-from redoline.destinations.clickhouse.inheritance import Inheritance
 from redoline.destinations.clickhouse.mutations import mutate
 from redoline.destinations.clickhouse.old_columns import BEFORE
 from redoline.destinations.clickhouse.types import EXACT, column_types, storable
@@ -107,10 +107,10 @@ class Append(Engine):
             self._columns, "ReplacingMergeTree", ["_commit_scn", "_scn", "_transaction", "_position", *self._key]
         )
 
-    def uses_batch(self, table: Place) -> bool:
+    def uses_batch(self, table: TableRef) -> bool:
         return True
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         first, last = self.client.rows(f"SELECT min(_commit_scn), max(_commit_scn) FROM {batch.sql}")[0]
         position = "row_number() OVER (PARTITION BY _commit_scn ORDER BY _scn, _transaction, _position)"
         position = f"if(_position = {_LOOKED_UP}, {self._position_by_key}, {position})"
@@ -146,7 +146,7 @@ class Append(Engine):
             not_repeated = f"(_commit_scn, _transaction) NOT IN (SELECT _commit_scn, _transaction FROM {changes})"
             old.copy(f"SELECT * FROM ({rows}) WHERE {not_repeated}", reload)
 
-    def truncate(self, stage: Place, scn: int, time: datetime) -> None:
+    def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
         """Each row that was there gets a change of its own."""
         values = {name: quote(name) for name in self._stored_names}
         values |= {_before(it).name: quote(it.target_name) for it in _kept_before(self.target)}
@@ -168,19 +168,19 @@ class Append(Engine):
             event = {"_operation": "gap", "_scn": first_scn, "_commit_scn": last_scn, "_last_of_row": 0}
             self._insert(self.live, [self._without_redo(row, event | {"_commit_time": int(time.timestamp())})])
 
-    def forget_changes(self, table: Place, first_scn: int) -> None:
+    def forget_changes(self, table: TableRef, first_scn: int) -> None:
         is_from_redo = "_operation IN ('insert', 'update', 'delete') AND _transaction != '0.0.0'"
         mutate(
             self.client, table, f"DELETE WHERE _commit_scn >= {first_scn} AND {is_from_redo} AND _reload_scn IS NULL"
         )
 
-    def retire_changed_rows(self, stage: Place) -> None:
+    def retire_changed_rows(self, stage: TableRef) -> None:
         """`fill` leaves them out."""
 
-    def retire_outdated_rows(self, stage: Place) -> None:
+    def retire_outdated_rows(self, stage: TableRef) -> None:
         """A history finds a row by its key alone."""
 
-    def rows_where(self, table: Place, condition: str, scn: int) -> str:
+    def rows_where(self, table: TableRef, condition: str, scn: int) -> str:
         """It may have a row that has since been given another key, but never in place of one that has this key."""
         return self.current(table, f"{condition} AND _commit_scn <= {scn}")
 
@@ -188,10 +188,10 @@ class Append(Engine):
     def recency(self) -> str:
         return "_commit_scn"
 
-    def source_rows(self, table: Place, keys: str) -> str:
+    def source_rows(self, table: TableRef, keys: str) -> str:
         return self.current(table, keys=keys)
 
-    def current(self, table: Place, condition: str = "1", keys: str = "1") -> str:
+    def current(self, table: TableRef, condition: str = "1", keys: str = "1") -> str:
         latest = (
             f"SELECT * FROM ({self._arrivals_and_departures(table, condition)}) WHERE _reload_scn IS NULL AND {keys} "
             f"ORDER BY {quoted(self._key)}, _commit_scn DESC, __arrives DESC LIMIT 1 BY {quoted(self._key)}"
@@ -221,7 +221,7 @@ class Append(Engine):
             "_versions": self._unexpired(f"SELECT * EXCEPT __arrives FROM ({spans}) WHERE __arrives")
         }
 
-    def _arrivals_and_departures(self, table: Place, condition: str = "1") -> str:
+    def _arrivals_and_departures(self, table: TableRef, condition: str = "1") -> str:
         """Each commit's net effect on each key."""
         when = "_commit_scn, _commit_time, _reload_scn, _reload_time"
         old_keys = dict(zip(self._key, self._key_befores, strict=True))
@@ -315,7 +315,7 @@ class Append(Engine):
         return [quote(_before(it).name) if it.nullable else f"assumeNotNull({quote(_before(it).name)})" for it in key]
 
 
-def _admitted(old: Inheritance, table: Place, key: Sequence[str]) -> str:
+def _admitted(old: Inheritance, table: TableRef, key: Sequence[str]) -> str:
     """Return the query for an old history as a new filter leaves it.
 
     An update into the filter becomes an insert. One out of it becomes a delete, with what is known of the row before.

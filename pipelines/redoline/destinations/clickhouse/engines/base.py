@@ -24,7 +24,7 @@ from redoline.core.hiding import Hiding, Screen
 from redoline.core.route import Route
 from redoline.core.table import ROWID, Column, Table
 from redoline.core.target import Cutoff, Target, TtlRule
-from redoline.destinations.clickhouse.client import Client, Place, Settings, quote, quoted
+from redoline.destinations.clickhouse.client import Client, Settings, TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.expressions import due_time, later_than
 from redoline.destinations.clickhouse.mutations import delete
@@ -47,11 +47,11 @@ from redoline.destinations.clickhouse.versions import (
 class Build:
     """What makes a loaded stage into the table."""
 
-    stage: Place
+    stage: TableRef
     # An empty table with the target's definition, unless the stage itself is swapped in.
-    table: Place
+    table: TableRef
     # The table that it will replace, if that is one of ours.
-    old: Place | None
+    old: TableRef | None
     load_id: str
     # Where the load's changes began.
     scn: int
@@ -124,7 +124,7 @@ class Engine:
         return ()
 
     @classmethod
-    def stage_of(cls, route: Route, load_id: str) -> Place:
+    def stage_of(cls, route: Route, load_id: str) -> TableRef:
         return own_table("rows" if cls.keeps_stage else "load", route, load_id)
 
     @classmethod
@@ -164,29 +164,29 @@ class Engine:
 
     # Writing
 
-    def write_rows(self, stage: Place, batches: Sequence[pa.RecordBatch]) -> None:
+    def write_rows(self, stage: TableRef, batches: Sequence[pa.RecordBatch]) -> None:
         self._insert(stage, map(self._encode_loaded, batches))
 
-    def uses_batch(self, table: Place) -> bool:
+    def uses_batch(self, table: TableRef) -> bool:
         """Tell whether changes reach this table, the stage or the live one, through a batch table."""
         return table == self.live
 
-    def write_changes(self, table: Place, batches: Sequence[ChangeBatch], *, is_batch: bool = False) -> None:
+    def write_changes(self, table: TableRef, batches: Sequence[ChangeBatch], *, is_batch: bool = False) -> None:
         """Calls may overlap, and come in any order."""
         encode = self._encode_for_batch if is_batch else self._encode
         self._insert(table, (rows for changes in batches for rows in encode(changes)))
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         """Bring the batch's changes, which are whole transactions, into the table.
 
         After `MutationPending` it is called again with the same batch. After any other error it is not.
         """
         raise NotImplementedError
 
-    def recover(self, batch: Place, stage: Place) -> None:
+    def recover(self, batch: TableRef, stage: TableRef) -> None:
         """Mend what a replay will not, after an `apply` of this batch may have been cut short."""
 
-    def retire_changed_rows(self, stage: Place) -> None:
+    def retire_changed_rows(self, stage: TableRef) -> None:
         """Where redo lacks columns, a change may not know the place of the row that was loaded for its key."""
         if len(self.target.placed_by) > len(self.target.identity):
             key, is_loaded = quoted(it.target_name for it in self.target.identity), f"{VERSION} < {first_version_at(1)}"
@@ -201,7 +201,7 @@ class Engine:
             )
             self._insert_select(stage, tombstone, rows)
 
-    def retire_outdated_rows(self, stage: Place) -> None:
+    def retire_outdated_rows(self, stage: TableRef) -> None:
         """Leave each key only its latest row, after changes that were made for a table with other places."""
         if len(self.target.placed_by) > len(self.target.identity):
             key = quoted(it.target_name for it in self.target.identity)
@@ -214,12 +214,12 @@ class Engine:
     @abstractmethod
     def fill(self, build: Build) -> None: ...
 
-    def seed(self, stage: Place, values: Mapping[str, str], rows: str) -> None:
+    def seed(self, stage: TableRef, values: Mapping[str, str], rows: str) -> None:
         """Load the stage from a query of ClickHouse's own. `values` has SQL for the stored columns."""
         values = {**values, **self._of_a_loaded_row}
         self._insert_select(stage, values, f"SELECT {', '.join(values.values())} FROM ({rows})")
 
-    def truncate(self, stage: Place, scn: int, time: datetime) -> None:
+    def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
         """Oracle has removed all the rows. Safe to repeat, as long as no later change has been written."""
         for table in [self.live, *([stage] if self.keeps_stage else [])]:
             truncate = f"TRUNCATE TABLE {table.sql} SETTINGS max_table_size_to_drop = 0"
@@ -232,7 +232,7 @@ class Engine:
             remedy="Use engine replacing or merge, or give the table a `ttl`.",
         )
 
-    def refuse_late_inserts(self, table: Place) -> None:
+    def refuse_late_inserts(self, table: TableRef) -> None:
         """Keep out of the table every insert that has been sent so far and has not landed. Safe to repeat.
 
         An engine that writes through batch tables needs nothing, as the next writer drops those.
@@ -244,31 +244,31 @@ class Engine:
     def note_gap(self, first_scn: int, last_scn: int, time: datetime) -> None:
         """Changes that committed between these SCNs will never come. Safe to repeat."""
 
-    def forget_changes(self, table: Place, first_scn: int) -> None:
+    def forget_changes(self, table: TableRef, first_scn: int) -> None:
         """Remove whatever would keep the changes from this commit SCN on from being written anew. Safe to repeat."""
 
-    def before_repair(self, keys: Place, scn: int) -> None:
+    def before_repair(self, keys: TableRef, scn: int) -> None:
         """Remove what would outrank these keys' rows as of the table's position. Only somebody else can have put it."""
         if is_later := self._later_than(scn):
             rows = f"{is_later} AND {among(self.target.identity, keys.sql)}"
             if self.client.rows(f"SELECT 1 FROM {self.live.sql} WHERE {rows} LIMIT 1"):
                 delete(self.client, self.live, self.target.identity, keys, is_later)
 
-    def after_repair(self, stage: Place) -> None:
+    def after_repair(self, stage: TableRef) -> None:
         """Work out afresh what the table makes of its rows."""
 
     # Reading
 
     @abstractmethod
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         """Return the query for the live rows, expired ones too. It may have more columns than `current_columns`."""
 
-    def rows_where(self, table: Place, condition: str, scn: int) -> str:
+    def rows_where(self, table: TableRef, condition: str, scn: int) -> str:
         """Return the query for some of the source's rows, with `_exact`, from the stage or the live table."""
         rows = self.current(table) if table == self.live else self._live_in(table, self._stored_columns)
         return f"SELECT * FROM ({rows}) WHERE {condition}"
 
-    def source_rows(self, table: Place, keys: str) -> str:
+    def source_rows(self, table: TableRef, keys: str) -> str:
         """Return the query for the source's rows with these keys, from a clone of the table or its kept stage."""
         rows = self._live_in(table, self._stored_columns) if self.keeps_stage else self.current(table)
         return f"SELECT * FROM ({rows}) WHERE {keys}"
@@ -278,11 +278,11 @@ class Engine:
         """SQL that is higher for rows written later. Without versions, it is the part's first block number."""
         return VERSION if self.keeps_stage else "toUInt64(splitByChar('_', _part)[2])"
 
-    def miscounted_keys(self, table: Place, condition: str) -> str | None:
+    def miscounted_keys(self, table: TableRef, condition: str) -> str | None:
         """Return the query for the keys that are wrong in a way that `source_rows` does not show, if any can be."""
         return None
 
-    def wrong_groups(self, table: Place, stage: Place, condition: str) -> int:
+    def wrong_groups(self, table: TableRef, stage: TableRef, condition: str) -> int:
         """Count the rows of a still table that are not what its stage's rows make."""
         return 0
 
@@ -294,7 +294,7 @@ class Engine:
         rows = self.current(self._whole_table)
         return {"_current": self._unexpired(f"SELECT {quoted(self.current_columns())} FROM ({rows})")}
 
-    def count(self, table: Place, unexpired: Cutoff | None) -> int:
+    def count(self, table: TableRef, unexpired: Cutoff | None) -> int:
         """Count the source's rows that the table stands for."""
         total, rows = self._counted(table)
         return self.client.total(f"SELECT {total} FROM ({rows}) WHERE {later_than(unexpired)}")
@@ -308,7 +308,7 @@ class Engine:
         time = f"now64(0, 'UTC') - INTERVAL {rule.amount} {rule.unit} + INTERVAL {days} DAY + INTERVAL 10 MINUTE"
         return Cutoff(column=self.target.stored.column(rule.column), time=self.client.value(f"SELECT toString({time})"))
 
-    def faults(self, table: Place) -> dict[str, str]:
+    def faults(self, table: TableRef) -> dict[str, str]:
         """Run the engine's own checks on a still table, and return what those that fail have found."""
         return {}
 
@@ -345,11 +345,11 @@ class Engine:
         """Return the condition for rows from beyond this SCN, if the table orders rows by their SCNs."""
         return None
 
-    def _counted(self, table: Place) -> tuple[str, str]:
+    def _counted(self, table: TableRef) -> tuple[str, str]:
         return "count()", self.current(table)
 
     @property
-    def _whole_table(self) -> Place:
+    def _whole_table(self) -> TableRef:
         """What views read."""
         return all_shards_table(self.target.route) if self.client.topology.is_sharded else self.live
 
@@ -373,13 +373,13 @@ class Engine:
     def _tombstone_flags(self) -> list[str]:
         return [DELETED]
 
-    def _touched_by(self, batch: Place) -> str:
+    def _touched_by(self, batch: TableRef) -> str:
         return among(self._placed_by, batch.sql)
 
-    def _live_in(self, versioned: Place, columns: str) -> str:
+    def _live_in(self, versioned: TableRef, columns: str) -> str:
         return f"SELECT {columns} FROM {versioned.sql} FINAL WHERE NOT {DELETED}"
 
-    def _insert_select(self, table: Place, columns: Iterable[str], select: str) -> None:
+    def _insert_select(self, table: TableRef, columns: Iterable[str], select: str) -> None:
         self._send(table, partial(self.client.insert_select, table, list(columns), select, turn=self.turn))
 
     def _encode_loaded(self, rows: pa.RecordBatch) -> pa.RecordBatch:
@@ -404,10 +404,10 @@ class Engine:
         rows = rows.append_column(VERSION, versions(commit_scns, is_live, revision))
         return rows.append_column(DELETED, flags(len(rows), not is_live))
 
-    def _insert(self, table: Place, batches: Iterable[pa.RecordBatch]) -> None:
+    def _insert(self, table: TableRef, batches: Iterable[pa.RecordBatch]) -> None:
         if filled := list(filter(len, batches)):
             self._send(table, partial(self.client.insert, table, filled, self.shard_key(self.target)))
 
-    def _send(self, table: Place, insert: Callable[[Settings], None]) -> None:
+    def _send(self, table: TableRef, insert: Callable[[Settings], None]) -> None:
         """Run an insert, with any settings that the engine adds to it."""
         insert({})

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from redoline.core.changes import ChangeBatch, Mask, Operation
 from redoline.core.table import Column
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import Place, quote
+from redoline.destinations.clickhouse.client import TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.types import column_types, nullable
@@ -35,7 +35,7 @@ class Coalescing(Engine):
         stage = self.stage_definition()
         return replace(stage, columns=self._columns() | VERSION_COLUMNS, order_by=[*stage.order_by, VERSION])
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         place = [it.target_name for it in self._placed_by]
         # Like the engine, argMax passes over NULL.
         latest = {
@@ -53,7 +53,7 @@ class Coalescing(Engine):
         values |= {_is_null(it): f"isNull({quote(it.target_name)})" for it in _sparse(self.target) if it.nullable}
         self._insert_select(build.table, values, self._live_in(build.stage, ", ".join(values.values())))
 
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         values = {name: quote(name) for name in self._stored_names}
         for it in _sparse(self.target):
             name = quote(it.target_name)

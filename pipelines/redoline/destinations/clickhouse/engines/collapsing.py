@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import Place, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.mutations import delete
@@ -25,7 +25,7 @@ class Collapsing(Engine):
     def definition(self) -> Definition:
         return self._laid_out(column_types(self.target.stored) | {SIGN: "Int8"}, f"CollapsingMergeTree({SIGN})")
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         found = f"SELECT {self._signed(-1)} FROM {table.sql} FINAL WHERE {self._touched_by(batch)}"
         # A cancelling row must be stored before the row that follows it.
         rows = f"SELECT * FROM ({self._live_in(batch, self._signed(1))} UNION ALL {found}) ORDER BY __sign"
@@ -34,23 +34,23 @@ class Collapsing(Engine):
     def fill(self, build: Build) -> None:
         self._insert_select(build.table, [*self._stored_names, SIGN], self._live_in(build.stage, self._signed(1)))
 
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         return f"SELECT {self._stored_columns} FROM {table.sql} FINAL"
 
-    def miscounted_keys(self, table: Place, condition: str) -> str:
+    def miscounted_keys(self, table: TableRef, condition: str) -> str:
         """FINAL hides a row that is there twice, and a lone cancelling row. A sum over the signs counts both."""
         key, place = (quoted(it.target_name for it in its) for its in (self.target.identity, self._placed_by))
         signed = f"SELECT {place}, {SIGN} AS __sign FROM {table.sql} WHERE {condition}"
         both = f"{signed} UNION ALL SELECT {place}, toInt8(-1) FROM {table.sql} FINAL WHERE {condition}"
         return f"SELECT DISTINCT {key} FROM ({both}) GROUP BY {place} HAVING sum(__sign) != 0"
 
-    def before_repair(self, keys: Place, scn: int) -> None:
+    def before_repair(self, keys: TableRef, scn: int) -> None:
         """No further row can cancel what FINAL does not show."""
         to_mend = among(self.target.identity, keys.sql)
         if self.client.rows(f"{self.miscounted_keys(self.live, to_mend)} LIMIT 1"):
             delete(self.client, self.live, self.target.identity, keys)
 
-    def faults(self, table: Place) -> dict[str, str]:
+    def faults(self, table: TableRef) -> dict[str, str]:
         key = ", ".join(quote(self.target.name_of(name)) for name in self.target.source.key)
         rows = self._unexpired(f"SELECT * FROM {table.sql}")
         wrong = self.client.total(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from redoline.destinations.clickhouse.client import Place, quote
+from redoline.destinations.clickhouse.client import TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.mutations import (
@@ -41,7 +41,7 @@ class Merge(Engine):
         patches = self.target.route.deletes != "mutation" and self._may_have_patches
         return self._laid_out(column_types(self.target.stored), "MergeTree", **(_PATCH_COLUMNS if patches else {}))
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         if self._has_begun_deleting:
             await_mutation(self.client, table, 0)
         else:
@@ -55,7 +55,7 @@ class Merge(Engine):
                 break
         self._copy(batch, table)
 
-    def recover(self, batch: Place, stage: Place) -> None:
+    def recover(self, batch: TableRef, stage: TableRef) -> None:
         """A delete that is under way still needs its batch."""
         require_no_backlog(self.client, self.live)
 
@@ -73,10 +73,10 @@ class Merge(Engine):
             require_no_backlog(self.client, self.live)
             mutate(self.client, self.live, "APPLY PATCHES")
 
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         return f"SELECT {self._stored_columns} FROM {table.sql}"
 
-    def _begin_deleting(self, table: Place, rows: str) -> None:
+    def _begin_deleting(self, table: TableRef, rows: str) -> None:
         if self.target.route.deletes == "mutation":
             self.client.execute(f"ALTER TABLE {table.sql} DELETE WHERE {rows}", DO_NOT_WAIT, turn=self.turn)
         else:
@@ -84,7 +84,7 @@ class Merge(Engine):
             settings = DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
             self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, turn=self.turn)
 
-    def _copy(self, versioned: Place, table: Place) -> None:
+    def _copy(self, versioned: TableRef, table: TableRef) -> None:
         self._insert_select(table, self._stored_names, self._live_in(versioned, self._stored_columns))
 
     @property

@@ -10,10 +10,10 @@ from redoline.core.changes import ChangeBatch, Ints, Operation
 from redoline.core.route import Route
 from redoline.core.table import Column, Kind, Table
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import Place, Settings, quoted
+from redoline.destinations.clickhouse.client import Settings, TableRef, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
-from redoline.destinations.clickhouse.inheritance import Inheritance
+from redoline.destinations.clickhouse.engines.inheritance import Inheritance
 from redoline.destinations.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.destinations.clickhouse.mutations import RIGHT_TO_WATCH, delete, mutate, require_no_backlog
 from redoline.destinations.clickhouse.places import erased_table
@@ -60,7 +60,7 @@ class Replacing(Engine):
         columns = column_types(self.target.stored) | VERSION_COLUMNS | {tombstone: "UInt8"}
         return self._laid_out(columns, f"ReplacingMergeTree({VERSION}, {tombstone})")
 
-    def uses_batch(self, table: Place) -> bool:
+    def uses_batch(self, table: TableRef) -> bool:
         return False
 
     def fill(self, build: Build) -> None:
@@ -69,7 +69,7 @@ class Replacing(Engine):
             rows = f"SELECT * FROM {build.old.sql} FINAL WHERE {DELETED} AND {old.admits()}"
             old.copy(rows, {VERSION: str(_SOFTLY_DELETED)})  # below every loaded row
 
-    def truncate(self, stage: Place, scn: int, time: datetime) -> None:
+    def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
         if not _is_soft(self.target.route):
             self.refuse_late_inserts(self.live)
             super().truncate(stage, scn, time)
@@ -101,10 +101,10 @@ class Replacing(Engine):
         self.client.drop(dead, at_once=True)
         mutate(self.client, self.live, "APPLY DELETED MASK")  # a user's own DELETE only hides its rows
 
-    def refuse_late_inserts(self, table: Place) -> None:
+    def refuse_late_inserts(self, table: TableRef) -> None:
         renew_token(self.client, table)
 
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         if _is_soft(self.target.route):
             return self._live_in(table, self._stored_columns)
         return f"SELECT {self._stored_columns} FROM {table.sql} FINAL"
@@ -134,7 +134,7 @@ class Replacing(Engine):
                 rows, changes.event("commit_scn")[ends].astype(np.int64), changes.revision, _SOFTLY_DELETED
             )
 
-    def _send(self, table: Place, insert: Callable[[Settings], None]) -> None:
+    def _send(self, table: TableRef, insert: Callable[[Settings], None]) -> None:
         if table == self.live:
             insert_with_token(self.client, table, insert)
         else:  # a late insert into a stage names a table that is gone after the swap

@@ -15,7 +15,7 @@ from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.core.table import FLOATS, Column, Kind, Table
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import Place, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.types import bare, column_type, nullable
@@ -116,7 +116,7 @@ class Rollup(Engine):
     def batch_definition(self) -> Definition:
         return replace(self.stage_definition(), ttl_sql=None)
 
-    def apply(self, batch: Place, table: Place, stage: Place) -> None:
+    def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         sources = [self._rows_of(batch, 1), self._replaced_by(batch, stage)]
         if self._can_go_stale:
             sources.append(self._found_in(table, among(self._groups, batch.sql)))
@@ -139,16 +139,16 @@ class Rollup(Engine):
         if self._can_go_stale and self.client.rows(f"SELECT 1 FROM {stale_groups} LIMIT 1"):
             self._sum_afresh(table, stage, among(self._groups, stale_groups))
 
-    def recover(self, batch: Place, stage: Place) -> None:
+    def recover(self, batch: TableRef, stage: TableRef) -> None:
         self._sum_afresh(self.live, stage, among(self._groups, batch.sql))
 
     def fill(self, build: Build) -> None:
         self._sum_afresh(build.table, build.stage, "1")
 
-    def after_repair(self, stage: Place) -> None:
+    def after_repair(self, stage: TableRef) -> None:
         self._sum_afresh(self.live, stage, "1")
 
-    def wrong_groups(self, table: Place, stage: Place, condition: str) -> int:
+    def wrong_groups(self, table: TableRef, stage: TableRef, condition: str) -> int:
         """A sum of floats depends on their order, so it cannot be compared."""
         sides = [
             [f"toString(tuple({it.of(f'__{number}', rows)}))" for rows in (_ADDED, _FOUND)]
@@ -159,7 +159,7 @@ class Rollup(Engine):
         wrong = f"SELECT 1 FROM ({both}) GROUP BY {self._group_names} HAVING {' OR '.join(map(' != '.join, sides))}"
         return self.client.total(f"SELECT count() FROM ({wrong})")
 
-    def current(self, table: Place) -> str:
+    def current(self, table: TableRef) -> str:
         route = self.target.route
         values = {it.target_name: quote(it.target_name) for it in self.layout_columns(route, self.target.source)}
         for it in self._measures:
@@ -179,10 +179,10 @@ class Rollup(Engine):
                 columns[it.name] = bare(it.type) if it.counted_by == ROWS else nullable(it.type)
         return columns | ({COUNT: "Int64"} if _counts_rows(route) else {})
 
-    def _counted(self, table: Place) -> tuple[str, str]:
+    def _counted(self, table: TableRef) -> tuple[str, str]:
         return f"sum({ROWS})", f"SELECT * FROM {table.sql}"
 
-    def _sum_afresh(self, table: Place, stage: Place, groups: str) -> None:
+    def _sum_afresh(self, table: TableRef, stage: TableRef, groups: str) -> None:
         values = {
             it.name: it.of(f"__{number}", _ADDED) + (f" - {it.of(f'__{number}', _FOUND)}" if it.adds_up else "")
             for number, it in enumerate(self._measures)
@@ -191,17 +191,17 @@ class Rollup(Engine):
             table, values, "0", [f"{self._rows_of(stage, 1)} AND {groups}", self._found_in(table, groups)]
         )
 
-    def _write_groups(self, table: Place, values: dict[str, str], stale: str, sources: list[str]) -> None:
+    def _write_groups(self, table: TableRef, values: dict[str, str], stale: str, sources: list[str]) -> None:
         values = {it.target_name: quote(it.target_name) for it in self._groups} | values
         if self._can_go_stale:
             values[STALE] = stale
         rows = f"SELECT {', '.join(values.values())} FROM ({' UNION ALL '.join(sources)}) GROUP BY {self._group_names}"
         self._insert_select(table, values, rows)
 
-    def _rows_of(self, versioned: Place, side: int) -> str:
+    def _rows_of(self, versioned: TableRef, side: int) -> str:
         return self._live_in(versioned, self._for_union(side, [it.of_row for it in self._measures]))
 
-    def _replaced_by(self, batch: Place, stage: Place) -> str:
+    def _replaced_by(self, batch: TableRef, stage: TableRef) -> str:
         """Scattered keys reach every granule, and the key alone is the cheapest test. A row's versions all share it."""
         has_key = among(list(map(self.target.stored.column, self.target.source.key)), batch.sql)
         return (
@@ -209,7 +209,7 @@ class Rollup(Engine):
             f"PREWHERE {has_key} WHERE NOT {DELETED} AND {self._touched_by(batch)}"
         )
 
-    def _found_in(self, table: Place, groups: str) -> str:
+    def _found_in(self, table: TableRef, groups: str) -> str:
         return (
             f"SELECT {self._for_union(0, [it.stored for it in self._measures])} FROM {table.sql} FINAL WHERE {groups}"
         )

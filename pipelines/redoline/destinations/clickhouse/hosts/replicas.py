@@ -20,7 +20,7 @@ from redoline.destinations.clickhouse.hosts.server import (
 from redoline.destinations.clickhouse.hosts.shard import Needs, ShardBySessions
 from redoline.destinations.clickhouse.hosts.spreading import hosts_behind, on_cluster
 from redoline.destinations.clickhouse.hosts.topology import Topology
-from redoline.destinations.clickhouse.sql import Place, literal, quote
+from redoline.destinations.clickhouse.sql import TableRef, literal, quote
 
 # How long a replica is given to fetch what it lacks, and to end its deletes.
 _FETCH_SECONDS, MUTATION_SECONDS = 60, 5.0
@@ -217,7 +217,7 @@ def _first_to_answer(servers: Sequence[Server]) -> Server:
     return servers[-1]
 
 
-def _fetch(session: Session, table: Place) -> None:
+def _fetch(session: Session, table: TableRef) -> None:
     """LIGHTWEIGHT waits for inserts and truncations, and not for merges."""
     try:
         session.query(f"SYSTEM SYNC REPLICA {table.sql} LIGHTWEIGHT", {"receive_timeout": _FETCH_SECONDS})
@@ -231,7 +231,7 @@ def _fetch(session: Session, table: Place) -> None:
         ) from None
 
 
-def _await_deletes(session: Session, tables: Sequence[Place]) -> None:
+def _await_deletes(session: Session, tables: Sequence[TableRef]) -> None:
     """Each replica runs a mutation by itself, so one that has ended elsewhere may not have ended here."""
     began, among = time.monotonic(), " OR ".join(f"({it.is_it('table')})" for it in tables)
     while pending := session.rows(f"SELECT mutation_id, table FROM system.mutations WHERE NOT is_done AND ({among})"):

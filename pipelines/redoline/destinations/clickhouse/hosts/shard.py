@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from redoline.core.errors import ClickHouseError, ConfigError
 from redoline.destinations.clickhouse.hosts.line import Line, Reply, Session
 from redoline.destinations.clickhouse.hosts.server import NO_SUCH_SESSION, Server, Settings
-from redoline.destinations.clickhouse.sql import Place
+from redoline.destinations.clickhouse.sql import TableRef
 
 _NO_SUCH_MACRO = (62, 139)
 # A balancer that keeps each connection to one host never comes round, so a statement gets other sessions to try.
@@ -20,9 +20,9 @@ class Needs:
     """What must hold on the server that runs a statement."""
 
     # It has every row that was written to these, and has done every delete.
-    reads: Sequence[Place] = ()
+    reads: Sequence[TableRef] = ()
     # It knows the parts and mutations of these.
-    watches: Sequence[Place] = ()
+    watches: Sequence[TableRef] = ()
     # No host is running a statement with this id.
     turn: str | None = None
     # The reply is read later, and keeps its session busy until then.

@@ -2,7 +2,7 @@
 
 from redoline.destinations.clickhouse.hosts.line import Line
 from redoline.destinations.clickhouse.hosts.server import Settings
-from redoline.destinations.clickhouse.sql import Place, quote
+from redoline.destinations.clickhouse.sql import TableRef, quote
 
 # It would otherwise report success before the hosts have answered.
 _TO_THE_END = {"wait_end_of_query": 1, "distributed_ddl_task_timeout": 60}
@@ -19,4 +19,4 @@ def on_cluster(line: Line, cluster: str, head: str, tail: str, settings: Setting
 
 def hosts_behind(line: Line, cluster: str, database: str) -> set[str]:
     """Queue a statement that does nothing. A host that finishes it has finished all that came before."""
-    return on_cluster(line, cluster, f"DROP TABLE IF EXISTS {Place(database, '_redoline_nothing').sql}", "", {})
+    return on_cluster(line, cluster, f"DROP TABLE IF EXISTS {TableRef(database, '_redoline_nothing').sql}", "", {})

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from redoline.destinations.clickhouse.catalog import Mark, later_format_error, mark_in
-from redoline.destinations.clickhouse.client import Place, literal
+from redoline.destinations.clickhouse.client import TableRef, literal
 from redoline.destinations.clickhouse.reading.host import Host
 
 CURRENT = "_current"
@@ -16,7 +16,7 @@ CURRENT = "_current"
 class Stored:
     """A table or a view."""
 
-    place: Place
+    place: TableRef
     engine: str
     engine_full: str
     primary_key: str
@@ -37,8 +37,8 @@ class Stored:
         return self.has_parts and not re.fullmatch(r"(Replicated|Shared)?MergeTree", self.engine)
 
     @property
-    def current_view(self) -> Place:
-        return Place(self.place.database, self.place.name + CURRENT)
+    def current_view(self) -> TableRef:
+        return TableRef(self.place.database, self.place.name + CURRENT)
 
     @property
     def cluster(self) -> str | None:
@@ -56,7 +56,7 @@ class Part(NamedTuple):
     partition_id: str
 
 
-def look_up(host: Host, place: Place) -> Stored | None:
+def look_up(host: Host, place: TableRef) -> Stored | None:
     table = next(iter(_tables(host, place.is_it("name"))), None)
     if table and (error := later_format_error(place, table.comment)):
         raise error
@@ -69,7 +69,7 @@ def copies(host: Host) -> list[Stored]:
     return [it for it in marked.values() if it.has_parts and it.current_view in marked]
 
 
-def parts_of(host: Host, table: Place) -> frozenset[Part]:
+def parts_of(host: Host, table: TableRef) -> frozenset[Part]:
     rows = host.rows(
         "SELECT hostName(), name, hash_of_all_files, toFloat64(rows), toValidUTF8(partition), partition_id "
         f"FROM system.parts WHERE active AND {table.is_it('table')}"
@@ -88,4 +88,4 @@ def _tables(host: Host, condition: str) -> list[Stored]:
         "ifNull(total_bytes_uncompressed / (total_rows + 1), 0), toValidUTF8(comment) "
         f"FROM system.tables WHERE {condition} ORDER BY database, name"
     )
-    return [Stored(Place(database, name), *rest) for database, name, *rest in rows]
+    return [Stored(TableRef(database, name), *rest) for database, name, *rest in rows]

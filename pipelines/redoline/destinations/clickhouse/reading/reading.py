@@ -26,7 +26,7 @@ _FAR_YEAR = r"\\b(0\\d{3}|1[0-5]\\d\\d|16[0-6]\\d|167[0-7]|226[2-9]|22[7-9]\\d|2
 
 
 class MisfitError(RedolineError):
-    """A value does not fit the Arrow type that its column was given. After `Reading.survey` it will."""
+    """A value does not fit the Arrow type that its column was given. After `Reading.schema_history` it will."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -60,7 +60,7 @@ class Reading:
     def limit_to(self, rows: int) -> None:
         self._source = Source(f"SELECT * FROM ({self._source.sql()}) LIMIT {rows}", settings=self._source.settings)
 
-    def survey(self) -> None:
+    def schema_history(self) -> None:
         """Look through the rows for strings that are bytes and times that are far, since no type tells."""
         tests = {}
         for at, column in enumerate(self.columns):

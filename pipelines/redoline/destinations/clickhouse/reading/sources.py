@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from redoline.core.errors import ConfigError
-from redoline.destinations.clickhouse.client import Place, literal, quote
+from redoline.destinations.clickhouse.client import TableRef, literal, quote
 from redoline.destinations.clickhouse.reading.catalog import CURRENT, Stored, look_up
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.partitions import in_partitions
@@ -66,11 +66,11 @@ def table_source(host: Host, table: Stored, filter_sql: str | None, partitions: 
     return _with_exact_texts(host, source, table, view, query) or _of_query(source, query, view)
 
 
-def _of_query(source: Source, query: str, view: Place) -> Source:
+def _of_query(source: Source, query: str, view: TableRef) -> Source:
     return replace(source, select=f"SELECT * FROM ({query}) AS {quote(view.name)}", qualifier=quote(view.name))
 
 
-def _with_exact_texts(host: Host, source: Source, table: Stored, view: Place, query: str) -> Source | None:
+def _with_exact_texts(host: Host, source: Source, table: Stored, view: TableRef, query: str) -> Source | None:
     """Return the view's rows with `_exact`, which the view leaves out, if one of them was rounded or clamped."""
     if not host.rows(f"SELECT 1 FROM system.columns WHERE {table.place.is_it('table')} AND name = {literal(EXACT)}"):
         return None
@@ -98,7 +98,7 @@ def query_source(host: Host, query: str, filter_sql: str | None) -> Source:
         return whole
     part = {name: sql[slice(*found.span(name))] for name, value in found.groupdict().items() if value}
     database = unquoted(part["database"]) if "database" in part else host.rows("SELECT currentDatabase()")[0][0]
-    if not (named := look_up(host, Place(database, unquoted(part["table"])))):
+    if not (named := look_up(host, TableRef(database, unquoted(part["table"])))):
         return whole
     table, view = _behind_view(host, named) if named.engine == "View" else (named, None)
     return replace(
@@ -111,13 +111,13 @@ def query_source(host: Host, query: str, filter_sql: str | None) -> Source:
     )
 
 
-def _behind_view(host: Host, named: Stored) -> tuple[Stored, Place | None]:
+def _behind_view(host: Host, named: Stored) -> tuple[Stored, TableRef | None]:
     """Return the table that holds the rows and, if it is one of Redoline's copies, the view of its current state."""
     database, name = named.place
     if not named.mark or named.cluster:
         return named, None
     if named.engine == "View":
-        table = look_up(host, Place(database, name.removesuffix(CURRENT))) if name.endswith(CURRENT) else None
+        table = look_up(host, TableRef(database, name.removesuffix(CURRENT))) if name.endswith(CURRENT) else None
         return (table, named.place) if table else (named, None)
     if look_up(host, named.current_view):
         return named, named.current_view

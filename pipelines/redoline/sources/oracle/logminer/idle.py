@@ -9,7 +9,7 @@ from redoline.sources.oracle.session import Session
 _LONGEST_SECONDS = 10
 
 
-class Lull:
+class IdleDetector:
     def __init__(self) -> None:
         self._commits: int | None = None
         # All of those commits are at or below this SCN.

@@ -19,13 +19,13 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from redoline.core.background import Crew
+from redoline.core.background import ParallelJobs
 from redoline.core.errors import RedoGapError
 from redoline.core.mined import Miner
 from redoline.core.position import Position
 from redoline.core.spool import NewSpool, Spool
 from redoline.sources.oracle.logminer.reading import Early, Pass, Prepare, Reading, Serials
-from redoline.sources.oracle.logminer.rereading import reread, survey
+from redoline.sources.oracle.logminer.rereading import reread, scan_slots
 from redoline.sources.oracle.logminer.transactions import Commits, Transactions, is_made_up
 
 _OVERLAP_DIVISOR = 32
@@ -74,7 +74,7 @@ class Passes:
         """There is a miner for each part of the window."""
         self._miners, self._miner, self._bounds = miners, miners[0], bounds
         self._new_spool, self._prepare, self._serials = partial(new_spool, len(miners)), prepare, serials
-        self._crew = Crew(MOST_THREADS)
+        self._jobs = ParallelJobs(MOST_THREADS)
         # Set if a transaction was left out because it began below the floor.
         self.gap: RedoGapError | None = None
         # The commit SCNs of transactions that showed none of our rows, but could not be seen whole.
@@ -89,7 +89,7 @@ class Passes:
         bounds, passes, owed = self._bounds, [], []
         # A commit belongs to the first part that sees it.
         taken_scns = [bounds.start.scn, *(end for _, end in bounds.parts[:-1])]
-        parts = self._crew.do(
+        parts = self._jobs.do(
             [
                 partial(self._read, miner(*scns), bounds.put_off, deliver_early and Early(deliver_early, taken_scn))
                 for miner, scns, taken_scn in zip(self._miners, bounds.parts, taken_scns, strict=True)
@@ -109,7 +109,7 @@ class Passes:
                 owed.append(partial(self._mined_again, miner, earlier, open_before, changing))
             self.commits += commits
         self.late_commit_scns = self._late_commit_scns(parts[0][1])
-        passes = self._crew.do(owed) + passes
+        passes = self._jobs.do(owed) + passes
         return passes, self._position_after(left_open, changing)
 
     def _late_commit_scns(self, first_part: Transactions) -> list[int]:
@@ -125,7 +125,7 @@ class Passes:
         if unread := {xid: scn for xid, scn in since.items() if scn <= read_scn}:
             slots = {xid >> 32 for xid in unread}
             try:
-                found = survey(self._miner, self._read, min(unread.values()) - 1, int(commits.scn.max()), slots)
+                found = scan_slots(self._miner, self._read, min(unread.values()) - 1, int(commits.scn.max()), slots)
             except RedoGapError:
                 return commits
             changing |= found.changing_rows(unread)
@@ -169,7 +169,7 @@ class Passes:
         self, batches: Iterator[pa.RecordBatch], put_off: Sequence[int] = (), early: Early | None = None
     ) -> tuple[Spool, Transactions]:
         reading = Reading(self._new_spool(), self._serials, self._prepare, put_off, early)
-        return reading.read(self._crew.until_failure(batches))
+        return reading.read(self._jobs.until_failure(batches))
 
 
 def _listed_ids(commits: Commits, listed: Collection[int]) -> list[int]:

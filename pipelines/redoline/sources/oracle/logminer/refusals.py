@@ -12,8 +12,8 @@ from redoline.core.errors import (
     MisfitRedoError,
     ReloadNeededError,
     TableError,
+    UnknownDdlError,
     UnreadableRedoError,
-    UnsurveyedDdlError,
 )
 from redoline.core.rowids import are_real
 from redoline.core.table import Table
@@ -31,8 +31,8 @@ def is_row_change(rows: pa.RecordBatch) -> pa.Array:
     return pc.and_(is_change & np.isin(rows["status"].to_numpy(), (_VALID, NOT_EXECUTABLE)), are_real(rows["rowid"]))
 
 
-def unsurveyed_ddl(table: Table, rows: pa.RecordBatch) -> TableError | None:
-    return UnsurveyedDdlError(table.name) if any(map(actions_of, lenient_text(rows["sql"]))) else None
+def unknown_ddl(table: Table, rows: pa.RecordBatch) -> TableError | None:
+    return UnknownDdlError(table.name) if any(map(actions_of, lenient_text(rows["sql"]))) else None
 
 
 def odd_rows(table: Table, rows: pa.RecordBatch) -> TableError:
@@ -71,7 +71,7 @@ def decoded(table: Table, rows: pa.RecordBatch) -> DecodedStatements:
 def combined(earlier: TableError | None, later: TableError) -> TableError:
     """Return a table's reason to refuse a window in which it has met both of these."""
     if not isinstance(earlier, UnreadableRedoError):
-        return later if earlier is None or isinstance(later, UnsurveyedDdlError) else earlier
+        return later if earlier is None or isinstance(later, UnknownDdlError) else earlier
     if not isinstance(later, UnreadableRedoError):  # it is about DDL, which may explain the earlier one
         return later
     earlier.commit_scns |= later.commit_scns

@@ -50,7 +50,7 @@ def reread(miner: Miner, read: Read, commits: Commits, first_scn: int, floor_scn
             gap, first_scn = error, max(error.last_scn + 1, min(floor_scn, int(commits.scn.min())))
 
 
-def survey(miner: Miner, read: Read, after_scn: int, end_scn: int, slots: set[int]) -> Transactions:
+def scan_slots(miner: Miner, read: Read, after_scn: int, end_scn: int, slots: set[int]) -> Transactions:
     """Mine some slots only to learn what happened in them."""
     rows, transactions = read(miner(after_scn, end_scn, sorted(slots)))
     rows.close()
@@ -61,5 +61,5 @@ def _log_of_starts(miner: Miner, read: Read, slots: set[int], scn: int) -> int:
     """Go back log by log from an SCN at which these slots are in use, to one from before all those uses began."""
     while slots:
         scn, end_scn = miner.log_start_before(scn), scn - 1
-        slots = slots - survey(miner, read, scn - 1, end_scn, slots).used_slots
+        slots = slots - scan_slots(miner, read, scn - 1, end_scn, slots).used_slots
     return scn

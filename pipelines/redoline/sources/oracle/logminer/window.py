@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from redoline.core.changes import EVENT_SCHEMA, Ints, Operation, RedoBatch, audit_fields_of
 from redoline.core.config.sections import CaptureConfig
-from redoline.core.errors import RedoGapError, TableError, UnreadableRedoError, UnsurveyedDdlError
+from redoline.core.errors import RedoGapError, TableError, UnknownDdlError, UnreadableRedoError
 from redoline.core.mined import Miner
 from redoline.core.position import Position
 from redoline.core.spool import Spool
@@ -34,7 +34,7 @@ class Subject:
     table: Table
     delivered_scn: int
     # Its DDL up to here is known, and the window ends at the next that matters.
-    surveyed_scn: int = 0
+    ddl_known_scn: int = 0
     # Until a survey has shown otherwise, redo up to here may be from before DDL that the layout already has.
     described_scn: int = 0
     # Set while its rows are looked up because one of its changes could not be read.
@@ -48,7 +48,7 @@ class Window:
         self._subjects = subjects
         self._tables = tables = [it.table for it in subjects]
         self._delivered_scns = np.array([it.delivered_scn for it in subjects], np.int64)
-        self._surveyed_scns = np.maximum(self._delivered_scns, [it.surveyed_scn for it in subjects])
+        self._ddl_known_scns = np.maximum(self._delivered_scns, [it.ddl_known_scn for it in subjects])
         self._host_zone = host_zone
         self._config = config
         names = (
@@ -146,8 +146,8 @@ class Window:
         tables, scns = rows["table"].to_numpy(), rows["scn"].to_numpy()
         if (is_ddl := rows["operation"].to_numpy() == Operation.DDL).any():
             # DDL takes effect whether or not LogMiner shows a commit for it.
-            unsurveyed = rows.append_column("sql", sql).filter(is_ddl & (scns > self._surveyed_scns[tables]))
-            self._refuse(unsurveyed, refusals.unsurveyed_ddl)
+            unknown = rows.append_column("sql", sql).filter(is_ddl & (scns > self._ddl_known_scns[tables]))
+            self._refuse(unknown, refusals.unknown_ddl)
             rows, sql = rows.filter(~is_ddl), sql.filter(~is_ddl)
         if (is_stray := ~belongs_to_a_transaction(rows["transaction"].to_numpy())).any():  # no commit will name these
             strays = rows.filter(is_stray & (rows["undo"].to_numpy() == 0))
@@ -222,7 +222,7 @@ class Window:
             if table.stored_count is None:
                 raise refusals.unknown_layout(table, scns[is_numbered][0])
             if (scns[is_numbered] <= subject.described_scn).any():
-                raise UnsurveyedDdlError(table.name)
+                raise UnknownDdlError(table.name)
         events = {
             "operation": rows["operation"],
             "commit_scn": rows["commit_scn"],

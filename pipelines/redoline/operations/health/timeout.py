@@ -11,7 +11,7 @@ SECONDS_FOR_A_CALL = 10.0
 Result = TypeVar("Result")
 
 
-class Patience:
+class RoundTimeout:
     """For one round. Once a call has taken too long, the others fail at once."""
 
     def __init__(self) -> None:

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from redoline.core.errors import TableError, TransientError
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import clone_table, comparison_tables, stage_clone_table
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.waiting import catch_up, waiter
-from redoline.state.records import Errand, LoadPlan, Request
+from redoline.state.records import Command, CommandKind, LoadPlan
 from redoline.state.store import State
 
 
-def cloned_rows(engine: Engine) -> Place:
+def cloned_rows(engine: Engine) -> TableRef:
     """Return the clone that has the source's rows."""
     return (stage_clone_table if engine.keeps_stage else clone_table)(engine.target.route)
 
@@ -27,30 +27,30 @@ def replay_count(state: State, route: Route) -> int:
 
 
 @dataclass(frozen=True)
-class Asker:
+class CommandClient:
     """Has the check locks of some tables, all of which are loaded."""
 
     pipeline: Pipeline
     sinks: Mapping[str, Sink]
 
-    def ask(self, routes: Sequence[Route], kind: Errand, scn: int = 0, heal: str = "") -> None:
+    def ask(self, routes: Sequence[Route], kind: CommandKind, scn: int = 0, heal: str = "") -> None:
         state = self.pipeline.state
         for plan in state.plans(routes).values():
-            request = Request(token=uuid.uuid4().hex, load_id=plan.load_id, kind=kind, scn=scn, heal=heal)
-            state.save_request(plan.target.route, request)
+            request = Command(token=uuid.uuid4().hex, load_id=plan.load_id, kind=kind, scn=scn, heal=heal)
+            state.save_command(plan.target.route, request)
         self.wait(routes)
 
     def wait(self, routes: Sequence[Route]) -> None:
         if routes:
-            requests = self.pipeline.state.requests(routes)
+            commands = self.pipeline.state.commands(routes)
             with waiter(self.pipeline, self.sinks) as wait:
-                wait.until(routes, lambda route, cursor: cursor.answers(requests[route.id]))
+                wait.until(routes, lambda route, cursor: cursor.answers(commands[route.id]))
 
     def answer(self, route: Route) -> tuple[LoadPlan, int]:
         """Return the table as it was then, and its position. Raise if the writer refused."""
         state = self.pipeline.state
         answer, plan = state.cursors()[route.id].answer, state.plans([route])[route.id]
-        request = state.requests([route])[route.id]
+        request = state.commands([route])[route.id]
         if plan.load_id != request.load_id or answer is None or answer.token != request.token:
             raise TableError(f"{route.source} is being reloaded.", remedy="Run again once it is live.")
         if answer.refusal:
@@ -59,7 +59,7 @@ class Asker:
             raise TransientError(f"{route.source}: DDL has changed it meanwhile.", remedy="Run again.")
         return plan, answer.position.scn
 
-    def have(self, route: Route, kind: Errand, scn: int = 0, heal: str = "") -> tuple[LoadPlan, int]:
+    def have(self, route: Route, kind: CommandKind, scn: int = 0, heal: str = "") -> tuple[LoadPlan, int]:
         self.ask([route], kind, scn, heal)
         return self.answer(route)
 
@@ -70,24 +70,24 @@ class Asker:
             raise TransientError(f"{route.source}: a commit appeared late in the redo.", remedy="Run again.")
 
     def tidy(self, route: Route) -> None:
-        if not self.with_unfinished_mends([route]):
+        if not self.with_unfinished_repairs([route]):
             with self.pipeline.clickhouse() as client:
                 for table in comparison_tables(route):
                     client.drop(table)
 
-    def with_unfinished_mends(self, routes: Sequence[Route]) -> list[Route]:
+    def with_unfinished_repairs(self, routes: Sequence[Route]) -> list[Route]:
         """A mend that was cut short may have removed rows, so the writer must get to do it again."""
         state = self.pipeline.state
-        mends = {id: it for id, it in state.requests(routes).items() if it.kind == "mend"}
+        mends = {id: it for id, it in state.commands(routes).items() if it.kind == "mend"}
         cursors = state.cursors() if mends else {}
         return [it for it in routes if it.id in mends and it.id in cursors and not cursors[it.id].answers(mends[it.id])]
 
 
 @contextmanager
-def asker(pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]) -> Iterator[Asker]:
+def command_client(pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]) -> Iterator[CommandClient]:
     with ExitStack() as locks:
         for route in sorted(routes, key=lambda it: it.id):
             locks.enter_context(pipeline.locks.hold(f"check-{route.id}"))
-        it = Asker(pipeline, sinks)
-        it.wait(it.with_unfinished_mends(routes))  # of an asker that died
+        it = CommandClient(pipeline, sinks)
+        it.wait(it.with_unfinished_repairs(routes))  # of an asker that died
         yield it

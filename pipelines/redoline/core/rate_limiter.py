@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, per_second: int) -> None:
         self._latest: deque[float] = deque(maxlen=per_second)
         self._lock = threading.Lock()

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from redoline.core.errors import LoggingGapError, LossError, ReloadNeededError, TableError, UnsurveyedDdlError
+from redoline.core.errors import LoggingGapError, LossError, ReloadNeededError, TableError, UnknownDdlError
 from redoline.core.hidden_columns import newly_hidden
 from redoline.core.position import Position
 from redoline.core.route import OnDdl, Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.catalog import Found
-from redoline.destinations.clickhouse.client import Place
+from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import live_table
@@ -18,20 +18,20 @@ from redoline.destinations.clickhouse.tables import stage_table
 from redoline.sources.oracle.catalog import Extent, positions_of
 from redoline.sources.oracle.database import Head
 from redoline.sources.oracle.session import Session
-from redoline.state.records import Counts, DdlStep, LoadPlan, Survey, TableCursor
-from redoline.table_errors import blamed
+from redoline.state.records import Counts, DdlStep, LoadPlan, SchemaHistory, TableCursor
+from redoline.table_errors import table_error
 
 
 @dataclass
-class Follower:
+class TableTask:
     route: Route
     plan: LoadPlan
     cursor: TableCursor
     # Where its changes go: the load's stage, until that becomes the live table.
-    table: Place
+    table: TableRef
     # How far its redo has been mined. The cursor gets there once the changes are written.
     position: Position
-    survey: Survey
+    schema_history: SchemaHistory
     # Whether it is paused, or waits for ClickHouse's merges.
     is_stopped: bool = False
     on_ddl: OnDdl = "process"
@@ -42,15 +42,17 @@ class Follower:
     # Where an operator has asked it to stop.
     hold_scn: int | None = None
     # During a reload a table has two followers. The outgoing load's names the reload's, which is then replacing it.
-    successor: "Follower | None" = field(default=None, repr=False)
+    successor: "TableTask | None" = field(default=None, repr=False)
     is_replacing: bool = False
 
     @classmethod
-    def resume(cls, route: Route, plan: LoadPlan, stored: TableCursor | None, survey: Survey) -> "Follower":
+    def resume(
+        cls, route: Route, plan: LoadPlan, stored: TableCursor | None, schema_history: SchemaHistory
+    ) -> "TableTask":
         cursor = plan.cursor_from(stored)
         if plan.ahead_scn > cursor.ahead_scn:
             cursor = cursor.model_copy(update={"ahead_scn": plan.ahead_scn})
-        return cls(route, plan, cursor, stage_table(plan.target.route, plan.load_id), cursor.position, survey)
+        return cls(route, plan, cursor, stage_table(plan.target.route, plan.load_id), cursor.position, schema_history)
 
     @property
     def scn(self) -> int:
@@ -61,14 +63,14 @@ class Follower:
         return self.source_id == self.plan.target.in_oracle.object_id
 
     @property
-    def possible_tables(self) -> list[Place]:
+    def possible_tables(self) -> list[TableRef]:
         return [live_table(self.route), stage_table(self.plan.target.route, self.plan.load_id)]
 
     def update(self, **fields: object) -> None:
         self.cursor = self.cursor.model_copy(update=fields)
 
     @property
-    def is_completed(self) -> bool:
+    def needs_enrichment(self) -> bool:
         """Tell whether its changes need more than their redo."""
         # Rows that are ahead are not where the redo says, which a history does not mind.
         is_astray = self.may_be_ahead and not ENGINES[self.plan.target.route.engine].keeps_every_change
@@ -97,7 +99,7 @@ class Follower:
     @property
     def steps(self) -> list[DdlStep]:
         """The DDL that is known, and still to be applied."""
-        return self.survey.steps_after(self.plan.ddl_scn)
+        return self.schema_history.steps_after(self.plan.ddl_scn)
 
     @property
     def must_stop(self) -> bool:
@@ -124,7 +126,7 @@ class Follower:
     @property
     def target_today(self) -> Target:
         """The target, with the names by which Oracle now knows its source and its columns."""
-        target, name = self.plan.target, self.survey.name
+        target, name = self.plan.target, self.schema_history.name
         if not self.steps:
             return target
         names = {it: it for it in target.in_oracle.column_names}
@@ -135,15 +137,15 @@ class Follower:
         today = target.in_oracle.model_copy(update={"columns": columns, "name": name or target.in_oracle.name})
         return target.model_copy(update={"unshaped": today})
 
-    def require_surveyed(self, session: Session) -> None:
+    def require_known_ddl(self, session: Session) -> None:
         """Before rows are read by their columns' names, make sure that those still mean what is thought."""
         steps = self.steps
-        if self.survey.name is None or any(it.effect == "reload" for it in steps):
+        if self.schema_history.name is None or any(it.effect == "reload" for it in steps):
             why = f", as {steps[-1].detail}" if steps[-1].effect == "reload" else ""
             raise ReloadNeededError(f"{self.route.source}: its rows cannot be looked up{why}, after: {steps[-1].sql}")
         table = steps[-1].after if steps else self.plan.target.in_oracle
-        if not table.is_stored_at(positions_of(session, self.survey.name)):
-            raise UnsurveyedDdlError(table.name)
+        if not table.is_stored_at(positions_of(session, self.schema_history.name)):
+            raise UnknownDdlError(table.name)
 
     @property
     def may_be_ahead(self) -> bool:
@@ -185,16 +187,18 @@ class Follower:
             raise self._needs_reload(earlier, "Point the config back, or")
         if not head.has_supplemental_logging:
             self.update(needs_reload=True)
-            raise blamed(self.route, LoggingGapError(head.current_scn))
+            raise table_error(self.route, LoggingGapError(head.current_scn))
 
     def has_changed(self, extent: Extent | None) -> bool:
         """Some DDL, such as EXCHANGE PARTITION, changes these rows but shows in the redo under another's name."""
-        survey = self.survey
+        schema_history = self.schema_history
         if extent is None or extent.object_id != self.plan.target.in_oracle.object_id:
-            return survey.name is not None
-        return extent.last_ddl != survey.last_ddl or not set(extent.segments).issuperset(survey.segments)
+            return schema_history.name is not None
+        return extent.last_ddl != schema_history.last_ddl or not set(extent.segments).issuperset(
+            schema_history.segments
+        )
 
-    def verify_target(self, found: Mapping[Place, Found], is_erased: Callable[[LoadPlan], bool]) -> None:
+    def verify_target(self, found: Mapping[TableRef, Found], is_erased: Callable[[LoadPlan], bool]) -> None:
         """Find the ClickHouse table that the cursor describes, or raise: a cursor alone proves nothing."""
         # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
         for table in self.possible_tables:

@@ -15,8 +15,8 @@ from redoline.core.names import TableName
 from redoline.core.route import Route, digest
 from redoline.core.times import in_utc
 from redoline.discovery.targets import table_of
-from redoline.runtime.follower import Follower
 from redoline.runtime.schema.evolution import Evolution, Setting
+from redoline.runtime.table_task import TableTask
 from redoline.sources.oracle import catalog
 from redoline.sources.oracle.catalog import Description
 from redoline.sources.oracle.database import Head, host_zone
@@ -24,65 +24,65 @@ from redoline.sources.oracle.logminer.ddl import actions_of
 from redoline.sources.oracle.logminer.ddl_words import without_values
 from redoline.sources.oracle.mining import LogMiner, MinedDdl
 from redoline.sources.oracle.session import Session
-from redoline.state.records import DdlStep, Survey
+from redoline.state.records import DdlStep, SchemaHistory
 
 _SHOWN_SQL = 200
 # That of ENCRYPT. The text goes to logs and to the journal.
 _COLUMN_PASSWORD = re.compile(r"""(?i)\bIDENTIFIED\s+BY\s*("[^"]*"|[^\s,)]+)""")
 
 
-class Surveyor:
+class SchemaHistoryReader:
     def __init__(self, config: CaptureConfig) -> None:
         self._config = config
 
-    def survey(
-        self, session: Session, head: Head, followers: Sequence[Follower]
-    ) -> Iterator[tuple[Follower, Survey | TableError | None]]:
+    def schema_history(
+        self, session: Session, head: Head, tasks: Sequence[TableTask]
+    ) -> Iterator[tuple[TableTask, SchemaHistory | TableError | None]]:
         """Yield None for a table that must wait for more redo. One pass serves them all."""
         miner = LogMiner(session, head.identity, [], self._config)
-        first_scn = min((_surveyed_after(it) for it in followers if not _lost_step(it)), default=head.written_scn)
+        first_scn = min((_unread_after(it) for it in tasks if not _lost_step(it)), default=head.written_scn)
         mined = miner.ddl(first_scn, head.written_scn) if first_scn < head.written_scn else []
-        for follower in followers:
+        for task in tasks:
             try:
-                yield follower, self._survey(session, head, miner, follower, mined)
+                yield task, self._read_history(session, head, miner, task, mined)
             except TableError as error:
-                yield follower, error
+                yield task, error
 
-    def _survey(
-        self, session: Session, head: Head, miner: LogMiner, follower: Follower, mined: list[MinedDdl]
-    ) -> Survey | None:
-        plan, table = follower.plan, follower.plan.target.in_oracle
-        if step := _lost_step(follower):
+    def _read_history(
+        self, session: Session, head: Head, miner: LogMiner, task: TableTask, mined: list[MinedDdl]
+    ) -> SchemaHistory | None:
+        plan, table = task.plan, task.plan.target.in_oracle
+        if step := _lost_step(task):
             raise ReloadNeededError(f"{table.name}: the redo was lost before this could be applied: {step.sql}")
         if head.is_standby and head.written_scn < plan.described_scn:
             return None  # DDL that the saved layout already has may not be archived yet
         name = catalog.name_of(session, table.name.owner, table.object_id)
         today = catalog.describe(session, name) if name else None
-        course = _Course(session, follower, today, [it for it in mined if it.scn > _surveyed_after(follower)])
+        course = _Course(session, task, today, [it for it in mined if it.scn > _unread_after(task)])
         if doubt := course.doubt():
-            sight, sighting = digest([repr(today)]), follower.survey.unexplained
-            if not sighting or sighting[0] != sight:
-                sighting = sight, session.current_scn()
-                follower.survey = follower.survey.model_copy(update={"unexplained": sighting})
-            if head.written_scn < sighting[1]:  # the redo that would explain it may not be readable yet
+            sight, observation = digest([repr(today)]), task.schema_history.unexplained
+            if not observation or observation[0] != sight:
+                observation = sight, session.current_scn()
+                task.schema_history = task.schema_history.model_copy(update={"unexplained": observation})
+            if head.written_scn < observation[1]:  # the redo that would explain it may not be readable yet
                 return None
             if today is None and not catalog.extents_of(session, table.name.owner, table.name.name):
                 raise catalog.missing_table(session, table.name)  # a revoked grant looks just like a drop
             if today is None:
                 doubt = "another table has taken its name"
             elif name != table.name:
-                follower.survey = follower.survey.model_copy(update={"name": name})
+                task.schema_history = task.schema_history.model_copy(update={"name": name})
             raise ReloadNeededError(f"{table.name}: {doubt}, and no DDL that can be followed explains it.")
 
-        known = {*follower.survey.partition_ids, *(today.extent.partition_ids if today else ())}
+        known = {*task.schema_history.partition_ids, *(today.extent.partition_ids if today else ())}
         if course.drops_partitions and any(
             number > table.object_id and number not in known
-            for number in miner.dropped_objects(follower.cursor.position.scn, head.written_scn)
+            for number in miner.dropped_objects(task.cursor.position.scn, head.written_scn)
         ):
             raise ReloadNeededError(
                 f"{table.name}: its partitions were split or merged, and redo may lie under one never seen."
             )
-        return Survey(
+        return SchemaHistory(
             load_id=plan.load_id,
             scn=head.written_scn,
             steps=tuple(course.steps),
@@ -90,17 +90,17 @@ class Surveyor:
             last_ddl=today.extent.last_ddl if today else "",
             segments=today.extent.segments if today else (),
             partition_ids=tuple(sorted(known)),
-            key_indexes=follower.survey.key_indexes,
+            key_indexes=task.schema_history.key_indexes,
         )
 
 
-def _surveyed_after(follower: Follower) -> int:
-    return follower.due_step.scn - 1 if follower.due_step else max(follower.cursor.position.scn, follower.plan.ddl_scn)
+def _unread_after(task: TableTask) -> int:
+    return task.due_step.scn - 1 if task.due_step else max(task.cursor.position.scn, task.plan.ddl_scn)
 
 
-def _lost_step(follower: Follower) -> DdlStep | None:
+def _lost_step(task: TableTask) -> DdlStep | None:
     """Return DDL that the table had reached but not applied when a repair gave up the redo that holds it."""
-    return step if (step := follower.due_step) and step.scn < follower.floor_scn else None
+    return step if (step := task.due_step) and step.scn < task.floor_scn else None
 
 
 def _shown(statement: MinedDdl, actions: list[ddl.Action], route: Route) -> str:
@@ -126,11 +126,11 @@ def _hidden_defaults(route: Route, evolution: Evolution) -> dict[str, str]:
 class _Course:
     """One table's DDL."""
 
-    def __init__(self, session: Session, follower: Follower, today: Description | None, mined: list[MinedDdl]) -> None:
-        target = follower.plan.target
+    def __init__(self, session: Session, task: TableTask, today: Description | None, mined: list[MinedDdl]) -> None:
+        target = task.plan.target
         self._first, self._today = target.in_oracle, today
         self._is_key_enforced = target.is_key_enforced and not target.in_oracle.is_keyed_by_rowid
-        self._segments = set(follower.survey.segments if not follower.steps else self._first.segments)
+        self._segments = set(task.schema_history.segments if not task.steps else self._first.segments)
         setting = Setting(
             storage=catalog.storage_of(session),
             gains_default_guard=bool(today and today.has_default_guard),

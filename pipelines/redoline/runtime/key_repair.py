@@ -16,12 +16,12 @@ from redoline.core.values import as_text, typed
 from redoline.destinations.clickhouse.delivery import Delivery
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.places import differences_table
-from redoline.enrichment.grouping import Held, as_one_text
+from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.lookup import Lookup
 from redoline.enrichment.projection import Projection
 from redoline.enrichment.refresh import Refresh, key_names
 from redoline.pipeline import Pipeline
-from redoline.runtime.follower import Follower
+from redoline.runtime.table_task import TableTask
 from redoline.sources.oracle.selection import select
 from redoline.sources.oracle.session import Session
 from redoline.state.records import DdlStep
@@ -29,9 +29,9 @@ from redoline.state.records import DdlStep
 _NO_SUCH_PARTITION = ("ORA-02149", "ORA-14251")
 
 
-def mend_partition(pipeline: Pipeline, follower: Follower, engine: Engine, step: DdlStep) -> int:
+def repair_partition(pipeline: Pipeline, task: TableTask, engine: Engine, step: DdlStep) -> int:
     """Refresh the keys that Oracle no longer has, and those of a new partition. Return an SCN after all reads."""
-    with pipeline.oracle("mend") as session, closing(_Mend(pipeline, session, follower, engine, step.time)) as mend:
+    with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, engine, step.time)) as mend:
         projection = mend.projection
         in_oracle = (projection.shaped(it, mend.key) for it in mend.keys_in_oracle())
         mend.add_stored(mend.target.keys_other_than(it.filter(projection.fits(it)) for it in in_oracle))
@@ -41,38 +41,36 @@ def mend_partition(pipeline: Pipeline, follower: Follower, engine: Engine, step:
         except OracleError as error:
             if error.code not in _NO_SUCH_PARTITION:
                 raise
-            raise ReloadNeededError(f"{follower.route.source}: the partition has gone since: {step.sql}") from None
+            raise ReloadNeededError(f"{task.route.source}: the partition has gone since: {step.sql}") from None
         mend.write()
         return session.current_scn()
 
 
-def mend_differences(pipeline: Pipeline, follower: Follower, engine: Engine) -> int:
+def repair_differences(pipeline: Pipeline, task: TableTask, engine: Engine) -> int:
     """Refresh the keys that a comparison has left. Return the SCN up to which their rows may be ahead, or 0."""
-    keys, ahead_scn = differences_table(follower.route), 0
+    keys, ahead_scn = differences_table(task.route), 0
     if engine.client.columns_of(keys):
-        time = follower.cursor.fresh_as_of or datetime.now(UTC)
-        with pipeline.oracle("mend") as session, closing(_Mend(pipeline, session, follower, engine, time)) as mend:
-            engine.before_repair(keys, follower.cursor.position.scn)
+        time = task.cursor.fresh_as_of or datetime.now(UTC)
+        with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, engine, time)) as mend:
+            engine.before_repair(keys, task.cursor.position.scn)
             mend.add_stored(mend.target.read(keys.sql, mend.key))
             if mend.write():
                 ahead_scn = session.current_scn()
-    engine.after_repair(engine.stage_of(follower.plan.target.route, follower.plan.load_id))
+    engine.after_repair(engine.stage_of(task.plan.target.route, task.plan.load_id))
     return ahead_scn
 
 
-class _Mend:
+class _KeyRepair:
     """Gathers keys, then replaces every copy of them with Oracle's row as of the table's position."""
 
-    def __init__(
-        self, pipeline: Pipeline, session: Session, follower: Follower, engine: Engine, time: datetime
-    ) -> None:
-        follower.require_surveyed(session)
-        self.projection = Projection(follower.target_today, engine.client, pipeline.config.hash_secret)
-        self.target = follower.readback(engine)
+    def __init__(self, pipeline: Pipeline, session: Session, task: TableTask, engine: Engine, time: datetime) -> None:
+        task.require_known_ddl(session)
+        self.projection = Projection(task.target_today, engine.client, pipeline.config.hash_secret)
+        self.target = task.readback(engine)
         self.key = [it.name for it in self.projection.target.identity]
-        self._session, self._follower, self._engine = session, follower, engine
-        self._scn, self._time = follower.cursor.position.scn, time
-        self._touches = Held(pipeline.config.capture)
+        self._session, self._task, self._engine = session, task, engine
+        self._scn, self._time = task.cursor.position.scn, time
+        self._touches = SpillBuffer(pipeline.config.capture)
         # Keys as the target has them, which cannot be turned back into Oracle's.
         self._masked: list[pa.RecordBatch] = []
 
@@ -98,7 +96,7 @@ class _Mend:
     def write(self) -> bool:
         """Return whether anything was read as it was later than the position."""
         oracle = Lookup(self._session, self.projection)
-        delivery = Delivery(self._engine, self._follower.plan.load_id, self._follower.table)
+        delivery = Delivery(self._engine, self._task.plan.load_id, self._task.table)
         for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
             delivery.write(batches)
         delivery.finish()

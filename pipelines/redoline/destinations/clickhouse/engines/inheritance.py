@@ -14,7 +14,7 @@ from redoline.core.hiding import Hiding
 from redoline.core.numbers import canonical_number
 from redoline.core.times import canonical_time
 from redoline.core.values import as_text, typed
-from redoline.destinations.clickhouse.client import Place, literal, quote
+from redoline.destinations.clickhouse.client import TableRef, literal, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.old_columns import BEFORE, OldColumns
@@ -27,11 +27,11 @@ _SPILLING = (
 
 
 class Inheritance:
-    def __init__(self, engine: Engine, build: Build, old: Place) -> None:
+    def __init__(self, engine: Engine, build: Build, old: TableRef) -> None:
         self._engine, self._client, self._build, self._old = engine, engine.client, build, old
         self.types = self._client.columns_of(old)
         self.columns = OldColumns(engine.target, self.types, build.renames, build.old_hiding)
-        self._lookups: list[Place] = []
+        self._lookups: list[TableRef] = []
         # The old columns that the filter tests, or none if it need not be applied.
         self.tested = self._tested_columns()
         self._admitted = self._admitted_values() if self.tested else None
@@ -100,7 +100,7 @@ class Inheritance:
             raise self._untestable(tested[names.index(None)].name)
         return list(filter(None, names)) if all(names) else []
 
-    def _admitted_values(self) -> Place:
+    def _admitted_values(self) -> TableRef:
         screen, table = self._build.screen, self._engine.target.in_oracle
 
         def admitted(values: pa.RecordBatch) -> pa.RecordBatch:
@@ -131,7 +131,7 @@ class Inheritance:
             f"DROP TABLE {old.sql}{on_cluster}; Then run `redoline reload` for this table.",
         )
 
-    def _lookup(self, texts: Sequence[str], source: str, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> Place:
+    def _lookup(self, texts: Sequence[str], source: str, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> TableRef:
         """Return a table of what the work makes of the distinct values, which it is given after their digest."""
         table = new_batch_table(self._engine.target.route, self._build.load_id, "keys")
         self._client.create(table, Definition({"__digest": "FixedString(16)", "__hash": "String"}, "MergeTree", []))
