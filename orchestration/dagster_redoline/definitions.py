@@ -8,13 +8,13 @@ import dagster as dg
 from dagster_redoline.assets.capture import capture_asset
 from dagster_redoline.assets.counts import table_checks
 from dagster_redoline.assets.erase import erase_job
-from dagster_redoline.assets.exceptions import exceptions_checks
 from dagster_redoline.assets.export import export_definitions
 from dagster_redoline.assets.files import archive_asset, import_asset, rebuild_asset
 from dagster_redoline.assets.load import load_asset
 from dagster_redoline.assets.poll import poll_asset
 from dagster_redoline.assets.verifying import DEPTHS, repair_job, rolling_job, verify_checks
 from dagster_redoline.health.checks import health_checks, source_asset
+from dagster_redoline.health.exceptions import exceptions_checks
 from dagster_redoline.health.sensor import health_sensor
 from dagster_redoline.io_managers import IO_MANAGERS
 from dagster_redoline.naming import (

@@ -16,6 +16,11 @@ def problem_text(problem: str) -> dg.TextMetadataValue:
     return dg.MetadataValue.text(_told(problem))
 
 
+def problem_metadata(problem: str | None) -> dict[str, dg.TextMetadataValue]:
+    """A check's problem goes into its metadata, because the UI would render a description as Markdown."""
+    return {"problem": problem_text(problem)} if problem else {}
+
+
 def whole(told: str) -> str:
     return _WHOLE.get(told, told)
 

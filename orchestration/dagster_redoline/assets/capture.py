@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from dagster_redoline.assets.exceptions import exceptions_result
 from dagster_redoline.health.board import CheckResults
 from dagster_redoline.health.checks import every_check
+from dagster_redoline.health.exceptions import exceptions_result
 from dagster_redoline.health.figures import SCHEMA, freshness_policy, reporting, schema_of
 from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
 from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key, today

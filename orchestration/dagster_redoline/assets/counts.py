@@ -5,15 +5,16 @@ from typing import Any
 
 import dagster as dg
 
+from dagster_redoline.health.checks import gone_metadata, replicating
 from dagster_redoline.io_managers import all_resources, sinks_in
 from dagster_redoline.naming import REPLICATING, ROW_COUNT, table_checks_of, table_key
-from dagster_redoline.problems import problem_text
+from dagster_redoline.problems import problem_metadata
 from dagster_redoline.resources import as_failure, pipeline_in
 from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.operations.verification.count import compare_counts
 from redoline.state.records import Counts
-from redoline.state.status import TableStatus, table_statuses
+from redoline.state.status import table_statuses
 
 
 def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition:
@@ -38,7 +39,9 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
         }
         gone = pipeline.state.gone(routes)
         for route in (it for it in routes if it.id in gone):
-            yield from (_result(table_key(name, route), check, None, _kept(gone[route.id])) for check in asked[route])
+            yield from (
+                _result(table_key(name, route), check, None, gone_metadata(gone[route.id])) for check in asked[route]
+            )
             asked[route] = []
         plans = pipeline.state.plans([route for route in routes if asked[route]])
         for route in routes:
@@ -51,7 +54,7 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
                 key = table_key(name, route)
                 # It may be the count's own step that has met the DDL.
                 if isinstance(counts, TableError) and (sql := pipeline.state.gone([route]).get(route.id)):
-                    yield from (_result(key, check, None, _kept(sql)) for check in asked[route])
+                    yield from (_result(key, check, None, gone_metadata(sql)) for check in asked[route])
                 else:
                     yield from (_verdict(key, check, counts) for check in asked[route])
 
@@ -60,18 +63,6 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
             yield dg.AssetCheckResult(**replicating(name, status))
 
     return checks
-
-
-def replicating(name: str, status: TableStatus) -> dict[str, Any]:
-    """Return the arguments of that check's result."""
-    problem = status.stoppage or (f"{status.route.source} is not loaded yet." if status.scn is None else None)
-    metadata = _as_text(problem) | _kept(status.gone)
-    return {
-        "asset_key": table_key(name, status.route),
-        "check_name": REPLICATING,
-        "passed": not problem,
-        "metadata": metadata,
-    }
 
 
 def _verdict(key: dg.AssetKey, check: str, counts: Counts | TableError) -> dg.AssetCheckResult:
@@ -91,16 +82,7 @@ def _result(
     figures: dict[str, Any] | None = None,
     severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
 ) -> dg.AssetCheckResult:
-    metadata = (figures or {}) | _as_text(problem)
+    metadata = (figures or {}) | problem_metadata(problem)
     return dg.AssetCheckResult(
         asset_key=key, check_name=check, passed=not problem, severity=severity, metadata=metadata
     )
-
-
-def _kept(gone: str | None) -> dict[str, dg.TextMetadataValue]:
-    return {"gone": dg.MetadataValue.text(f"The copy is kept as it is. Oracle ran: {gone}")} if gone else {}
-
-
-def _as_text(problem: str | None) -> dict[str, dg.TextMetadataValue]:
-    # Not as the description, which the UI would render as Markdown.
-    return {"problem": problem_text(problem)} if problem else {}

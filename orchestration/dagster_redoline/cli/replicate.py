@@ -67,9 +67,9 @@ def take_over(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) 
 
 
 def _sync(config: Path, reload: list[str]) -> None:
-    from dagster_redoline.assets.exceptions import set_aside_notices
     from dagster_redoline.cli import report
     from dagster_redoline.cli.opening import jobs_of
+    from dagster_redoline.health.exceptions import set_aside_notices
     from redoline.state.status import table_statuses
 
     with jobs_of(config) as jobs:

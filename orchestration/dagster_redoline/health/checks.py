@@ -1,17 +1,20 @@
 """The health checks as Dagster knows them, and the asset that stands for Oracle."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.assets.exceptions import EXCEPTIONS
 from dagster_redoline.health.board import as_result
-from dagster_redoline.naming import CHECKSUMS, HEALTH_JOB, SUMS, check_keys, source_key, table_key
+from dagster_redoline.health.exceptions import EXCEPTIONS
+from dagster_redoline.naming import CHECKSUMS, HEALTH_JOB, REPLICATING, SUMS, check_keys, source_key, table_key
+from dagster_redoline.problems import problem_metadata
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
 from redoline.core.config.sections import Config
 from redoline.core.route import Route
 from redoline.operations.health.examine import examine
 from redoline.operations.health.records import Health, Reading
+from redoline.state.status import TableStatus
 
 _DESCRIPTIONS = {
     "log_retention": "Oracle's logs reach back far enough to outlast an outage.",
@@ -71,3 +74,18 @@ def health_checks(config: Config, routes: Sequence[Route]) -> list[dg.AssetCheck
             yield dg.AssetCheckResult(**as_result(key, readings.get(key, unloaded)))
 
     return [checks]
+
+
+def replicating(name: str, status: TableStatus) -> dict[str, Any]:
+    """Return the arguments of the result of the check `replicating`."""
+    problem = status.stoppage or (f"{status.route.source} is not loaded yet." if status.scn is None else None)
+    return {
+        "asset_key": table_key(name, status.route),
+        "check_name": REPLICATING,
+        "passed": not problem,
+        "metadata": problem_metadata(problem) | gone_metadata(status.gone),
+    }
+
+
+def gone_metadata(ddl: str | None) -> dict[str, dg.TextMetadataValue]:
+    return {"gone": dg.MetadataValue.text(f"The copy is kept as it is. Oracle ran: {ddl}")} if ddl else {}

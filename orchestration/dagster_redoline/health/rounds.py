@@ -6,10 +6,9 @@ from contextlib import suppress
 
 import dagster as dg
 
-from dagster_redoline.assets.counts import replicating
-from dagster_redoline.assets.exceptions import exceptions_result
 from dagster_redoline.health.board import RUNLESS, CheckResults, as_result, level_of, problem_of
-from dagster_redoline.health.checks import every_check, readings_by_key
+from dagster_redoline.health.checks import every_check, readings_by_key, replicating
+from dagster_redoline.health.exceptions import exceptions_result
 from dagster_redoline.health.figures import reporting
 from dagster_redoline.health.pruning import IDLE, prune_if_due
 from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, source_key, table_key, today
