@@ -39,14 +39,14 @@ def make_round(
     ask_oracle: bool = True,
 ) -> None:
     with pipeline.locks.hold(ROUND_LOCK):
-        health, everything = examine(pipeline, ask_oracle=ask_oracle, patience=(patience := RoundTimeout()))
+        health, everything = examine(pipeline, ask_oracle=ask_oracle, timeout=(timeout := RoundTimeout()))
         statuses = [it for it in everything if it.follows_redo]
         if not ask_oracle:  # an earlier round has reported what it saw
             health = health.model_copy(update={"source": {}})
         routes = [it.route for it in statuses]
         with kept_open(instance, RUNLESS):
             if materialize:
-                _materialize(instance, pipeline, statuses, patience)
+                _materialize(instance, pipeline, statuses, timeout)
             board = CheckResults(instance, every_check(pipeline.config, routes))
             _offer_results(board, pipeline.config.name, health, statuses)
         _void_outdated_failures(board, pipeline, routes)
@@ -56,7 +56,7 @@ def make_round(
 
 
 def _materialize(
-    instance: dg.DagsterInstance, pipeline: Pipeline, statuses: Sequence[TableStatus], patience: RoundTimeout
+    instance: dg.DagsterInstance, pipeline: Pipeline, statuses: Sequence[TableStatus], timeout: RoundTimeout
 ) -> None:
     """A materialization says that a table is fresh, so one that is far behind is only observed."""
     name, limits = pipeline.config.name, limits_of(pipeline.config)
@@ -85,7 +85,7 @@ def _materialize(
             )
             figures.note_reported(route, as_fresh=route in fresh)
             with suppress(ClickHouseError):
-                if result := patience(exceptions_result, pipeline, route):
+                if result := timeout(exceptions_result, pipeline, route):
                     board.offer(result, _SELDOM, heed_text=True)
 
 

@@ -20,7 +20,7 @@ from redoline.state.store import State
 
 
 @dataclass(frozen=True)
-class Past:
+class PreviousLayout:
     """The target that a load replaces, or that its source had under a former name."""
 
     target: Target
@@ -75,7 +75,7 @@ class Past:
                 )
 
 
-def past_of(pipeline: Pipeline, session: Session, route: Route, today: Description) -> Past | None:
+def previous_layout_of(pipeline: Pipeline, session: Session, route: Route, today: Description) -> PreviousLayout | None:
     state = pipeline.state
     own = state.plans([route]).get(route.id)
     is_same_table = bool(own and own.target.in_oracle.object_id == today.object_id)
@@ -101,7 +101,7 @@ def past_of(pipeline: Pipeline, session: Session, route: Route, today: Descripti
     # A load that was never swapped in has left the table with a name that is older still.
     was = plan.target.route.source
     former_source = plan.target.former_source if was == route.source else str(was)
-    return Past(plan.target, columns, tuple(dropped), former_source if is_same_table else None)
+    return PreviousLayout(plan.target, columns, tuple(dropped), former_source if is_same_table else None)
 
 
 def _under_former_name(state: State, today: Description) -> LoadPlan | None:
@@ -114,7 +114,7 @@ def _under_former_name(state: State, today: Description) -> LoadPlan | None:
     return max(same, key=lambda it: _unchanged_until(state, it), default=None)
 
 
-def keep_past(state: State, plan: LoadPlan, successor: LoadPlan) -> None:
+def keep_previous_layout(state: State, plan: LoadPlan, successor: LoadPlan) -> None:
     """The plan's table may live on under another name, and be loaded again."""
     if plan.target.in_oracle.object_id != successor.target.in_oracle.object_id:
         state.save_former_plan(plan.model_copy(update={"ddl_scn": _unchanged_until(state, plan)}))

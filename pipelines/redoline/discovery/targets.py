@@ -12,7 +12,7 @@ from redoline.core.table import NUMBERS, ROWID, TIMES, Column, Kind, Table
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import layout
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.discovery.former_names import Past
+from redoline.discovery.former_names import PreviousLayout
 from redoline.sources.oracle.catalog import Description, source_database_of
 from redoline.sources.oracle.expressions import ORACLE_DIGITS
 from redoline.sources.oracle.filters import filter_of
@@ -28,20 +28,22 @@ def table_of(description: Description) -> Table:
     return Table(**{it: getattr(description, it) for it in same}, segments=description.extent.segments, key=())
 
 
-def target_of(route: Route, description: Description, past: Past | None = None) -> Target:
-    table = past.applied_to(route, table_of(description)) if past else table_of(description)
+def target_of(route: Route, description: Description, previous: PreviousLayout | None = None) -> Target:
+    table = previous.applied_to(route, table_of(description)) if previous else table_of(description)
     key, unique = _key(route, description, table)
     constraints = tuple(name for name, columns in description.constraints.items() if set(columns) == set(unique or ()))
     target = shaped_target(route, table.model_copy(update={"key": key, "key_constraints": constraints}), unique)
-    return target.model_copy(update={"former_source": past.former_source}) if past else target
+    return target.model_copy(update={"former_source": previous.former_source}) if previous else target
 
 
 def polled_target(state: State, session: Session, route: Route) -> Target:
     """There is no redo to tell of renames, so only the layout that was last copied keeps a mask on its column."""
     copied = (it.target for its in (state.polls([route]), state.plans([route])) for it in its.values())
     was = next(filter(None, copied), None)
-    past = Past(was, {it.name: it for it in was.in_oracle.columns}, was.in_oracle.dropped, None) if was else None
-    return target_of(route, describe_source(session, route), past).copied_from(source_database_of(session))
+    previous = (
+        PreviousLayout(was, {it.name: it for it in was.in_oracle.columns}, was.in_oracle.dropped, None) if was else None
+    )
+    return target_of(route, describe_source(session, route), previous).copied_from(source_database_of(session))
 
 
 def shaped_target(route: Route, table: Table, unique: tuple[str, ...] | None) -> Target:

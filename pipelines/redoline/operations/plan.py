@@ -9,11 +9,11 @@ from redoline.core.route import ColumnRule, Inherited, Route
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.tables import Tables
-from redoline.discovery.former_names import past_of
+from redoline.discovery.former_names import previous_layout_of
 from redoline.discovery.manifest import skipped_routes
 from redoline.discovery.matching import named_routes
 from redoline.discovery.targets import polled_target, target_of
-from redoline.operations.preflight import heed
+from redoline.operations.preflight import require_no_blockers
 from redoline.operations.transfers.poll import needs_reload, takes_changes
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import catalog
@@ -99,8 +99,10 @@ def _of_planned(
 
 def _load(pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool) -> tuple[str, ...]:
     description = catalog.describe(session, route.source)
-    heed([it for it in Preflight(session, pipeline.state.identity_proof()).table(description) if it.blocks], TableError)
-    target = target_of(route, description, past_of(pipeline, session, route, description))
+    require_no_blockers(
+        [it for it in Preflight(session, pipeline.state.identity_proof()).table(description) if it.blocks], TableError
+    )
+    target = target_of(route, description, previous_layout_of(pipeline, session, route, description))
     target = Tables(client, pipeline.owner).settle(target.copied_from(catalog.source_database_of(session)))
     size = "Oracle has no statistics for it" if description.rows is None else f"about {description.rows:,} rows"
     reading = f"Read all of {route.source}: {size}." if reads else "Take changes only."

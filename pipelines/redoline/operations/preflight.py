@@ -12,7 +12,7 @@ from redoline.core.route import Route
 from redoline.destinations.clickhouse import preflight as clickhouse_preflight
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.tables import Tables
-from redoline.discovery.former_names import Past, past_of
+from redoline.discovery.former_names import PreviousLayout, previous_layout_of
 from redoline.discovery.manifest import find_routes
 from redoline.discovery.matching import named_routes
 from redoline.discovery.targets import polled_target, target_of
@@ -68,7 +68,7 @@ def check_everything(
             findings += _route_findings(
                 route,
                 description,
-                past_of(pipeline, session, route, description),
+                previous_layout_of(pipeline, session, route, description),
                 oracle,
                 source,
                 Tables(client, pipeline.owner),
@@ -91,10 +91,10 @@ def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
             *(Preflight(session).database() if _mines(pipeline.config) else ()),
             *clickhouse_preflight.findings(client, _databases(pipeline, routes)),
         ]
-    heed(findings if routes else [*findings, no_tables(pipeline.config)], RedolineError)
+    require_no_blockers(findings if routes else [*findings, no_tables(pipeline.config)], RedolineError)
 
 
-def heed(findings: Sequence[Finding], error: type[RedolineError]) -> None:
+def require_no_blockers(findings: Sequence[Finding], error: type[RedolineError]) -> None:
     """Raise on the findings that block, or else log them."""
     if blocking := [finding for finding in findings if finding.blocks]:
         raise error(
@@ -131,11 +131,16 @@ def _standby_findings(session: Session) -> Iterator[Finding]:
 
 
 def _route_findings(
-    route: Route, description: Description, past: Past | None, oracle: Preflight, source: SourceDatabase, tables: Tables
+    route: Route,
+    description: Description,
+    previous: PreviousLayout | None,
+    oracle: Preflight,
+    source: SourceDatabase,
+    tables: Tables,
 ) -> Iterator[Finding]:
     try:
         if not description.is_temporary and not description.unmined:
-            target = tables.settle(target_of(route, description, past).copied_from(source))
+            target = tables.settle(target_of(route, description, previous).copied_from(source))
             yield from oracle.logging(description, target)
             masked = {
                 it.name

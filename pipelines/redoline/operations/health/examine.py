@@ -25,15 +25,15 @@ _SECONDS_FOR_A_QUERY = 10
 
 
 def examine(
-    pipeline: Pipeline, *, ask_oracle: bool = True, patience: RoundTimeout | None = None
+    pipeline: Pipeline, *, ask_oracle: bool = True, timeout: RoundTimeout | None = None
 ) -> tuple[Health, list[TableStatus]]:
     """Evaluate every check, remember the results, and renew ClickHouse's status table."""
     with pipeline.locks.hold(HEALTH), pipeline.clickhouse() as client:
         statuses, now = table_statuses(pipeline.state), datetime.now(UTC)
-        patience, has_writer = patience or RoundTimeout(), pipeline.locks.is_held(WRITER_LOCK)
+        timeout, has_writer = timeout or RoundTimeout(), pipeline.locks.is_held(WRITER_LOCK)
         lags = read_lags(pipeline.config, pipeline.state, statuses, has_writer=has_writer)
-        tables = with_lags(read_tables(client, patience, pipeline.config.health, statuses), lags)
-        _write_statuses(pipeline, partial(patience, write_status, client, pipeline.owner), statuses, now)
+        tables = with_lags(read_tables(client, timeout, pipeline.config.health, statuses), lags)
+        _write_statuses(pipeline, partial(timeout, write_status, client, pipeline.owner), statuses, now)
         health = last_health(pipeline.state)
         if ask_oracle and pipeline.state.routes():  # polling needs no logs, and no right to ask about them
             health = _with_source(pipeline, health, now)

@@ -18,7 +18,7 @@ Figure = TypeVar("Figure")
 
 
 def read_tables(
-    client: Client, patience: RoundTimeout, limits: HealthConfig, statuses: Sequence[TableStatus]
+    client: Client, timeout: RoundTimeout, limits: HealthConfig, statuses: Sequence[TableStatus]
 ) -> dict[str, dict[str, Reading]]:
     """Return them by route id and check, for the tables that have been loaded and follow the redo."""
     loaded = [it for it in statuses if it.follows_redo and it.is_readable]
@@ -26,9 +26,9 @@ def read_tables(
     asked = limits.table_checks if loaded else []
     found = {}
     if "parts" in asked:
-        found["parts"] = _judged(client, "parts", partial(patience, most_parts), _parts, limits, places)
+        found["parts"] = _judged(client, "parts", partial(timeout, most_parts), _parts, limits, places)
     if "mutations" in asked:
-        found["mutations"] = _judged(client, "mutations", partial(patience, backlogs), _mutations, limits, places)
+        found["mutations"] = _judged(client, "mutations", partial(timeout, backlogs), _mutations, limits, places)
     return {id: {check: readings[id] for check, readings in found.items()} for id in places}
 
 

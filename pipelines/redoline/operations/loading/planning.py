@@ -14,13 +14,13 @@ from redoline.core.target import Target
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.tables import Tables
-from redoline.discovery.former_names import keep_past, past_of
+from redoline.discovery.former_names import keep_previous_layout, previous_layout_of
 from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import target_of
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
 from redoline.operations.loading.renames import adopted
-from redoline.operations.preflight import heed
+from redoline.operations.preflight import require_no_blockers
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import catalog, rows
 from redoline.sources.oracle.database import starting_position
@@ -74,7 +74,7 @@ def plan_owed_reloads(pipeline: Pipeline) -> None:
 
 def _replace(state: State, old: LoadPlan | None, new: LoadPlan) -> LoadPlan:
     if old:
-        keep_past(state, old, new)
+        keep_previous_layout(state, old, new)
         route = new.target.route
         is_live = old.cursor_from(state.cursors().get(route.id)).is_live
         live = old if is_live else state.replaced([route]).get(route.id)
@@ -136,7 +136,7 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
         database, start = starting_position(session)
         description = catalog.describe(session, route.source)
         preflight, described_scn = Preflight(session, pipeline.state.identity_proof()), session.current_scn()
-        heed([*preflight.database(), *preflight.table(description)], TableError)
+        require_no_blockers([*preflight.database(), *preflight.table(description)], TableError)
         pipeline.state.save_identity_proof(preflight.identity.seen_on)
         known_start = None if imported else pipeline.past_start
         if not is_reload and (
@@ -149,12 +149,12 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
             else:
                 pipeline.past_start = past
         tables = Tables(client, pipeline.owner)
-        former = past_of(pipeline, session, route, description)
+        former = previous_layout_of(pipeline, session, route, description)
         replaced = former if former and former.target.route.id == route.id else None
         is_config_same = bool(replaced and replaced.target.route == route)
         target = target_of(route, description, former).copied_from(database.source_database)
         target = tables.settle(target, keeps_premade=is_config_same)
-        heed(list(preflight.logging(description, target)), TableError)
+        require_no_blockers(list(preflight.logging(description, target)), TableError)
         if not target.is_key_enforced:
             key = replace(
                 Projection(target, client, None).selection,
