@@ -297,3 +297,50 @@ def test_a_journal_and_a_status_table_of_a_later_format_are_left_alone(orders, c
     for table in tables:
         assert orders.query(f"SELECT count() FROM {table}") == [(0,)]
         assert f"{table} is in format 2" in caplog.text
+
+
+def another_config(replica, **entry):
+    other = copy.copy(replica)
+    other.path, other.config = replica.directory / "second.yaml", {**replica.config}
+    other.configure(tables=[{"source": "APP.ORDERS"} | entry])
+    return other
+
+
+@pytest.mark.parametrize("way", ["poll", "snapshot", "import", "reload"])
+def test_a_second_config_of_the_same_name_is_refused_until_it_takes_over(orders, way):
+    another_config(orders).sync()  # following the table does not make it one's own
+    second = another_config(orders, **{"engine": "merge"} if way in ("import", "reload") else {"mode": way})
+    load_id, path = mark_of(orders)["load_id"], orders.directory / "orders.csv"
+    path.write_text("id,status\n9,filed\n")
+    discover(second.pipeline)
+
+    def replace():
+        if way == "import":
+            return import_files(second.pipeline, second.sinks, second.route("orders"), [path], ImportOptions(), None)
+        return second.reload("orders") if way == "reload" else second.poll()
+
+    with pytest.raises(TableError, match=r"(?s)another config.*redoline\.yaml.*redoline take-over"):
+        replace()
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.sync()
+    orders.assert_equal("orders")
+    assert (mark_of(orders)["load_id"], orders.status("orders").state) == (load_id, "live")
+
+    take_over(second)
+    orders.sync()
+    replace()
+    assert mark_of(orders)["load_id"] != load_id
+    with pytest.raises(TableError, match="another config"):
+        orders.reload("orders")
+
+
+@pytest.mark.parametrize("leaves_a_link", [False, True])
+def test_a_config_that_is_moved_and_edited_keeps_its_tables(orders, leaves_a_link):
+    was, orders.path = orders.path, orders.path.rename(orders.directory / "moved.yaml")
+    if leaves_a_link:
+        was.symlink_to(orders.path)
+    orders.configure(tables=[{"source": "APP.ORDERS", "mode": "poll"}])
+    orders.commit("DELETE FROM orders WHERE id = 1")
+    orders.poll()
+
+    orders.assert_equal("orders")

@@ -53,7 +53,7 @@ def erase(tables: TablesArgument, config: ConfigOption = DEFAULT_CONFIG) -> None
 
 
 def take_over(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
-    """Let this config replace tables that another Dagster home keeps, or that copy another Oracle database."""
+    """Let this config replace tables of another config, Dagster home or Oracle database."""
     from dagster_redoline.cli.opening import opened
     from redoline.flows.choosing.discovery import known_manifest
     from redoline.flows.choosing.matching import tables_named

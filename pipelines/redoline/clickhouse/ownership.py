@@ -1,4 +1,4 @@
-"""Keeps a pipeline off the tables of another Dagster home, and of another Oracle database."""
+"""Keeps a pipeline off the tables of another config, another Dagster home or another Oracle database."""
 
 from collections.abc import Mapping
 
@@ -7,11 +7,12 @@ from redoline.clickhouse.client import Client, Place
 from redoline.clickhouse.status_table import is_reported_on
 from redoline.model.errors import TableError
 from redoline.model.owner import Owner
+from redoline.model.route import Route
 from redoline.model.target import Target
 
 
 def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mark) -> None:
-    """Raise unless this owner may write to the target's table that has this mark, and replace it."""
+    """Raise unless this owner may write to the target's table that has this mark."""
     route, other, source = target.route, mark.owner, target.source_database
     if other is None:
         return
@@ -23,10 +24,15 @@ def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mar
         problem, first = f"belongs to another Dagster home, whose lock is in {other}", "Check DAGSTER_HOME"
     else:
         return
-    raise TableError(
-        f"{route.source} cannot be copied to {route}: that table {problem}.",
-        remedy=f"{first}, or give the table another `target`. To replace it, run `redoline take-over` for this table.",
-    )
+    raise _refusal(route, problem, first)
+
+
+def require_ours_to_replace(client: Client, owner: Owner, target: Target, mark: Mark) -> None:
+    """Configs of one name share their cursors, so either may follow a table. Only its owner may replace it."""
+    require_ours_or_lost(client, owner, target, mark)
+    if (other := mark.owner) and other.is_another_config_beside(owner):
+        problem = f"belongs to another config with the same `name`, {other.config_path}"
+        raise _refusal(target.route, problem, "Use that config")
 
 
 def loads_of_others(owner: Owner, live: Place, found: Mapping[Place, Found]) -> set[str]:
@@ -35,6 +41,13 @@ def loads_of_others(owner: Owner, live: Place, found: Mapping[Place, Found]) -> 
     if (mark := marks.get(live)) and mark.owner and mark.is_of(owner):
         return set()
     return {it.load_id for it in marks.values() if not it.is_of(owner)}
+
+
+def _refusal(route: Route, problem: str, first: str) -> TableError:
+    return TableError(
+        f"{route.source} cannot be copied to {route}: that table {problem}.",
+        remedy=f"{first}, or give the table another `target`. To replace it, run `redoline take-over` for this table.",
+    )
 
 
 def _is_a_rival(client: Client, owner: Owner, other: Owner, target: Target) -> bool:

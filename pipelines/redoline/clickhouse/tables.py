@@ -18,7 +18,7 @@ from redoline.clickhouse.exceptions import (
     is_exceptions_table,
 )
 from redoline.clickhouse.late_inserts import renew_token
-from redoline.clickhouse.ownership import loads_of_others, require_ours_or_lost
+from redoline.clickhouse.ownership import loads_of_others, require_ours_or_lost, require_ours_to_replace
 from redoline.clickhouse.places import (
     OwnTable,
     clone_table,
@@ -161,6 +161,8 @@ class Tables:
     def claim(self, target: Target, database: SourceDatabase, found: Found) -> None:
         """Bring the owner in a live table's mark up to date. Copying goes on even if that cannot be done."""
         mark = found.mark
+        if mark and mark.owner and mark.owner.is_another_config_beside(self._owner):
+            return
         if mark and (mark.owner != self._owner or not mark.source_database) and found.uuid not in self._unclaimed:
             try:
                 mark = mark.model_copy(update={"source_database": database})
@@ -308,7 +310,7 @@ class Tables:
                 f"DROP TABLE {place.sql}{self._client.topology.on_cluster};",
             )
         if (old := found.get(live)) and old.mark:
-            require_ours_or_lost(self._client, self._owner, target, old.mark)
+            require_ours_to_replace(self._client, self._owner, target, old.mark)
         return old
 
     def _look_up_readable(self, places: Collection[Place]) -> dict[Place, Found]:

@@ -99,7 +99,14 @@ class Pipeline:
                 if not self.state.record(HomeId, "home").id:
                     self.state.save_record("home", HomeId(id=uuid.uuid4().hex[:16]))
         (host, lock), home = self.locks.address(WRITER_LOCK), self.state.record(HomeId, "home")
-        return Owner(pipeline=self.config.name, id=home.id, config=self.state.manifest_key, host=host, lock=lock)
+        return Owner(
+            pipeline=self.config.name,
+            id=home.id,
+            config=self.state.manifest_key,
+            config_path=str(self.config_path) if host else None,
+            host=host,
+            lock=lock,
+        )
 
     @cached_property
     def archive(self) -> Folder | None:

@@ -30,6 +30,8 @@ class Owner(Frozen):
     id: str
     # Tells apart the configs that share a name in that home.
     config: str
+    # Its file. Several machines may each have the one config at another path, so theirs is not recorded.
+    config_path: str | None = None
     # The writer's lock: a file on this host, or without a host, a name in PostgreSQL.
     host: str | None = None
     lock: str
@@ -42,6 +44,17 @@ class Owner(Frozen):
             with suppress(OSError):  # one folder may be mounted under two paths
                 return Path(self.lock).parent.samefile(Path(other.lock).parent)
         return (self.host, self.lock) == (other.host, other.lock)
+
+    def is_another_config_beside(self, other: "Owner") -> bool:
+        """Tell whether it is another file with the other's `name` and home. One that was moved is no longer there."""
+        if not (self.config_path and other.config_path) or self.config_path == other.config_path:
+            return False
+        if self.id != other.id or not self.shares_lock_with(other):
+            return False
+        try:
+            return not Path(self.config_path).samefile(other.config_path)
+        except OSError as error:
+            return isinstance(error, PermissionError)
 
     @property
     def is_on_this_host(self) -> bool:

@@ -1,4 +1,4 @@
-"""Makes a table of another Dagster home, or of another Oracle database, this config's to replace."""
+"""Makes a table of another config, Dagster home or Oracle database this config's to replace."""
 
 from redoline.clickhouse.tables import Tables
 from redoline.flows.pipeline import Pipeline
