@@ -13,6 +13,7 @@ from redoline.flows.writing import late_commits
 from tests.ddl.checks import alter
 from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.healing.test_whole_transactions import RELEASE, commit_late
+from tests.values.support import KEY_ONLY_LOGGING
 
 OLD_COLUMNS = "SELECT id, note FROM {db}.replacing_current"
 HISTORY = "SELECT id, _operation FROM {db}.append WHERE _operation IN ('insert', 'update', 'delete') AND id > 6"
@@ -163,3 +164,29 @@ def test_a_pattern_that_hides_none_of_its_columns_does_not_freeze_the_old_table(
     orders.catch_up()
 
     assert (orders.status("orders").problem, orders.rows("orders")) == (None, [(2, "paid")])
+
+
+@pytest.mark.parametrize("is_read_first", [True, False], ids=["rows read first", "changes written first"])
+def test_a_history_tells_inserts_from_updates_whenever_its_rows_are_read(copies, is_read_first):
+    copies.commit(*KEY_ONLY_LOGGING)
+    copies.start(["audited"])
+    begin_reloads(copies)
+    copies.commit(insert(7), "UPDATE items SET note = 'later' WHERE id = 1", "UPDATE items SET id = 8 WHERE id = 2")
+    (copies.replica.load if is_read_first else copies.replica.catch_up)()
+    copies.sync()
+
+    copies.assert_exact()
+    changes = copies.query("SELECT id, _operation, _before_note FROM {db}.audited WHERE _operation != 'load'")
+    assert sorted(changes) == [(1, "update", "new"), (2, "delete", "new"), (7, "insert", None), (8, "insert", None)]
+
+
+def test_an_insert_during_a_reload_stays_one_when_the_undo_is_gone(copies):
+    copies.commit(*KEY_ONLY_LOGGING)
+    copies.start(["append"])
+    begin_reloads(copies)
+    copies.commit(insert(7), "UPDATE items SET note = 'later' WHERE id = 1")
+    copies.replica.load()
+    copies.replica.app.execute("BEGIN sandbox.expire_undo; END;")
+    copies.sync()
+
+    assert copies.query(HISTORY) == [(7, "insert")]

@@ -65,6 +65,8 @@ class Refresh:
     scn: int
     # Otherwise the target may lack a row that Oracle had, such as one that its load is still to bring.
     has_all_rows: bool
+    # Set for a history's stage. Its loaded rows are of any moment, so they do not tell what a change has replaced.
+    is_loading_history: bool = False
 
     def changes(self, touches: pa.RecordBatch) -> Iterator[ChangeBatch]:
         """Take what `touched` gave, for all of the window's changes to some keys."""
@@ -76,13 +78,16 @@ class Refresh:
         commits = events["commit_scn"].to_numpy()
         order = np.lexsort((events["serial"].to_numpy(), commits, numbers))
         is_latest = np.diff(numbers[order], append=-1) != 0
+        firsts = order[np.diff(numbers[order], prepend=-1) != 0]
         is_wanted = is_latest | (self.engine.keeps_every_change & (np.diff(commits[order], append=-1) != 0))
         # What a key's latest commit left is still there at the window's end, so one query serves all of those.
         order, scns = order[is_wanted], np.where(is_latest, self.scn, commits[order])[is_wanted]
         for start in range(0, numbers.max() + 1, _KEYS_AT_ONCE):
             part = slice(*np.searchsorted(numbers[order], [start, start + _KEYS_AT_ONCE]))
             some = order[part]
-            yield from _Part(self, keys.take(some), events.take(some), numbers[some] - start).changes(scns[part])
+            its = _Part(self, keys.take(some), events.take(some), numbers[some] - start)
+            yield from its.read_rows_before(events.take(firsts[start : start + _KEYS_AT_ONCE]))
+            yield from its.changes(scns[part])
 
 
 class _Part:
@@ -95,13 +100,21 @@ class _Part:
         self._small = [it.name for it in self._table.columns if not _is_large(it)]
         self._latest_points = np.flatnonzero(np.diff(numbers, append=-1))
         self._stored_keys = self._projection.shaped(self._projection.fetched(keys), keys.schema.names)
-        # The rows that the target has, without their large values, and which of them each key has: -1 for none.
+        # The rows that the changes replace, without their large values, and which of them each key has: -1 for none.
         self._known: list[pa.RecordBatch] = []
         self._row_of_key = np.full(len(self._latest_points), -1)
         self._fitting = self._projection.fits(self._stored_keys)
 
+    def read_rows_before(self, firsts: pa.RecordBatch) -> Iterator[ChangeBatch]:
+        """Take each key's first event. Yield what takes away the copies that the target has too many."""
+        points = self._latest_points[self._fitting[self._latest_points]]
+        if not self._refresh.is_loading_history:
+            yield from self._read_the_target(points)
+        elif not self._read_oracle(points, int(firsts["commit_scn"].to_numpy().min()) - 1):
+            is_new = firsts["operation"].to_numpy() == Operation.INSERT
+            yield from self._read_the_target(points[~is_new[self._numbers[points]]])
+
     def changes(self, scns: Ints) -> Iterator[ChangeBatch]:
-        yield from self._read_the_target()
         for scn in np.unique(scns).tolist():
             points = np.flatnonzero(scns == scn)
             is_last, is_found = scn == self._refresh.scn, np.zeros(len(points), np.bool_)
@@ -112,8 +125,18 @@ class _Part:
             if is_last or self._refresh.oracle.looks_back_to(scn):
                 yield from self._deleted(points[~is_found & self._fitting[points]])
 
-    def _read_the_target(self) -> Iterator[ChangeBatch]:
-        points = self._latest_points[self._fitting[self._latest_points]]
+    def _read_oracle(self, points: Ints, scn: int) -> bool:
+        """Return whether its undo reaches back that far."""
+        oracle = self._refresh.oracle
+        for places, rows in oracle.rows(self._keys.take(points), scn, or_now=False) if len(points) else ():
+            fits = self._projection.fits(rows)
+            self._remember(self._numbers[points[places[fits]]], rows.select(self._small).filter(fits))
+        if not oracle.looks_back_to(scn):
+            self._known.clear()
+            self._row_of_key[:] = -1
+        return oracle.looks_back_to(scn)
+
+    def _read_the_target(self, points: Ints) -> Iterator[ChangeBatch]:
         for places, rows in self._refresh.target.rows(self._stored_keys.take(points), self._small):
             numbers = self._numbers[points[places]]
             is_extra = self._row_of_key[numbers] >= 0

@@ -118,7 +118,8 @@ class Feed:
         oracle = Lookup(session, self._projection)
         # A history that began without a load must record the delete of a row that it never had.
         has_all_rows = follower.cursor.is_live and (follower.plan.has_all_rows or not self._engine.keeps_every_change)
-        refreshing = refresh.Refresh(self._projection, self._engine, oracle, target, end_scn, has_all_rows)
+        is_loading = self._engine.keeps_every_change and not follower.cursor.is_live
+        refreshing = refresh.Refresh(self._projection, self._engine, oracle, target, end_scn, has_all_rows, is_loading)
         for touches in self._touches.grouped_by(refresh.key_names(self._projection)):
             for changes in refreshing.changes(touches):
                 self._send(changes)
