@@ -40,6 +40,7 @@ from redoline.flows.proving.rolling import is_round_due
 from redoline.flows.routes.poll import due_for_poll, restore_views
 from redoline.flows.state.records import CHUNKS, Depth
 from redoline.flows.state.status import table_statuses
+from redoline.flows.writing.former_copies import remove_revealing_copies
 from redoline.model.route import Route
 
 # Failures are read from the result, and told once.
@@ -65,6 +66,7 @@ class Jobs:
         due = [it.route for it in due_for_poll(self.pipeline, by_the_clock=False) if it.route not in afresh]
         problems = [*self.pipeline.state.refusals().values(), *self._follow(routes), *self._poll(due)]
         problems += self._poll([it for it in afresh if it not in routes], tags={AFRESH_TAG: "true"})
+        problems += remove_revealing_copies(self.pipeline)
         return problems + (self.archive() if self.pipeline.config.archive else [])
 
     def _follow(self, routes: Sequence[Route]) -> list[str]:

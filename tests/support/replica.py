@@ -32,6 +32,9 @@ class MemoryStorage(dict):
     def set(self, key, text):
         self[key] = text
 
+    def purge(self):
+        pass
+
 
 def sinks_on(client):
     return {name: SimpleNamespace(engine_for=partial(engine, client)) for name, engine in ENGINES.items()}

@@ -13,6 +13,7 @@ from dagster._core.storage.runs.schema import KeyValueStoreTable
 from pydantic import BaseModel, ValidationError
 
 from dagster_redoline.liveness import has_live_runs
+from dagster_redoline.storage.sqlite import overwrite_what_is_deleted
 from redoline.flows.pipeline import Pipeline
 from redoline.flows.state.locks import WRITER_LOCK
 from redoline.flows.state.store import FORMAT, prefix_of
@@ -74,6 +75,7 @@ def restore(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path, *, may
         with _storage_of(instance).connect() as connection:
             engine = connection.engine.execution_options(isolation_level="SERIALIZABLE")  # Dagster's commits each one
         with engine.begin() as transaction:
+            overwrite_what_is_deleted(transaction)
             transaction.execute(KeyValueStoreTable.delete().where(_begins_with(prefix)))
             transaction.execute(KeyValueStoreTable.insert(), rows)
     return backup

@@ -85,6 +85,9 @@ class SqliteCursors:
     def set(self, key: str, text: str) -> None:
         raise NotImplementedError
 
+    def purge(self) -> None:
+        raise NotImplementedError
+
     def close(self) -> None:
         if self._connection:
             self._connection.close()

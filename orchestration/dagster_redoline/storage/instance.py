@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from dagster_redoline.storage.home import has_default_storage, naming_a_full_disk
 from dagster_redoline.storage.postgres import PostgresLease
+from dagster_redoline.storage.sqlite import empty_write_ahead_log, set_record
 from redoline.flows.pipeline import Home, Pipeline, on_one_machine
 from redoline.model.clock import seconds_since
 from redoline.model.errors import RedolineError
@@ -38,21 +39,30 @@ class RunStorageCursors:
                 remedy="Give it PostgreSQL as its `storage` in dagster.yaml.",
             )
         self._storage, self._home = instance.run_storage, Path(instance.root_directory)
+        storage = self._storage
+        self._sqlite = storage if isinstance(storage, SqlRunStorage) and _dialect_of(storage) == "sqlite" else None
         self._is_proven = False
 
     def get(self, keys: Collection[str]) -> Mapping[str, str]:
         return self._storage.get_cursor_values(set(keys))
 
     def set(self, key: str, text: str) -> None:
-        # One key a call: SQLite's storage drops a new key that comes with an existing one.
         with naming_a_full_disk(self._home):
-            self._storage.set_cursor_values({key: text})
+            if self._sqlite:
+                set_record(self._sqlite, key, text)
+            else:
+                self._storage.set_cursor_values({key: text})
         if not self._is_proven:
             # Dagster+ accepts the call and stores nothing.
             stored = self.get([key])
             if not isinstance(stored, Mapping) or key not in stored:
                 raise RedolineError("This Dagster instance does not keep cursors.", remedy=_SET_A_HOME)
             self._is_proven = True
+
+    def purge(self) -> None:
+        if self._sqlite:
+            with naming_a_full_disk(self._home):
+                empty_write_ahead_log(self._sqlite)
 
 
 def open_pipeline(instance: dg.DagsterInstance, config_path: Path) -> Pipeline:

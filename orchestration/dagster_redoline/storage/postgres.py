@@ -71,6 +71,9 @@ class PostgresLease(LeasedLocks):
     def set(self, key: str, text: str) -> None:
         self._value(_SET, key=key, text=text)
 
+    def purge(self) -> None:
+        """That is left to the server's own vacuum."""
+
     @contextmanager
     def attempt(self, name: str) -> Iterator[bool]:
         with self._mutex:

@@ -44,6 +44,13 @@ class Hiding(Frozen):
             filter=digest(route.filter) if route.filter else None,
         )
 
+    def among(self, target: Target) -> "Hiding":
+        """Leave out the columns that this target never had."""
+        table = target.in_oracle
+        names = [*table.dropped, *(name for it in table.columns for name in (it.name, it.known_as) if name)]
+        had = set(map(str.casefold, names))
+        return self.model_copy(update={"columns": {name: way for name, way in self.columns.items() if name in had}})
+
     def exceeds(self, earlier: "Hiding | None") -> bool:
         """Tell whether it may hide what the earlier one showed. One that is not known may have shown all."""
         earlier = earlier or Hiding()

@@ -13,6 +13,7 @@ from redoline.flows.choosing.targets import target_of
 from redoline.flows.choosing.unseen import unseen_tables
 from redoline.flows.pipeline import Pipeline, log
 from redoline.flows.state.records import Manifest, Polled
+from redoline.flows.state.store import State
 from redoline.flows.trouble import blamed_on
 from redoline.model.config.sections import TableEntry
 from redoline.model.errors import TableError
@@ -50,6 +51,7 @@ def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifes
         on_ddl={route.id: named.entries[route].on_ddl or config.on_ddl for route in routes},
         first_names=named.first_names,
         renamed=named.renamed,
+        former_routes=_former_routes(state, routes + polled, named.renamed),
         object_ids={it.id: named.existing.get(it.source) for it in routes + polled},
         gone=state.gone(routes),
         container=named.container,
@@ -110,6 +112,14 @@ def skipped_routes(pipeline: Pipeline, named: Mapping[Route, TableEntry]) -> set
         found = Tables(client, pipeline.owner).look_up(list(map(live_table, optional)))
     plans = pipeline.state.plans(optional) | pipeline.state.polls(optional)
     return {route for route in optional if live_table(route) not in found and route.id not in plans}
+
+
+def _former_routes(state: State, routes: list[Route], renamed: frozenset[int]) -> tuple[Route, ...]:
+    if not renamed or not (earlier := state.manifest()):
+        return ()
+    ids = {it.id for it in routes}
+    left = [it for it in (*earlier.former_routes, *state.all_routes()) if it.id not in ids]
+    return tuple(it.route for it in state.targets(left) if it.in_oracle.object_id in renamed)
 
 
 def _columns(session: Session, client: Client, route: Route, target: Target | None) -> dict[str, str]:

@@ -98,7 +98,8 @@ def _replace(state: State, old: LoadPlan | None, new: LoadPlan) -> LoadPlan:
         live = old if is_live else state.replaced([route]).get(route.id)
         state.save_replaced(route, live if live and live.target.route == route else None)
     state.save_plan(new)
-    state.forget_keys(new.target.route)
+    if old:
+        state.forget_keys(new.target.route)
     return new
 
 

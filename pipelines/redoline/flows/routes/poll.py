@@ -111,6 +111,8 @@ def swap_in(pipeline: Pipeline, engine: Engine, load_id: str, **found: object) -
     tables.drop_other_loads(route, load_id)
     if pipeline.archive:  # it may have followed the redo before
         remove_revealing(pipeline.archive.of_table(route.database, route.name), engine.target, None)
+    if not last.target or last.target.route != route:
+        pipeline.state.forget_keys(route)
     new = {"load_id": load_id, "target": engine.target, "totals": Tally(), "watermark": None, "rows_in_oracle": None}
     return _save(pipeline, engine, last, **new | found)
 

@@ -51,6 +51,8 @@ class Manifest(Frozen):
     # By object number, the name that each table of these schemas has its settings by: at first, its own.
     first_names: dict[int, TableName] = Field(default_factory=dict)
     renamed: frozenset[int] = frozenset()
+    # The routes that renamed tables had under former names, and that the config no longer has. Their copies may remain.
+    former_routes: tuple[Route, ...] = ()
     # By route id, the object number of its source, or None if Oracle shows no table of that name.
     object_ids: dict[str, int | None] = Field(default_factory=dict)
     # By route id, the statement that took each source away, for display.

@@ -46,6 +46,9 @@ class Storage(Protocol):
 
     def set(self, key: str, text: str) -> None: ...
 
+    def purge(self) -> None:
+        """Remove what the storage's files still have of earlier values, if it can."""
+
 
 Record = TypeVar("Record", bound=Frozen)
 Copy = TypeVar("Copy", LoadPlan, Poll)
@@ -141,6 +144,12 @@ class State:
     def polls(self, routes: Collection[Route]) -> dict[str, Poll]:
         return self._as_configured(routes, self._read(Poll, {route.id: f"poll/{route.id}" for route in routes}))
 
+    def targets(self, routes: Collection[Route]) -> list[Target]:
+        """Return that of each route's latest load, whichever way it is copied."""
+        plans = self.plans([it for it in routes if it.mode == "cdc"])
+        polls = self.polls([it for it in routes if it.mode != "cdc"])
+        return [it.target for it in (plans | polls).values() if it.target]
+
     def save_poll(self, route: Route, poll: Poll) -> None:
         self._write(f"poll/{route.id}", poll)
 
@@ -191,6 +200,7 @@ class State:
         if (progress := (rolling := self.rolling()).tables.get(route.id)) and progress.next_key:
             tables = rolling.tables | {route.id: progress.model_copy(update={"next_key": ()})}
             self.save_rolling(rolling.model_copy(update={"tables": tables}))
+        self._storage.purge()  # passes that have ended had positions too
 
     def repair_starts(self, route: Route) -> RepairStarts:
         return self.record(RepairStarts, f"repair-starts/{route.id}")

@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from redoline.clickhouse.engines.base import Engine
 from redoline.clickhouse.exceptions import renewed
 from redoline.clickhouse.late_inserts import renew_token
-from redoline.clickhouse.places import live_table
 from redoline.clickhouse.tables import Tables
-from redoline.files.archive.chain import chains_in
-from redoline.files.archive.upkeep import remove_chain
 from redoline.flows.pipeline import Pipeline, Sink
 from redoline.flows.proving.comparison import Comparison
 from redoline.flows.routes.archiving import keep_only_present_rows
@@ -16,6 +13,7 @@ from redoline.flows.routes.poll import is_refreshed_whole, poll
 from redoline.flows.state.holds import require_not_held
 from redoline.flows.trouble import blamed_on
 from redoline.flows.writing.asking import asker
+from redoline.flows.writing.former_copies import erase_former_copies
 from redoline.flows.writing.waiting import catch_up
 from redoline.model.errors import TableError
 from redoline.model.key_range import KeyRange
@@ -35,33 +33,8 @@ def erase(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:
         keep_only_present_rows(pipeline, sinks, route)
     with pipeline.locks.hold("rolling"):
         pipeline.state.forget_keys(route)
-    with blamed_on(route):
-        _erase_under_former_names(pipeline, route)
+    erase_former_copies(pipeline, route)
     return scn
-
-
-def _erase_under_former_names(pipeline: Pipeline, route: Route) -> None:
-    """A rename leaves a copy that learns of no deletes. Only the user can tell whether it is still read."""
-    state, client = pipeline.state, pipeline.clickhouse()
-    if not (manifest := state.manifest()) or (object_id := manifest.object_ids.get(route.id)) not in manifest.renamed:
-        return
-    gone = state.gone(manifest.routes)
-    for plan in state.plans([it for it in manifest.routes if it.id in gone]).values():
-        former = plan.target.route
-        if plan.target.in_oracle.object_id != object_id:
-            continue
-        tables = Tables(client, pipeline.owner)
-        if tables.holds(live := live_table(former), plan.load_id):
-            raise TableError(
-                f"{route.source}: {former}, its copy under a former name, may still have those rows.",
-                remedy=f"Erase again after: DROP TABLE {live.sql}{client.topology.on_cluster};",
-            )
-        tables.drop_other_loads(former)
-        if exceptions := tables.exceptions_of(former):
-            client.drop(exceptions)
-        if pipeline.archive:
-            for chain in chains_in(folder := pipeline.archive.of_table(former.database, former.name)):
-                remove_chain(folder, chain)
 
 
 def _erase_followed(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:

@@ -1,0 +1,68 @@
+"""A rename leaves a copy that learns of no deletes or masks. Only the user can tell whether it is still read."""
+
+from redoline.clickhouse.places import live_table
+from redoline.clickhouse.tables import Tables
+from redoline.files.archive.chain import chains_in
+from redoline.files.archive.upkeep import remove_chain
+from redoline.flows.pipeline import Pipeline
+from redoline.flows.state.store import State
+from redoline.flows.trouble import blamed_on
+from redoline.model.errors import TableError
+from redoline.model.hiding import Hiding
+from redoline.model.route import Route
+from redoline.model.target import Target
+
+
+def erase_former_copies(pipeline: Pipeline, route: Route) -> None:
+    for former in _former_copies(pipeline.state, route):
+        _remove(pipeline, route, former.route, "those rows", "Erase again")
+
+
+def remove_revealing_copies(pipeline: Pipeline) -> list[str]:
+    """Remove what former copies have left that shows more than their tables now do. Return why some of it stays."""
+    state, problems = pipeline.state, []
+    routes = state.all_routes()
+    for route in {it.source: it for it in routes if _renamed_object(state, it)}.values():
+        loaded = state.targets([it for it in routes if it.source == route.source])
+        targets = [it for it in loaded if it.in_oracle.object_id == _renamed_object(state, route)]
+        for former in _former_copies(state, route):
+            # One table may have both a masked target and a clear one.
+            if targets and all(Hiding.of(it).among(former).exceeds(Hiding.of(former)) for it in targets):
+                try:
+                    _remove(pipeline, route, former.route, "what the config hides", "Run `redoline sync`")
+                except TableError as error:
+                    problems.append(str(error))
+    return problems
+
+
+def _renamed_object(state: State, route: Route) -> int | None:
+    manifest = state.manifest()
+    return it if manifest and (it := manifest.object_ids.get(route.id)) in manifest.renamed else None
+
+
+def _former_copies(state: State, route: Route) -> list[Target]:
+    if not (manifest := state.manifest()) or not (object_id := _renamed_object(state, route)):
+        return []
+    others = [it for it in (*state.all_routes(), *manifest.former_routes) if it.source != route.source]
+    return [it for it in state.targets(others) if it.in_oracle.object_id == object_id]
+
+
+def _remove(pipeline: Pipeline, route: Route, former: Route, what: str, again: str) -> None:
+    client = pipeline.clickhouse()
+    tables = Tables(client, pipeline.owner)
+    with blamed_on(route):
+        found = tables.look_up([live := live_table(former)]).get(live)
+        # Not by the load's id, since a reload that the rename has overtaken leaves an earlier load's table.
+        if found and (mark := found.mark):
+            if mark.source != str(former.source) or not mark.is_of(pipeline.owner):
+                return  # the name is another's by now, with all that lies beside it
+            raise TableError(
+                f"{route.source}: {former}, its copy under a former name, may still have {what}.",
+                remedy=f"{again} after: DROP TABLE {live.sql}{client.topology.on_cluster};",
+            )
+        tables.drop_other_loads(former)
+        if exceptions := tables.exceptions_of(former):
+            client.drop(exceptions)
+        if pipeline.archive:
+            for chain in chains_in(folder := pipeline.archive.of_table(former.database, former.name)):
+                remove_chain(folder, chain)
