@@ -31,6 +31,7 @@ from dagster_redoline.storage.instance import kept_open
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
+from redoline.operations.former_copies import remove_revealing_copies
 from redoline.operations.health.examine import noting_halt
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.preflight import require_both_ends
@@ -66,6 +67,7 @@ class Jobs:
         due = [it.route for it in due_for_poll(self.pipeline, by_the_clock=False) if it.route not in afresh]
         problems = [*self.pipeline.state.refusals().values(), *self._follow(routes), *self._poll(due)]
         problems += self._poll([it for it in afresh if it not in routes], tags={AFRESH_TAG: "true"})
+        problems += remove_revealing_copies(self.pipeline)
         return problems + (self.archive() if self.pipeline.config.archive else [])
 
     def _follow(self, routes: Sequence[Route]) -> list[str]:

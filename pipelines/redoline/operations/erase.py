@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from redoline.core.errors import TableError
 from redoline.core.key_range import KeyRange
 from redoline.core.route import Route
-from redoline.destinations.archive.chain import chains_in
-from redoline.destinations.archive.upkeep import remove_chain
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.exceptions import renewed
 from redoline.destinations.clickhouse.late_inserts import renew_token
-from redoline.destinations.clickhouse.places import live_table
 from redoline.destinations.clickhouse.tables import Tables
+from redoline.operations.former_copies import erase_former_copies
 from redoline.operations.transfers.archiving import keep_only_present_rows
 from redoline.operations.transfers.poll import is_refreshed_whole, poll
 from redoline.operations.verification.comparison import Comparison
@@ -35,33 +33,8 @@ def erase(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:
         keep_only_present_rows(pipeline, sinks, route)
     with pipeline.locks.hold("rolling"):
         pipeline.state.forget_keys(route)
-    with as_table_error(route):
-        _erase_under_former_names(pipeline, route)
+    erase_former_copies(pipeline, route)
     return scn
-
-
-def _erase_under_former_names(pipeline: Pipeline, route: Route) -> None:
-    """A rename leaves a copy that learns of no deletes. Only the user can tell whether it is still read."""
-    state, client = pipeline.state, pipeline.clickhouse()
-    if not (manifest := state.manifest()) or (object_id := manifest.object_ids.get(route.id)) not in manifest.renamed:
-        return
-    gone = state.gone(manifest.routes)
-    for plan in state.plans([it for it in manifest.routes if it.id in gone]).values():
-        former = plan.target.route
-        if plan.target.in_oracle.object_id != object_id:
-            continue
-        tables = Tables(client, pipeline.owner)
-        if tables.holds(live := live_table(former), plan.load_id):
-            raise TableError(
-                f"{route.source}: {former}, its copy under a former name, may still have those rows.",
-                remedy=f"Erase again after: DROP TABLE {live.sql}{client.topology.on_cluster};",
-            )
-        tables.drop_other_loads(former)
-        if exceptions := tables.exceptions_of(former):
-            client.drop(exceptions)
-        if pipeline.archive:
-            for chain in chains_in(folder := pipeline.archive.of_table(former.database, former.name)):
-                remove_chain(folder, chain)
 
 
 def _erase_followed(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:
