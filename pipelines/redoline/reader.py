@@ -64,7 +64,7 @@ class Rows:
     def _read(self) -> Batches:
         reading = self._finder.open(self._found)
         if self._found.selection.binary is None:  # a batch that has been handed on cannot be taken back
-            reading.schema_history()
+            reading.detect_special_values()
         return reading.batches(Typed())
 
 

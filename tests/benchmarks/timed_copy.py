@@ -13,13 +13,13 @@ import pyarrow as pa
 from redoline.core.background import WRITING_THREADS, in_background
 from redoline.core.config.sections import Config
 from redoline.core.config.source import SourceConfig
-from redoline.core.hiding import Screen
+from redoline.core.hiding import Redactor
 from redoline.core.position import DatabaseIdentity, Position
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.runtime.feed import Feed
 from redoline.runtime.table_task import TableTask
@@ -67,7 +67,7 @@ class TimedCopy:
         with in_background(WRITING_THREADS) as submit:
             for rows in batches:
                 submit(partial(write, [rows.cast(orders.FETCHED_SCHEMA).select(plan.target.stored.column_names)]))
-        tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, Screen())
+        tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, Redactor())
         tables.publish(plan.target, plan.load_id)
         self._task.table = live_table(self.route)
 

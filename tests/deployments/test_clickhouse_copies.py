@@ -83,7 +83,7 @@ def test_rows_that_are_deleted_and_inserted_again_are_not_taken_for_a_repeat(rep
     for _ in range(2):
         mutations.mutate(client, table, "DELETE WHERE id > 0")
         client.insert(table, [pa.record_batch({"id": [1]})])
-        client.insert_select(table, ["id"], "SELECT toInt64(2) AS id ORDER BY ALL", turn="ours")
+        client.insert_select(table, ["id"], "SELECT toInt64(2) AS id ORDER BY ALL", query_id="ours")
 
     assert replica.query("SELECT id FROM {db}.any") == [(1,), (2,)]
 
@@ -154,7 +154,7 @@ def test_a_replicated_table_of_the_users_own_is_kept(copies, deploy, target):
     copies.configure(["replacing"])
     copies.replica.client.create_database(copies.replica.database)
     (planned,) = table_plans(copies.replica.pipeline)
-    with Client(copies.replica.client.config, as_it_is=True) as by_hand:
+    with Client(copies.replica.client.config, direct=True) as by_hand:
         by_hand.execute(planned.details[-1].replace("`id` Int32", "`id` Int64"))
     copies.sync()
     copies.reload()

@@ -101,19 +101,19 @@ def test_a_turn_holds_across_hosts_and_while_one_cannot_be_asked(replica, deploy
     has_begun, may_end = threading.Event(), threading.Event()
     cluster.around_query = lambda _, sql, run: (sql == "SELECT 'slow'" and (has_begun.set(), may_end.wait(60)), run())
     frozen = Client(config, fence=lambda: replica.database)
-    orphan = threading.Thread(target=frozen.execute, args=("SELECT 'slow'",), kwargs={"turn": "ours"})
+    orphan = threading.Thread(target=frozen.execute, args=("SELECT 'slow'",), kwargs={"query_id": "ours"})
     orphan.start()
     has_begun.wait(60)
     successor = Client(config.of_one_host(cluster.hosts[1].url))
     try:
         assert successor.running_in(replica.database) == 1
         with pytest.raises(BacklogError, match="still running statement ours"):
-            successor.execute("SELECT 1", turn="ours")
+            successor.execute("SELECT 1", query_id="ours")
         first.answers = False
         with pytest.raises(BacklogError, match="still reaches Keeper"):
-            successor.execute("SELECT 1", turn="ours")
+            successor.execute("SELECT 1", query_id="ours")
         first.stop()
-        successor.execute("SELECT 1", turn="ours")
+        successor.execute("SELECT 1", query_id="ours")
     finally:
         may_end.set()
         orphan.join()
@@ -127,13 +127,13 @@ def test_a_fenced_writer_is_refused_by_every_host(copies, deploy, target):
     successor.create_database(lease)
     successor.create_database(replica.database)
     fenced.create(table := TableRef(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
-    fenced.insert_select(table, ["id"], "SELECT 1", turn="ours")
+    fenced.insert_select(table, ["id"], "SELECT 1", query_id="ours")
 
     successor.drop_database(lease)
 
     for _ in range(2):
         with pytest.raises(LeaseLostError):
-            fenced.insert_select(table, ["id"], "SELECT 2", turn="ours")
+            fenced.insert_select(table, ["id"], "SELECT 2", query_id="ours")
     assert set(copies.query("SELECT id FROM {db}.any")) == {(1,)}
     assert copies.query(f"SELECT 1 FROM system.databases WHERE name = '{lease}'") == []
 
@@ -293,10 +293,10 @@ def test_the_sandbox_fails_what_only_luck_would_make_right(replica, deploy, stat
     cluster = deploy("replicas")
     replica.client.create_database(replica.database)
     replica.client.create(table := TableRef(replica.database, "any"), Definition({"id": "Int32"}, "MergeTree", []))
-    replica.client.insert_select(table, ["id"], "SELECT 1", turn="ours")
+    replica.client.insert_select(table, ["id"], "SELECT 1", query_id="ours")
 
     with suppress(ClickHouseError):
-        Client(replica.client.config.of_one_host(cluster.hosts[1].url), as_it_is=True).execute(
+        Client(replica.client.config.of_one_host(cluster.hosts[1].url), direct=True).execute(
             statement.format(replica.database)
         )
 

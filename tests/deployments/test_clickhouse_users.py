@@ -162,7 +162,7 @@ def test_the_documented_grants_suffice_for_the_fence_and_for_a_replicas_deletes(
             fenced = Client(client.config, fence=Fence(locks, client))
             fenced.create_database(replica.database)
         fenced.create(table, NUMBERS)
-        fenced.insert_select(table, ["id"], "SELECT 1", turn="ours")
+        fenced.insert_select(table, ["id"], "SELECT 1", query_id="ours")
 
         with monkeypatch.context() as patch:
             patch.setattr(Client, "topology", Topology("replicated database"))
@@ -180,11 +180,11 @@ def test_a_profiles_limits_never_cut_a_statement_short_nor_keep_a_clone_from_bei
         client.create_database(replica.database)
         client.create(table, NUMBERS)
         for rows in (2, 4):
-            client.insert_select(table, ["id"], "SELECT * FROM numbers(2)", turn="ours")
+            client.insert_select(table, ["id"], "SELECT * FROM numbers(2)", query_id="ours")
             client.clone(table, clone)
             assert len(client.rows(f"SELECT * FROM {clone.sql}")) == rows
         with pytest.raises(ClickHouseError, match="TOO_MANY_ROWS"):
-            client.insert_select(table, ["id"], "SELECT * FROM numbers(1000000)", turn="ours")
+            client.insert_select(table, ["id"], "SELECT * FROM numbers(1000000)", query_id="ours")
 
 
 @pytest.mark.parametrize(

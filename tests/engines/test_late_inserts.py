@@ -8,7 +8,7 @@ import pytest
 from redoline.core.errors import BacklogError
 from redoline.destinations.clickhouse import late_inserts
 from redoline.destinations.clickhouse.client import Client
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.operations.erase import erase
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import VARIANTS, insert

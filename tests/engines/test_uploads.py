@@ -8,7 +8,7 @@ import pytest
 from redoline import pipeline
 from redoline.core import rate_limiter
 from redoline.destinations.clickhouse.engines import ENGINES, merge
-from redoline.destinations.clickhouse.places import clone_table
+from redoline.destinations.clickhouse.table_names import clone_table
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load

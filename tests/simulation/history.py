@@ -12,7 +12,7 @@ from unittest.mock import patch
 from redoline.core.errors import BacklogError, TableError, TransientError
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load

@@ -6,7 +6,7 @@ from contextlib import suppress
 from redoline.core.errors import ClickHouseError
 from redoline.destinations.clickhouse.client import Client, literal
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import stage_table
 from tests.support.faults import FaultyClient
 

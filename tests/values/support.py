@@ -7,7 +7,7 @@ import oracledb
 
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 
 ROW_ENGINES = [name for name, engine in ENGINES.items() if "group_by" not in engine.options]
 KEY_ONLY_LOGGING = (

@@ -55,7 +55,7 @@ class Hiding(Frozen):
 
 
 @dataclass(frozen=True)
-class Screen:
+class Redactor:
     """Hides values in rows that come from an earlier table, and not from Oracle."""
 
     hasher: Hasher | None = None

@@ -8,7 +8,7 @@ from redoline.core.names import TableName
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.exceptions import exceptions_table
-from redoline.destinations.clickhouse.places import JOURNAL, STATUS, live_table
+from redoline.destinations.clickhouse.table_names import JOURNAL, STATUS, live_table
 from redoline.destinations.clickhouse.views import views_of
 from redoline.state.store import State
 

@@ -10,7 +10,7 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.matching import named_routes
 from redoline.discovery.targets import target_of

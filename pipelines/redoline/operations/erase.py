@@ -10,7 +10,7 @@ from redoline.destinations.archive.upkeep import remove_chain
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.exceptions import renewed
 from redoline.destinations.clickhouse.late_inserts import renew_token
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.operations.transfers.archiving import keep_only_present_rows
 from redoline.operations.transfers.poll import is_refreshed_whole, poll

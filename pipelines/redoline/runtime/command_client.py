@@ -9,7 +9,7 @@ from redoline.core.errors import TableError, TransientError
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import clone_table, comparison_tables, stage_clone_table
+from redoline.destinations.clickhouse.table_names import clone_table, comparison_tables, stage_clone_table
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.waiting import catch_up, waiter
 from redoline.state.records import Command, CommandKind, LoadPlan

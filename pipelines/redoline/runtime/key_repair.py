@@ -15,7 +15,7 @@ from redoline.core.errors import OracleError, ReloadNeededError
 from redoline.core.values import as_text, typed
 from redoline.destinations.clickhouse.delivery import Delivery
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import differences_table
+from redoline.destinations.clickhouse.table_names import differences_table
 from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.lookup import Lookup
 from redoline.enrichment.projection import Projection

@@ -21,10 +21,10 @@ def leftovers(
             if table.load_id != load_id:
                 yield task, partial(_drop_if_abandoned, pipeline, tables, task)
             elif table.kind == "keys":
-                yield task, partial(sinks[target.route.engine].engine_for(target).client.drop, table.place)
+                yield task, partial(sinks[target.route.engine].engine_for(target).client.drop, table.ref)
             elif table.kind == "batch":
                 engine = sinks[target.route.engine].engine_for(target)
-                yield task, partial(delivery.clear, engine, load_id, table.place)
+                yield task, partial(delivery.clear, engine, load_id, table.ref)
 
 
 def _drop_if_abandoned(pipeline: Pipeline, tables: Tables, task: TableTask) -> None:

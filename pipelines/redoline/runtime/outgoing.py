@@ -79,8 +79,8 @@ def pass_ddl(task: TableTask, step: DdlStep, sink: Sink, tables: Tables) -> None
         raise cannot
     target = reshaping.ignored(plan.target, step)
     reshaping.require_same_meaning(plan.target, target, step)
-    marks = [it.mark for it in tables.look_up([old.live]).values() if it.mark]
-    is_half_applied = any(max(it.ddl_scn, it.begun_scn or 0) >= step.scn for it in marks)
+    comments = [it.metadata for it in tables.look_up([old.live]).values() if it.metadata]
+    is_half_applied = any(max(it.ddl_scn, it.begun_scn or 0) >= step.scn for it in comments)
     if is_half_applied or not Alteration(old, sink.engine_for(target), {}, {}).is_empty:
         raise cannot
     if step.effect == "truncate" and not is_ignored:

@@ -7,7 +7,7 @@ from redoline.core.changes import ChangeBatch
 from redoline.core.config.sections import Config
 from redoline.core.position import Position
 from redoline.destinations.archive import parquet
-from redoline.destinations.archive.chain import ArchivedChain, Mark, new_chain_id
+from redoline.destinations.archive.chain import ArchivedChain, ResumePoint, new_chain_id
 from redoline.destinations.archive.store import Folder
 from redoline.runtime.table_task import TableTask
 from redoline.state.records import Chain
@@ -35,6 +35,8 @@ class Recording:
 
     def finish(self, position: Position, fresh_as_of: datetime | None) -> None:
         if self._draft.rows:
-            mark = Mark(position=position, time=fresh_as_of or datetime.now(UTC))
-            ArchivedChain(self._folder / self.chain.id).write_changes(self._draft, self.chain.last_scn + 1, mark)
+            resume_point = ResumePoint(position=position, time=fresh_as_of or datetime.now(UTC))
+            ArchivedChain(self._folder / self.chain.id).write_changes(
+                self._draft, self.chain.last_scn + 1, resume_point
+            )
             self.chain = self.chain.model_copy(update={"last_scn": position.scn})

@@ -12,8 +12,8 @@ from redoline.destinations.clickhouse.catalog import Found
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import live_table
 from redoline.destinations.clickhouse.readback import Readback
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.sources.oracle.catalog import Extent, positions_of
 from redoline.sources.oracle.database import Head
@@ -202,15 +202,15 @@ class TableTask:
         """Find the ClickHouse table that the cursor describes, or raise: a cursor alone proves nothing."""
         # A crash can fall between the swap and the saving of the cursor, so the mark decides where the load is.
         for table in self.possible_tables:
-            if (it := found.get(table)) and it.mark and it.mark.load_id == self.plan.load_id:
-                if it.misfit:
-                    raise it.misfit
-                if it.mark.ddl_scn > max(self.plan.ddl_scn, self.due_step.scn if self.due_step else 0):
+            if (it := found.get(table)) and it.metadata and it.metadata.load_id == self.plan.load_id:
+                if it.mismatch:
+                    raise it.mismatch
+                if it.metadata.ddl_scn > max(self.plan.ddl_scn, self.due_step.scn if self.due_step else 0):
                     raise self._needs_reload(f"{table} has followed DDL that its cursor has not", "To start afresh,")
                 is_just_built = table == live_table(self.route) and not self.cursor.is_live
                 if not is_just_built and self.cursor.uuid not in (None, it.uuid):
                     continue
-                if it.mark.ddl_scn < self.cursor.altered_scn:
+                if it.metadata.ddl_scn < self.cursor.altered_scn:
                     raise ReloadNeededError(f"{self.route.source}: ClickHouse has lost the latest ALTER of {table}.")
                 if not is_just_built and self.cursor.has_rows and not it.has_rows:
                     target = self.plan.target
@@ -220,7 +220,7 @@ class TableTask:
                         raise self._lacks_rows(f"{table} was emptied in ClickHouse", "To fill it again,")
                     self.doubt_row_count()
                 self.table = table
-                self.update(has_rows=it.has_rows and not self.due_step, uuid=it.uuid, altered_scn=it.mark.ddl_scn)
+                self.update(has_rows=it.has_rows and not self.due_step, uuid=it.uuid, altered_scn=it.metadata.ddl_scn)
                 return
         missing = f"the table that was loaded as {self.route} is gone from ClickHouse, or was replaced"
         raise self._needs_reload(missing, "Check `target.url`, or")

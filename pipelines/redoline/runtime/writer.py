@@ -16,7 +16,7 @@ from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.manifest import known_manifest
-from redoline.enrichment.screen import screen_of
+from redoline.enrichment.redactor import redactor_of
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime import outgoing
 from redoline.runtime.builds import Builds, Sequel
@@ -306,9 +306,9 @@ class Writer:
             and self._ddl.is_ddl_known(self._oracle, task)
         ):
             tables = Tables(self._engine_of(task).client, self._pipeline.owner)
-            screen = screen_of(plan.target, self._pipeline.config.hash_secret)
+            redactor = redactor_of(plan.target, self._pipeline.config.hash_secret)
             build = partial(
-                tables.build, plan.target, plan.load_id, plan.start.scn, plan.start_time, screen, plan.old_names
+                tables.build, plan.target, plan.load_id, plan.start.scn, plan.start_time, redactor, plan.old_names
             )
             self._builds.begin(plan, partial(_then, build, self._publish))
 

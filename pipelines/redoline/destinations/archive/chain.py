@@ -23,13 +23,13 @@ from redoline.destinations.archive import parquet
 from redoline.destinations.archive.store import Folder
 
 FORMAT = 1
-_MARK = "redoline"
+_FOOTER_KEY = "redoline"
 BASE = re.compile(r"base-\d{20}")
 _VOID = re.compile(r"void-from-(\d{20})")
 _CHAIN, _CHANGES = re.compile(r"\d{20}-[0-9a-f]{6}"), re.compile(r"(\d{20})-(\d{20})\.parquet")
 
 
-class Mark(Frozen):
+class ResumePoint(Frozen):
     """Where following the redo can go on from, once a file and all before it are applied."""
 
     format: int = FORMAT
@@ -37,7 +37,7 @@ class Mark(Frozen):
     time: datetime
 
 
-class Base(Mark):
+class Base(ResumePoint):
     target: Target
     database: DatabaseIdentity
     # Whether it stands for all of Oracle's rows.
@@ -134,11 +134,15 @@ class ArchivedChain:
                 yield rows.filter(pc.greater(rows["commit_scn"], scn))
             scn = span.last_scn
 
-    def write_changes(self, draft: parquet.Draft, first_scn: int, mark: Mark) -> None:
-        draft.publish(self.folder / "changes", Span(first_scn, mark.position.scn).name, {_MARK: mark.model_dump_json()})
+    def write_changes(self, draft: parquet.Draft, first_scn: int, resume_point: ResumePoint) -> None:
+        draft.publish(
+            self.folder / "changes",
+            Span(first_scn, resume_point.position.scn).name,
+            {_FOOTER_KEY: resume_point.model_dump_json()},
+        )
 
-    def mark(self, span: Span) -> Mark:
-        return Mark.model_validate_json(parquet.note(self.folder / "changes", span.name, _MARK))
+    def resume_point(self, span: Span) -> ResumePoint:
+        return ResumePoint.model_validate_json(parquet.note(self.folder / "changes", span.name, _FOOTER_KEY))
 
     def _base(self, name: str) -> Base:
         with self.folder.reading(name) as file:

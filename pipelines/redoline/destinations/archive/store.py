@@ -24,11 +24,11 @@ class Folder:
     path: str
 
     @classmethod
-    def at(cls, place: str, relative_to: Path) -> Self:
-        if "://" not in place:
-            return cls(fs.LocalFileSystem(), str(relative_to / Path(place).expanduser()))
-        with _translated(place):
-            system, path = fs.FileSystem.from_uri(place)
+    def at(cls, location: str, relative_to: Path) -> Self:
+        if "://" not in location:
+            return cls(fs.LocalFileSystem(), str(relative_to / Path(location).expanduser()))
+        with _translated(location):
+            system, path = fs.FileSystem.from_uri(location)
         return cls(system, path.rstrip("/"))
 
     def __truediv__(self, name: str) -> "Folder":
@@ -85,10 +85,10 @@ def _put_on_disk(file: Any, unfinished: Path, path: Path) -> None:
 
 
 @contextmanager
-def _translated(place: str) -> Iterator[None]:
+def _translated(location: str) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException) as error:
         raise TableError(
-            f"The archive cannot use {place}: {error}", remedy="Check `archive.path`, its rights and its free space."
+            f"The archive cannot use {location}: {error}", remedy="Check `archive.path`, its rights and its free space."
         ) from None

@@ -102,4 +102,4 @@ def _merge(chain: ArchivedChain, spans: list[Span], directory: Path | None) -> N
     draft = Draft(directory)
     for rows in chain.changes(spans, 0):
         draft.write(rows)
-    chain.write_changes(draft, spans[0].first_scn, chain.mark(spans[-1]))
+    chain.write_changes(draft, spans[0].first_scn, chain.resume_point(spans[-1]))

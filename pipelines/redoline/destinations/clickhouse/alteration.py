@@ -37,7 +37,7 @@ class Alteration:
     def _moves_rows_between_shards(self) -> bool:
         """Each shard rebuilds a table from its own rows, which is right only if they still belong there."""
         old, new = (it.shard_key(it.target) for it in (self._old, self._new))
-        return self._client.topology.is_sharded and not old.places_like(new, self._stored_renames)
+        return self._client.topology.is_sharded and not old.hashes_like(new, self._stored_renames)
 
     @property
     def values(self) -> dict[str, str]:

@@ -22,7 +22,7 @@ class _Versioned(Frozen):
     redoline_format: int = FORMAT
 
 
-class Mark(_Versioned):
+class TableMetadata(_Versioned):
     pipeline: str
     source: str
     # Earlier releases recorded neither.
@@ -52,14 +52,14 @@ class Mark(_Versioned):
         return literal(self.model_dump_json(exclude_none=True))
 
 
-def mark_in(comment: str) -> Mark | None:
+def metadata_in(comment: str) -> TableMetadata | None:
     try:
-        return Mark.model_validate_json(comment)
+        return TableMetadata.model_validate_json(comment)
     except ValidationError:
         return None
 
 
-def later_format_error(place: TableRef, comment: str) -> TableError | None:
+def later_format_error(ref: TableRef, comment: str) -> TableError | None:
     try:
         number = _Versioned.model_validate_json(comment).redoline_format
     except ValidationError:
@@ -67,26 +67,26 @@ def later_format_error(place: TableRef, comment: str) -> TableError | None:
     if number <= FORMAT:
         return None
     return TableError(
-        f"ClickHouse table {place} is in format {number}, and this release knows only up to format {FORMAT}.",
+        f"ClickHouse table {ref} is in format {number}, and this release knows only up to format {FORMAT}.",
         remedy="Upgrade Redoline to the release that made it, or a later one.",
     )
 
 
 @dataclass(frozen=True)
 class Found:
-    mark: Mark | None
+    metadata: TableMetadata | None
     has_rows: bool
     # It survives a rename, and not a restore or a copy.
     uuid: str
     # The rows and bytes of each shard's parts, as one replica has them.
     size: tuple[object, ...] = ()
     # Set if it was made for another kind of target than the config's.
-    misfit: TableError | None = None
+    mismatch: TableError | None = None
     # Set if a later release made it. Its mark is then not read.
     too_new: TableError | None = None
 
     def is_of(self, load_id: str) -> bool:
-        return self.mark is not None and self.mark.load_id == load_id
+        return self.metadata is not None and self.metadata.load_id == load_id
 
 
 class Catalog:
@@ -95,11 +95,11 @@ class Catalog:
         # The UUIDs of tables that were empty on a replica that had caught up, and have not been seen with rows since.
         self._empty: set[str] = set()
 
-    def look_up(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
-        found, databases = {}, {place.database for place in places}
+    def look_up(self, refs: Collection[TableRef]) -> dict[TableRef, Found]:
+        found, databases = {}, {ref.database for ref in refs}
         self._client.use_databases(databases)
         for database in databases:
-            wanted = [literal(place.name) for place in places if place.database == database]
+            wanted = [literal(ref.name) for ref in refs if ref.database == database]
             for start in range(0, len(wanted), NAMES_PER_QUERY):
                 by_name: dict[str, list[list[Any]]] = {}
                 for rows in self._client.system_rows(
@@ -113,19 +113,19 @@ class Catalog:
                         found[TableRef(database, name)] = it
         return found
 
-    def _found(self, place: TableRef, of_shards: list[list[Any]]) -> Found | None:
+    def _found(self, ref: TableRef, of_shards: list[list[Any]]) -> Found | None:
         comments, rows, sizes, uuids, engines = zip(*of_shards, strict=True)
-        if too_new := later_format_error(place, comments[0]):
+        if too_new := later_format_error(ref, comments[0]):
             return Found(None, any(rows), uuids[0], too_new=too_new)
-        found = Found(mark_in(comments[0]), any(rows), uuids[0], rows + sizes)
+        found = Found(metadata_in(comments[0]), any(rows), uuids[0], rows + sizes)
         if not engines[0].endswith("MergeTree"):
             return found
-        if problem := self._misfit(found.mark, engines[0], uuids):
-            return replace(found, misfit=self._refusal(place, problem))
+        if problem := self._mismatch(found.metadata, engines[0], uuids):
+            return replace(found, mismatch=self._refusal(ref, problem))
         if self._client.topology.is_replicated and not found.has_rows and found.uuid not in self._empty:
             try:  # the replica may only be behind
-                sql = f"SELECT 1 FROM system.tables WHERE {place.is_it('name')} AND total_rows > 0"
-                found = replace(found, has_rows=any(self._client.system_rows(sql, place)))
+                sql = f"SELECT 1 FROM system.tables WHERE {ref.is_it('name')} AND total_rows > 0"
+                found = replace(found, has_rows=any(self._client.system_rows(sql, ref)))
             except BacklogError:  # rows are on their way. Waiting for them here would hold up every table
                 found = replace(found, has_rows=True)
             except ClickHouseError as error:
@@ -137,20 +137,20 @@ class Catalog:
             self._empty.discard(found.uuid)
         return found
 
-    def _misfit(self, mark: Mark | None, engine: str, uuids: tuple[str, ...]) -> str | None:
+    def _mismatch(self, metadata: TableMetadata | None, engine: str, uuids: tuple[str, ...]) -> str | None:
         topology = self._client.topology
         if topology.is_replicated and not engine.startswith(("Replicated", "Shared")):
             return f"is a {engine}, which only one host would hold"
-        if mark and mark.shards != (shards := self._client.shard_names):
-            made_for, now = (f"the shards {', '.join(it)}" if it else "one shard" for it in (mark.shards, shards))
+        if metadata and metadata.shards != (shards := self._client.shard_names):
+            made_for, now = (f"the shards {', '.join(it)}" if it else "one shard" for it in (metadata.shards, shards))
             return f"was made for {made_for}, and the target has {now}"
         if uuids != uuids[:1] * len(topology.weights):
             return "is not one and the same table on every shard"
         return None
 
-    def _refusal(self, place: TableRef, problem: str) -> TableError:
+    def _refusal(self, ref: TableRef, problem: str) -> TableError:
         return TableError(
-            f"ClickHouse table {place} {problem}.",
+            f"ClickHouse table {ref} {problem}.",
             remedy="Put `target` and the cluster back as they were, or run `redoline reload` for this table after: "
-            f"DROP TABLE IF EXISTS {place.sql}{self._client.topology.on_cluster};",
+            f"DROP TABLE IF EXISTS {ref.sql}{self._client.topology.on_cluster};",
         )

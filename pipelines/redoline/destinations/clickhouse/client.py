@@ -17,16 +17,16 @@ from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError
 from redoline.destinations.clickhouse.arrow_reply import END_OF_STREAM, batches_in
 from redoline.destinations.clickhouse.definition import Definition
-from redoline.destinations.clickhouse.hosts.fleet import Ddl, Fleet
-from redoline.destinations.clickhouse.hosts.line import Line
+from redoline.destinations.clickhouse.hosts.channel import Channel
+from redoline.destinations.clickhouse.hosts.router import Ddl, Router
 from redoline.destinations.clickhouse.hosts.server import (
     LOGIN_FAILED,
-    TURN_IS_TAKEN,
+    QUERY_ID_IN_USE,
     VIOLATED_CONSTRAINT,
     Server,
     Settings,
 )
-from redoline.destinations.clickhouse.hosts.shard import Needs, Shard
+from redoline.destinations.clickhouse.hosts.shard import Preconditions, Shard
 from redoline.destinations.clickhouse.hosts.topology import Topology
 from redoline.destinations.clickhouse.sharding import ShardKey
 from redoline.destinations.clickhouse.sql import TableRef, literal, quote, quoted, tables_read
@@ -68,56 +68,56 @@ class Client:
         before_insert: Callable[[], None] = lambda: None,
         fence: Callable[[], str | None] = lambda: None,
         *,
-        as_it_is: bool = False,
+        direct: bool = False,
     ) -> None:
         """`fence` names the database that statements run in. Once that is dropped, ClickHouse refuses them all.
 
-        `as_it_is` sends each statement straight to the first address, for readers that need not see the latest write.
+        `direct` sends each statement straight to the first address, for readers that need not see the latest write.
         """
         self.config = config
         # The token that each table was last known to have. See `late_inserts`.
         self.fencing_tokens: dict[TableRef, str] = {}
         self._fence, self._before_insert = fence, before_insert
-        self._fleet = Fleet(config, password or (lambda: config.password), fence, as_it_is=as_it_is)
+        self._router = Router(config, password or (lambda: config.password), fence, direct=direct)
 
     def __enter__(self) -> Self:
-        self._fleet.doubt()  # another process may have run DDL meanwhile
+        self._router.invalidate()  # another process may have run DDL meanwhile
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
     def close(self) -> None:
-        self._fleet.close()
+        self._router.close()
 
     # What it is
 
     @property
     def topology(self) -> Topology:
-        return self._fleet.topology
+        return self._router.topology
 
     @cached_property
     def shard_names(self) -> tuple[str, ...] | None:
         """All that decides which of several shards a key belongs to: their order, and their weights."""
-        return self._fleet.name_shards() if self.topology.is_sharded else None
+        return self._router.name_shards() if self.topology.is_sharded else None
 
     def check_hosts(self) -> list[str]:
         """Raise if an address leads to a wrong host. Return what kept any from answering."""
-        return self._fleet.check_hosts()
+        return self._router.check_hosts()
 
     def is_granted(self, right: str) -> bool:
-        return self._fleet.any_line.query(f"CHECK GRANT {right}").strip() == b"1"
+        return self._router.any_channel.query(f"CHECK GRANT {right}").strip() == b"1"
 
     @property
     def release(self) -> tuple[int, ...]:
         """Its year and month, as told on connecting."""
-        return self._fleet.any_line.server.release
+        return self._router.any_channel.server.release
 
     def has_setting(self, name: str) -> bool:
-        return self._fleet.any_line.server.setting(name) is not None
+        return self._router.any_channel.server.setting(name) is not None
 
     def settable(self, settings: Settings) -> dict[str, Any]:
-        return self._fleet.any_line.server.settable(settings)
+        return self._router.any_channel.server.settable(settings)
 
     @cached_property
     def years(self) -> range:
@@ -130,13 +130,13 @@ class Client:
     def rows(self, sql: str, settings: Settings | None = None) -> list[list[Any]]:
         """Return each shard's rows in turn. A query that reads no table of ours is put to only one."""
         needs = self._needs_of(sql)
-        shards = self._fleet.shards if needs.reads else self._fleet.shards[:1]
+        shards = self._router.shards if needs.reads else self._router.shards[:1]
         return [row for shard in shards for row in self._rows(shard, sql, settings or {}, needs)]
 
     def system_rows(self, sql: str, about: TableRef | None = None) -> list[list[list[Any]]]:
         """Return each shard's rows of a system table, from a replica that knows all that was done to `about`."""
-        needs = Needs(watches=[about] if about else [])
-        return [self._rows(shard, sql, {}, needs) for shard in self._fleet.shards]
+        needs = Preconditions(watches=[about] if about else [])
+        return [self._rows(shard, sql, {}, needs) for shard in self._router.shards]
 
     def value(self, sql: str) -> Any:
         ((value,),) = self.rows(sql)
@@ -152,11 +152,11 @@ class Client:
     def stream(self, sql: str, settings: Settings) -> Generator[pa.RecordBatch, None, None]:
         """The first batch is empty. Once it has come, the query has chosen the parts that it reads."""
 
-        def begin(line: Line) -> tuple[Server, Any]:
-            given = {**self._always(line), **settings}
-            return line.server, line.send(lambda server, own: server.stream(sql, {**given, **own}))
+        def begin(channel: Channel) -> tuple[Server, Any]:
+            given = {**self._always(channel), **settings}
+            return channel.server, channel.send(lambda server, own: server.stream(sql, {**given, **own}))
 
-        for shard in self._fleet.shards:
+        for shard in self._router.shards:
             server, reply = shard.run(begin, replace(self._needs_of(sql), is_streamed=True))
             with server.translated():
                 yield from batches_in(reply)
@@ -172,7 +172,7 @@ class Client:
 
     def count_running(self, condition: str) -> int:
         """Count the rows of `system.processes`, on any host, that meet the condition."""
-        return self._fleet.count_running(condition)
+        return self._router.count_running(condition)
 
     def running_in(self, prefix: str, but: Iterable[str] = ()) -> int:
         """Count the queries, on any host, whose default database begins so, even if it has been dropped."""
@@ -181,17 +181,20 @@ class Client:
 
     # Changing rows
 
-    def execute(self, sql: str, settings: Settings | None = None, *, turn: str | None = None) -> None:
-        """ClickHouse refuses a statement while another with the same `turn` runs, even one whose client has died."""
-        needs = replace(self._needs_of(sql), turn=turn)
-        for shard in self._fleet.shards:
+    def execute(
+        self, sql: str, settings: Settings | None = None, *, query_id: str | None = None, turn: str | None = None
+    ) -> None:
+        """ClickHouse refuses the statement while another with its `query_id` runs, even if that client has died."""
+        query_id = query_id or turn  # the former name, which only `delivery` still uses
+        needs = replace(self._needs_of(sql), query_id=query_id)
+        for shard in self._router.shards:
             given = {**(settings or {}), **(shard.insert_settings() if sql.startswith("INSERT") else {})}
-            send = partial(self._query, sql, given, turn)
+            send = partial(self._query, sql, given, query_id)
             # Such a database may take a delete for DDL, and hand it to all shards. It must not arrive after an insert.
             if self.topology.spreads_ddl and not sql.startswith(("INSERT", "SELECT")):
-                _in_turn(partial(self._fleet.through_the_database, shard, send, needs))
+                _retry_if_id_in_use(partial(self._router.through_the_database, shard, send, needs))
             else:
-                _in_turn(partial(shard.run, send, needs))
+                _retry_if_id_in_use(partial(shard.run, send, needs))
 
     def insert(
         self,
@@ -201,7 +204,7 @@ class Client:
         settings: Settings | None = None,
     ) -> None:
         """Send a shard's rows in one request, which a retry may repeat. Without a key, each shard gets them all."""
-        shards = self._fleet.shards
+        shards = self._router.shards
         shares: Iterable[Sequence[pa.RecordBatch]] = [batches] * len(shards)
         if by and len(shards) > 1:
             shares = zip(*(by.split(it, self.topology.weights) for it in batches), strict=True)
@@ -210,7 +213,7 @@ class Client:
             if sent := sum(map(len, share)):
                 given = {**_INSERT_SETTINGS, **shard.insert_settings(), **(settings or {})}
                 upload = partial(self._upload, _body(table, share), given)
-                if not any(_has_all(shard.run(upload, Needs()), sent) for _ in range(_TRIES_OF_A_SHORT_INSERT)):
+                if not any(_has_all(shard.run(upload, Preconditions()), sent) for _ in range(_TRIES_OF_A_SHORT_INSERT)):
                     raise ClickHouseError(
                         _INCORRECT_DATA,
                         f"ClickHouse wrote fewer than the {sent:,} rows that were sent to {table}.",
@@ -218,12 +221,12 @@ class Client:
                     )
 
     def insert_select(
-        self, table: TableRef, columns: Iterable[str], select: str, settings: Settings | None = None, *, turn: str
+        self, table: TableRef, columns: Iterable[str], select: str, settings: Settings | None = None, *, query_id: str
     ) -> None:
         """This is never repeated. If it fails, any part of it may have been stored."""
         self._before_insert()
         given = {**_INSERT_SELECT_SETTINGS, **(settings or {})}
-        self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", given, turn=turn)
+        self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", given, query_id=query_id)
 
     # DDL
 
@@ -233,26 +236,32 @@ class Client:
         tail: str = "",
         settings: Settings | None = None,
         *,
-        turn: str | None = None,
+        query_id: str | None = None,
         awaits_all: bool = False,
     ) -> None:
         """Run DDL on every host that is up. ON CLUSTER, if it is needed, goes between `head` and `tail`."""
         if self.topology.kind == "replicated database" and self.release < _FIRST_TO_COPY_ENGINES:
             settings = {**(settings or {}), "database_replicated_allow_replicated_engine_arguments": 1}
-        ddl = Ddl(head, tail, partial(self._settings_for, settings or {}, turn), Needs(turn=turn), awaits_all)
+        ddl = Ddl(
+            head,
+            tail,
+            partial(self._settings_for, settings or {}, query_id),
+            Preconditions(query_id=query_id),
+            awaits_all,
+        )
         if self.topology.is_replicated:
-            _in_turn(partial(self._fleet.spread, ddl))
+            _retry_if_id_in_use(partial(self._router.spread, ddl))
         else:
-            self.execute(ddl.sql, settings, turn=turn)
+            self.execute(ddl.sql, settings, query_id=query_id)
 
-    def alter(self, table: TableRef, commands: str, *, turn: str | None = None) -> None:
+    def alter(self, table: TableRef, commands: str, *, query_id: str | None = None) -> None:
         """Change a table's definition, and wait until every replica has."""
         done = {"mutations_sync": 2, "alter_sync": 2}
-        self.define(f"ALTER TABLE {table.sql}", commands, done, turn=turn, awaits_all=True)
+        self.define(f"ALTER TABLE {table.sql}", commands, done, query_id=query_id, awaits_all=True)
 
     def require_all_hosts(self, why: str) -> None:
         """Raise unless each has run all DDL so far. A host can miss DDL for good if it stays down for long."""
-        self._fleet.require_all_hosts(why)
+        self._router.require_all_hosts(why)
 
     def definition_sql(self, definition: Definition) -> str:
         # Cloud replies once the rows are in object storage.
@@ -286,10 +295,12 @@ class Client:
     def exists(self, table: TableRef) -> bool:
         return bool(self.rows(f"SELECT 1 FROM system.tables WHERE {table.is_it('name')}"))
 
-    def drop(self, table: TableRef, *, turn: str | None = None, at_once: bool = False) -> None:
+    def drop(
+        self, table: TableRef, *, query_id: str | None = None, at_once: bool = False, turn: str | None = None
+    ) -> None:
         """`at_once` waits for the table's readers, and frees its files now instead of in eight minutes."""
         tail = f"{'SYNC ' if at_once else ''}SETTINGS max_table_size_to_drop = 0"
-        self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, turn=turn)
+        self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, query_id=query_id or turn)
 
     def create_database(self, name: str) -> None:
         self._define_database("CREATE DATABASE IF NOT EXISTS", name)
@@ -300,33 +311,35 @@ class Client:
 
     def use_databases(self, names: Iterable[str]) -> None:
         """Say where tables are kept, beside `target.database`."""
-        self._fleet.use_databases(names)
+        self._router.use_databases(names)
 
     def _define_database(self, verb: str, name: str) -> None:
         if self.topology.kind == "replicated database":  # which spreads only the DDL of its own tables
-            self._fleet.spread_on_cluster(Ddl(f"{verb} {quote(name)}", "", self._always, Needs()))
+            self._router.spread_on_cluster(Ddl(f"{verb} {quote(name)}", "", self._always, Preconditions()))
         else:
             self.define(f"{verb} {quote(name)}")
 
-    def _needs_of(self, sql: str) -> Needs:
-        return Needs(reads=tables_read(sql) if self.topology.is_replicated else ())
+    def _needs_of(self, sql: str) -> Preconditions:
+        return Preconditions(reads=tables_read(sql) if self.topology.is_replicated else ())
 
-    def _always(self, line: Line) -> dict[str, object]:
+    def _always(self, channel: Channel) -> dict[str, object]:
         fenced: dict[str, object] = {"database": database} if (database := self._fence()) else {}
-        return fenced | (line.server.known(_ON_THIS_REPLICA) if self.topology.is_replicated else {})
+        return fenced | (channel.server.known(_ON_THIS_REPLICA) if self.topology.is_replicated else {})
 
-    def _settings_for(self, settings: Settings, turn: str | None, line: Line) -> Settings:
-        return self._always(line) | line.server.known(settings) | ({"query_id": turn} if turn else {})
+    def _settings_for(self, settings: Settings, query_id: str | None, channel: Channel) -> Settings:
+        return self._always(channel) | channel.server.known(settings) | ({"query_id": query_id} if query_id else {})
 
-    def _rows(self, shard: Shard, sql: str, settings: Settings, needs: Needs) -> list[list[Any]]:
-        return shard.run(lambda line: line.rows(sql, {**self._always(line), **settings}), needs)
+    def _rows(self, shard: Shard, sql: str, settings: Settings, needs: Preconditions) -> list[list[Any]]:
+        return shard.run(lambda channel: channel.rows(sql, {**self._always(channel), **settings}), needs)
 
-    def _query(self, sql: str, settings: Settings, turn: str | None, line: Line, more: Settings | None = None) -> None:
-        line.query(sql, {**self._settings_for(settings, turn, line), **(more or {})})
+    def _query(
+        self, sql: str, settings: Settings, query_id: str | None, channel: Channel, more: Settings | None = None
+    ) -> None:
+        channel.query(sql, {**self._settings_for(settings, query_id, channel), **(more or {})})
 
-    def _upload(self, body: Any, settings: Settings, line: Line) -> int | None:
-        given = self._settings_for(settings, None, line)
-        return line.send(lambda server, own: server.insert(body, {**given, **own}))
+    def _upload(self, body: Any, settings: Settings, channel: Channel) -> int | None:
+        given = self._settings_for(settings, None, channel)
+        return channel.send(lambda server, own: server.insert(body, {**given, **own}))
 
     def _commented(self, definition: Definition, comment_sql: str) -> str:
         return self.definition_sql(definition) + (f" COMMENT {comment_sql}" if comment_sql else "")
@@ -345,13 +358,13 @@ def _has_all(written: int | None, sent: int) -> bool:
     return written is None or written >= sent
 
 
-def _in_turn(statement: Callable[[], object]) -> None:
+def _retry_if_id_in_use(statement: Callable[[], object]) -> None:
     """ClickHouse replies a moment before it frees a turn."""
     for wait in (0.02, 0.2, None):
         try:
             statement()
             return
         except BacklogError as error:
-            if error.code != TURN_IS_TAKEN or wait is None:
+            if error.code != QUERY_ID_IN_USE or wait is None:
                 raise
             time.sleep(wait)

@@ -14,7 +14,7 @@ from redoline.destinations.clickhouse.client import Client, TableRef, literal, q
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import differences_table, fetched_table, recent_keys_table
+from redoline.destinations.clickhouse.table_names import differences_table, fetched_table, recent_keys_table
 from redoline.destinations.clickhouse.types import EXACT, column_types, needs_exact, storable
 
 
@@ -97,7 +97,7 @@ class Differences:
 
     def _note(self, select: str) -> None:
         columns = [*(it.target_name for it in self._target.identity), "__kind", "__columns"]
-        self._client.insert_select(self._table, columns, select, turn=self._table.name)
+        self._client.insert_select(self._table, columns, select, query_id=self._table.name)
 
 
 def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
@@ -108,7 +108,7 @@ def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
     source = engine.stage_of(target.route, load_id) if engine.keeps_stage else engine.live
     per_shard = math.ceil(most / len(client.topology.weights))
     latest = f"SELECT {quoted(key)} FROM {source.sql} ORDER BY {engine.recency} DESC LIMIT {per_shard}"
-    client.insert_select(table, key, f"SELECT DISTINCT * FROM ({latest})", turn=table.name)
+    client.insert_select(table, key, f"SELECT DISTINCT * FROM ({latest})", query_id=table.name)
     return table
 
 

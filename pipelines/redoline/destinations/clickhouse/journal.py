@@ -13,7 +13,7 @@ from redoline.core.route import Route
 from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.definition import Definition
-from redoline.destinations.clickhouse.places import JOURNAL
+from redoline.destinations.clickhouse.table_names import JOURNAL
 
 log = logging.getLogger("redoline")
 
@@ -31,7 +31,7 @@ _COLUMNS = {
 }
 # An event that is recorded again after a crash leaves one row.
 _DEFINITION = Definition(_COLUMNS, "ReplacingMergeTree", ["pipeline", "target", "last_scn", "event", "detail"])
-_MARK = literal(json.dumps({"redoline_format": FORMAT}))
+_COMMENT = literal(json.dumps({"redoline_format": FORMAT}))
 
 Event = Literal["counts", "sums", "checksums", "repair", "rolling", "ddl", "gap"]
 
@@ -57,7 +57,7 @@ class Journal:
             if error := later_format_error(table, comment):
                 log.warning("The journal lacks the event `%s` of %s. %s", event, route, error)
                 return
-        self.client.create_if_absent(table, _DEFINITION, _MARK)
+        self.client.create_if_absent(table, _DEFINITION, _COMMENT)
         values = (self.pipeline, str(route.source), str(route), event, *scns, is_ok, without_rows(detail))
         row = [*(pa.array([it]) for it in values), pa.array([figures or {}], pa.map_(pa.string(), pa.int64()))]
         self.client.insert(table, [pa.record_batch(row, names=list(_COLUMNS)[1:])])

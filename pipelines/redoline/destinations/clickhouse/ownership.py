@@ -5,19 +5,23 @@ from collections.abc import Mapping
 from redoline.core.errors import TableError
 from redoline.core.owner import Owner
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.catalog import Found, Mark
+from redoline.destinations.clickhouse.catalog import Found, TableMetadata
 from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.status_table import is_reported_on
 
 
-def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mark) -> None:
+def require_ours_or_lost(client: Client, owner: Owner, target: Target, metadata: TableMetadata) -> None:
     """Raise unless this owner may write to the target's table that has this mark, and replace it."""
-    route, other, source = target.route, mark.owner, target.source_database
+    route, other, source = target.route, metadata.owner, target.source_database
     if other is None:
         return
     # Whoever points their own config at another database is told to reload.
-    if source and source.differs_from(mark.source_database) and (other.id, other.config) != (owner.id, owner.config):
-        problem = f"copies another Oracle database ({mark.source_database}), and this config reads {source}"
+    if (
+        source
+        and source.differs_from(metadata.source_database)
+        and (other.id, other.config) != (owner.id, owner.config)
+    ):
+        problem = f"copies another Oracle database ({metadata.source_database}), and this config reads {source}"
         first = "Check `source.dsn`"
     elif _is_a_rival(client, owner, other, target):
         problem, first = f"belongs to another Dagster home, whose lock is in {other}", "Check DAGSTER_HOME"
@@ -31,10 +35,10 @@ def require_ours_or_lost(client: Client, owner: Owner, target: Target, mark: Mar
 
 def loads_of_others(owner: Owner, live: TableRef, found: Mapping[TableRef, Found]) -> set[str]:
     """Return the ids of one route's loads whose tables must be left. Whoever has the live table may drop the rest."""
-    marks = {place: it.mark for place, it in found.items() if it.mark}
-    if (mark := marks.get(live)) and mark.owner and mark.is_of(owner):
+    comments = {ref: it.metadata for ref, it in found.items() if it.metadata}
+    if (metadata := comments.get(live)) and metadata.owner and metadata.is_of(owner):
         return set()
-    return {it.load_id for it in marks.values() if not it.is_of(owner)}
+    return {it.load_id for it in comments.values() if not it.is_of(owner)}
 
 
 def _is_a_rival(client: Client, owner: Owner, other: Owner, target: Target) -> bool:

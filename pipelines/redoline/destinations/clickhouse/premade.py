@@ -10,7 +10,7 @@ from redoline.destinations.clickhouse.client import Client, TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.layout import target_for
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.types import holds
 
 _ENGINE = re.compile(r"(\w+)(?:\((.*?)\))?(?= [A-Z]|$)")

@@ -13,7 +13,7 @@ from redoline.core.values import arrow_type, typed
 from redoline.destinations.clickhouse.client import TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import new_batch_table
+from redoline.destinations.clickhouse.table_names import new_batch_table
 from redoline.destinations.clickhouse.types import EXACT, column_types, needs_exact, storable
 
 _NUMBER = "__key_number"

@@ -33,7 +33,7 @@ class ShardKey:
                 sql = f"intHash64(bitXor({sql}, toUInt64({term})))"
         return sql
 
-    def places_like(self, other: "ShardKey", renames: Mapping[str, str]) -> bool:
+    def hashes_like(self, other: "ShardKey", renames: Mapping[str, str]) -> bool:
         """Tell whether each row has the same hash under both. `renames` gives the other's names for our columns."""
         mine = [(renames.get(name), _family(kind)) for name, kind in self._types.items()]
         return mine == [(name, _family(kind)) for name, kind in other._types.items()]

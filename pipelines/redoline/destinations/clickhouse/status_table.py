@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from redoline.core.owner import Owner
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error, mark_in
+from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error, metadata_in
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.definition import Definition
-from redoline.destinations.clickhouse.places import STATUS
 from redoline.destinations.clickhouse.sql import AS_DEFINER
+from redoline.destinations.clickhouse.table_names import STATUS
 
 _COLUMNS = {
     "pipeline": "LowCardinality(String)",
@@ -31,7 +31,7 @@ _TIME = pa.timestamp("us", "UTC")
 _TYPES = {"scn": pa.uint64(), "fresh_as_of": _TIME, "updated_at": _TIME, "valid_until": _TIME}
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in _COLUMNS})
 _DEFINITION = Definition(_COLUMNS, "ReplacingMergeTree(updated_at)", ["pipeline", "target"])
-_MARK = literal(json.dumps({"redoline_format": FORMAT}))
+_COMMENT = literal(json.dumps({"redoline_format": FORMAT}))
 
 
 def is_reported_on(client: Client, pipeline: str, route: Route) -> bool:
@@ -53,12 +53,14 @@ def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Map
     )
     if error := later_format_error(table, dict(comments).get(STATUS, "")):
         raise error
-    marks = {f"{database}.{name}": mark_in(comment) for name, comment in comments}
-    if theirs := {name for name, it in marks.items() if it and it.pipeline == owner.pipeline and not it.is_of(owner)}:
+    by_target = {f"{database}.{name}": metadata_in(comment) for name, comment in comments}
+    if theirs := {
+        name for name, it in by_target.items() if it and it.pipeline == owner.pipeline and not it.is_of(owner)
+    }:
         if not (rows := [it for it in rows if it["target"] not in theirs]):
             return
         rows += [it | {"updated_at": rows[0]["updated_at"]} for it in _last_rows(client, table, owner, theirs)]
-    client.create_if_absent(table, _DEFINITION, _MARK)
+    client.create_if_absent(table, _DEFINITION, _COMMENT)
     is_of_this_release = f"{view.is_it('name')} AND create_table_query LIKE '%SQL SECURITY%'"
     if not client.rows(f"SELECT 1 FROM system.tables WHERE {is_of_this_release}"):
         # Lag and state are worked out when they are read, so they stay true when nothing writes here any more.

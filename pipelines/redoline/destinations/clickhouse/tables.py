@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import datetime
 
 from redoline.core.errors import ClickHouseError, TableError, TransientError
-from redoline.core.hiding import Hiding, Screen
+from redoline.core.hiding import Hiding, Redactor
 from redoline.core.owner import Owner, SourceDatabase
 from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.alteration import Alteration
-from redoline.destinations.clickhouse.catalog import Catalog, Found, Mark
+from redoline.destinations.clickhouse.catalog import Catalog, Found, TableMetadata
 from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, TableRef, literal, quote
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Build, Engine
@@ -24,15 +24,6 @@ from redoline.destinations.clickhouse.exceptions import (
 )
 from redoline.destinations.clickhouse.late_inserts import renew_token
 from redoline.destinations.clickhouse.ownership import loads_of_others, require_ours_or_lost
-from redoline.destinations.clickhouse.places import (
-    OwnTable,
-    clone_table,
-    comparison_tables,
-    erased_table,
-    live_table,
-    own_table,
-    stage_clone_table,
-)
 from redoline.destinations.clickhouse.preflight import (
     RIGHT_TO_SEE_PARTS,
     database_engine,
@@ -41,6 +32,15 @@ from redoline.destinations.clickhouse.preflight import (
     unfit_database,
 )
 from redoline.destinations.clickhouse.premade import Premade
+from redoline.destinations.clickhouse.table_names import (
+    OwnTable,
+    clone_table,
+    comparison_tables,
+    erased_table,
+    live_table,
+    own_table,
+    stage_clone_table,
+)
 from redoline.destinations.clickhouse.views import create_views, view_refs, views_to_remake
 
 log = logging.getLogger("redoline")
@@ -60,8 +60,8 @@ class Tables:
         self._without_views: set[str] = set()
         self._catalog = Catalog(client)
 
-    def look_up(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
-        return self._catalog.look_up(places)
+    def look_up(self, refs: Collection[TableRef]) -> dict[TableRef, Found]:
+        return self._catalog.look_up(refs)
 
     def settle(self, target: Target, *, keeps_premade: bool = False) -> Target:
         """Return the target as it will be built: as the config says, or like the table that the user made for it."""
@@ -69,10 +69,10 @@ class Tables:
         require_engine(self._client, target.route, engine.definition().engine)
         self._require_rights(engine)
         found = self._require_replaceable(target)
-        if found and (found.mark is None or found.mark.is_premade):
+        if found and (found.metadata is None or found.metadata.is_premade):
             premade = Premade(self._client, target)
             # Else the config has been changed since, and wins. DDL must not cost the user their definition.
-            if found.mark is None or keeps_premade or not premade.conflict():
+            if found.metadata is None or keeps_premade or not premade.conflict():
                 return premade.target()
         return target
 
@@ -94,7 +94,7 @@ class Tables:
         # CREATE DATABASE needs a right of its own, even for a database that exists.
         if not found:
             self._client.create_database(route.database)
-        stage, mark = stage_table(route, load_id), self._mark(target, load_id)
+        stage, metadata = stage_table(route, load_id), self._metadata(target, load_id)
         try:  # a setting or a codec that ClickHouse refuses must show now, and not after the load
             self._create(engine, self._successor(engine, load_id), load_id)
         except ClickHouseError as error:
@@ -103,7 +103,7 @@ class Tables:
             remedy = "Correct its layout in the config. `redoline plan` shows the CREATE TABLE."
             raise TableError(f"{route.source}: {error.cause}", remedy=remedy) from None
         if not engine.swaps_stage_in:
-            self._client.create(stage, replace(engine.stage_definition(), is_durable=True), mark.sql)
+            self._client.create(stage, replace(engine.stage_definition(), is_durable=True), metadata.sql)
 
     def drop_outdated_exceptions(self, target: Target) -> None:
         """They may show what the target hides. Its load sets aside again the rows that are still unfit."""
@@ -113,7 +113,9 @@ class Tables:
     def create_exceptions(self, target: Target, load_id: str) -> None:
         """It outlasts a reload."""
         if table := exceptions_table(target.route):
-            self._client.create_if_absent(table, exceptions_definition(target.route), self._mark(target, load_id).sql)
+            self._client.create_if_absent(
+                table, exceptions_definition(target.route), self._metadata(target, load_id).sql
+            )
             renew_token(self._client, table)  # an earlier load's insert may have values that are now hidden
             if f"toIntervalDay({target.route.exceptions_days})" not in self._client.value(
                 f"SELECT engine_full FROM system.tables WHERE {table.is_it('name')}"
@@ -126,45 +128,49 @@ class Tables:
         """Return its table of exceptions, which stays when the config no longer sets rows aside."""
         return found[0] if (found := self._exceptions(route)) else None
 
-    def _exceptions(self, route: Route) -> tuple[TableRef, Mark] | None:
+    def _exceptions(self, route: Route) -> tuple[TableRef, TableMetadata] | None:
         table = exceptions_ref(route)
-        mark = next((it.mark for it in self.look_up([table]).values()), None)
+        metadata = next((it.metadata for it in self.look_up([table]).values()), None)
         # Another route's target may have that name.
-        is_it = mark and mark.pipeline == self._owner.pipeline and is_exceptions_table(self._client, table)
-        return (table, mark) if mark and is_it else None
+        is_it = metadata and metadata.pipeline == self._owner.pipeline and is_exceptions_table(self._client, table)
+        return (table, metadata) if metadata and is_it else None
 
     def own_tables(self, databases: Collection[str], route_id: str = "") -> list[OwnTable]:
         shards = self._client.system_rows(
             f"SELECT database, name FROM system.tables WHERE database IN ({', '.join(map(literal, databases))}) "
             f"AND startsWith(name, '_redoline_') AND position(name, {literal(route_id)})"
         )
-        places = dict.fromkeys(TableRef(*row) for rows in shards for row in rows)
-        return list(filter(None, map(OwnTable.at, places)))
+        refs = dict.fromkeys(TableRef(*row) for rows in shards for row in rows)
+        return list(filter(None, map(OwnTable.at, refs)))
 
     def drop_other_loads(self, route: Route, *load_ids: str) -> None:
         tables = self.own_tables([route.database], route.id)
         if others := [it for it in tables if it.route_id == route.id and it.load_id not in load_ids]:
-            found = self._look_up_readable([live_table(route), *(it.place for it in others)])
+            found = self._look_up_readable([live_table(route), *(it.ref for it in others)])
             kept = loads_of_others(self._owner, live_table(route), found)
             for table in others:
                 if table.load_id not in kept:
-                    self._client.drop(table.place)
+                    self._client.drop(table.ref)
 
     def require_ours(self, target: Target, load_id: str, found: Iterable[Found | None]) -> None:
         """Raise if a later release has one of these tables, or another home has taken this load's."""
         for it in filter(None, found):
             if it.too_new:
                 raise it.too_new
-            if it.mark and it.mark.load_id == load_id and it.mark.owner != self._owner:
-                require_ours_or_lost(self._client, self._owner, target, it.mark)
+            if it.metadata and it.metadata.load_id == load_id and it.metadata.owner != self._owner:
+                require_ours_or_lost(self._client, self._owner, target, it.metadata)
 
     def claim(self, target: Target, database: SourceDatabase, found: Found) -> None:
         """Bring the owner in a live table's mark up to date. Copying goes on even if that cannot be done."""
-        mark = found.mark
-        if mark and (mark.owner != self._owner or not mark.source_database) and found.uuid not in self._unclaimed:
+        metadata = found.metadata
+        if (
+            metadata
+            and (metadata.owner != self._owner or not metadata.source_database)
+            and found.uuid not in self._unclaimed
+        ):
             try:
-                mark = mark.model_copy(update={"source_database": database})
-                self._set_owner(target.route, mark, self._engine(target).turn)
+                metadata = metadata.model_copy(update={"source_database": database})
+                self._set_owner(target.route, metadata, self._engine(target).query_id)
             except ClickHouseError as error:
                 self._unclaimed.add(found.uuid)
                 log.warning("%s does not record its owner yet. %s", target.route, error)
@@ -175,14 +181,18 @@ class Tables:
     def restore_views(self, target: Target, load_id: str, found: Mapping[TableRef, Found], ddl_scn: int = 0) -> None:
         """Make again the live table's views that `found` lacks. Copying goes on even if that cannot be done."""
         live = found.get(live_table(target.route))
-        if not live or not (mark := live.mark) or not live.is_of(load_id) or not mark.is_of(self._owner):
+        if not live or not (metadata := live.metadata) or not live.is_of(load_id) or not metadata.is_of(self._owner):
             return
         # A table that DDL has begun to alter is no longer what the target says.
-        if live.misfit or max(mark.ddl_scn, mark.begun_scn or 0) > ddl_scn or live.uuid in self._without_views:
+        if (
+            live.mismatch
+            or max(metadata.ddl_scn, metadata.begun_scn or 0) > ddl_scn
+            or live.uuid in self._without_views
+        ):
             return
-        if places := views_to_remake(self._client, target.route, load_id, found):
+        if refs := views_to_remake(self._client, target.route, load_id, found):
             try:
-                create_views(self._engine(target), self._mark(target, load_id), places, found)
+                create_views(self._engine(target), self._metadata(target, load_id), refs, found)
             except ClickHouseError as error:
                 if not isinstance(error, TransientError):
                     self._without_views.add(live.uuid)
@@ -191,8 +201,12 @@ class Tables:
     def take_over(self, route: Route) -> bool:
         """Return whether the live table was another owner's."""
         for it in self._look_up_readable([live_table(route)]).values():
-            if (mark := it.mark) and mark.pipeline == self._owner.pipeline and mark.owner not in (None, self._owner):
-                self._set_owner(route, mark, None)
+            if (
+                (metadata := it.metadata)
+                and metadata.pipeline == self._owner.pipeline
+                and metadata.owner not in (None, self._owner)
+            ):
+                self._set_owner(route, metadata, None)
                 return True
         return False
 
@@ -202,7 +216,7 @@ class Tables:
         load_id: str,
         scn: int,
         time: datetime,
-        screen: Screen,
+        redactor: Redactor,
         old_names: Mapping[str, str] | None = None,
     ) -> None:
         """Make the table that `publish` swaps in, from a stage that is loaded and still. Safe to repeat."""
@@ -210,16 +224,16 @@ class Tables:
         self._client.require_all_hosts(f"Building {route}")
         old = self.look_up([engine.live]).get(engine.live)
         stage, table = stage_table(route, load_id), self._successor(engine, load_id)
-        if old and old.mark and old.mark.load_id == load_id:
+        if old and old.metadata and old.metadata.load_id == load_id:
             if engine.keeps_stage:  # cursors from a backup may have had rows loaded into it again
-                engine.fill(Build(stage, engine.live, None, load_id, scn, time, screen))
+                engine.fill(Build(stage, engine.live, None, load_id, scn, time, redactor))
             return
         if not engine.swaps_stage_in:
-            self._client.drop(table, turn=engine.turn)
+            self._client.drop(table, query_id=engine.query_id)
             self._create(engine, table, load_id)
         engine.retire_changed_rows(stage)
-        ours, hiding = (engine.live, old.mark.hiding) if old and old.mark else (None, None)
-        engine.fill(Build(stage, table, ours, load_id, scn, time, screen, hiding, old_names or {}))
+        ours, hiding = (engine.live, old.metadata.hiding) if old and old.metadata else (None, None)
+        engine.fill(Build(stage, table, ours, load_id, scn, time, redactor, hiding, old_names or {}))
 
     def publish(self, target: Target, load_id: str, *, was_live: bool = False) -> None:
         """Put the built table in the live table's place. Safe to repeat.
@@ -233,16 +247,16 @@ class Tables:
         # Before the swap, since only the old table's mark tells that these are its views.
         of_other_engines = {suffix for it in ENGINES.values() for suffix in it.view_suffixes} - views.keys()
         for view, found in self.look_up([TableRef(route.database, route.name + it) for it in of_other_engines]).items():
-            if old and old.mark and found.mark and found.mark.load_id == old.mark.load_id:
+            if old and old.metadata and found.metadata and found.metadata.load_id == old.metadata.load_id:
                 self._client.drop(view)
-        if old and old.mark and Hiding.of(target).exceeds(old.mark.hiding):
+        if old and old.metadata and Hiding.of(target).exceeds(old.metadata.hiding):
             for table in [*comparison_tables(route), erased_table(route)]:  # left by work that was cut short
                 self._client.drop(table)
-        if not (old and old.mark and old.mark.load_id == load_id):  # a repeated EXCHANGE would swap back
-            if was_live or (old and old.mark):
+        if not (old and old.metadata and old.metadata.load_id == load_id):  # a repeated EXCHANGE would swap back
+            if was_live or (old and old.metadata):
                 engine.refuse_late_inserts(built)
             verb, link = ("EXCHANGE TABLES", "AND") if old else ("RENAME TABLE", "TO")
-            self._client.define(f"{verb} {built.sql} {link} {live.sql}", turn=engine.turn)
+            self._client.define(f"{verb} {built.sql} {link} {live.sql}", query_id=engine.query_id)
             self._client.fencing_tokens.pop(live, None)
             if not self.holds(live, load_id):
                 raise TransientError(f"ClickHouse did not swap {built} in as {live}.", remedy="Run again.")
@@ -255,21 +269,26 @@ class Tables:
         engine, client = self._engine(target), self._client
         client.require_all_hosts(f"Altering {target.route}")
         if not self.is_altered(target, scn):
-            was = next((it.mark for it in self.look_up([engine.live]).values() if it.mark), self._mark(target, load_id))
+            was = next(
+                (it.metadata for it in self.look_up([engine.live]).values() if it.metadata),
+                self._metadata(target, load_id),
+            )
             engine.refuse_late_inserts(engine.live)
             if was.begun_scn != scn:
                 alteration.set_aside_old_columns(scn)
-            done = f"MODIFY COMMENT {self._mark(target, load_id, scn).sql}"
+            done = f"MODIFY COMMENT {self._metadata(target, load_id, scn).sql}"
             if client.topology.is_replicated:  # one replica changes the columns for all, but each its own comment
                 begun = f"MODIFY COMMENT {was.model_copy(update={'begun_scn': scn}).sql}"
                 for commands in filter(None, [begun, ", ".join(alteration.commands()), done]):
-                    client.alter(engine.live, commands, turn=engine.turn)
+                    client.alter(engine.live, commands, query_id=engine.query_id)
             else:
-                client.alter(engine.live, ", ".join([*alteration.commands(), done]), turn=engine.turn)
+                client.alter(engine.live, ", ".join([*alteration.commands(), done]), query_id=engine.query_id)
         self._create_views(engine, load_id)
 
     def is_altered(self, target: Target, scn: int) -> bool:
-        return any(it.mark and it.mark.ddl_scn >= scn for it in self.look_up([live_table(target.route)]).values())
+        return any(
+            it.metadata and it.metadata.ddl_scn >= scn for it in self.look_up([live_table(target.route)]).values()
+        )
 
     def clone(self, target: Target, load_id: str) -> None:
         """Keep the live table as it is now. The clone shares its files, so this takes no time or room."""
@@ -290,49 +309,49 @@ class Tables:
         """Raise if the route's names are taken by anything but its own tables, or an empty one. Return that table."""
         route, live = target.route, live_table(target.route)
         found = self._look_up_readable([live, *self.view_refs(route), *filter(None, [exceptions_table(route)])])
-        for place, it in found.items():
-            if it.mark and (
-                it.mark.pipeline != self._owner.pipeline
-                or it.mark.source not in (str(route.source), target.former_source)
+        for ref, it in found.items():
+            if it.metadata and (
+                it.metadata.pipeline != self._owner.pipeline
+                or it.metadata.source not in (str(route.source), target.former_source)
             ):
-                holder = f"copies {it.mark.source} for {it.mark.pipeline}"
-            elif not it.mark and (place != live or it.has_rows):
+                holder = f"copies {it.metadata.source} for {it.metadata.pipeline}"
+            elif not it.metadata and (ref != live or it.has_rows):
                 holder = "is not Redoline's" + (", and holds rows" if it.has_rows else "")
-            elif it.misfit:
-                raise it.misfit
+            elif it.mismatch:
+                raise it.mismatch
             else:
                 continue
             raise TableError(
-                f"{route.source} cannot be copied to {route}: {place} exists in ClickHouse and {holder}.",
+                f"{route.source} cannot be copied to {route}: {ref} exists in ClickHouse and {holder}.",
                 remedy="Give the table another `target`, or run: "
-                f"DROP TABLE {place.sql}{self._client.topology.on_cluster};",
+                f"DROP TABLE {ref.sql}{self._client.topology.on_cluster};",
             )
-        if (old := found.get(live)) and old.mark:
-            require_ours_or_lost(self._client, self._owner, target, old.mark)
+        if (old := found.get(live)) and old.metadata:
+            require_ours_or_lost(self._client, self._owner, target, old.metadata)
         return old
 
-    def _look_up_readable(self, places: Collection[TableRef]) -> dict[TableRef, Found]:
-        found = self.look_up(places)
+    def _look_up_readable(self, refs: Collection[TableRef]) -> dict[TableRef, Found]:
+        found = self.look_up(refs)
         for it in found.values():
             if it.too_new:
                 raise it.too_new
         return found
 
-    def _set_owner(self, route: Route, mark: Mark, turn: str | None) -> None:
+    def _set_owner(self, route: Route, metadata: TableMetadata, query_id: str | None) -> None:
         self._client.require_all_hosts(f"Recording the owner of {route}")
-        mark = mark.model_copy(update={"owner": self._owner})
-        self._client.alter(live_table(route), f"MODIFY COMMENT {mark.sql}", turn=turn)
+        metadata = metadata.model_copy(update={"owner": self._owner})
+        self._client.alter(live_table(route), f"MODIFY COMMENT {metadata.sql}", query_id=query_id)
 
     def _create_views(self, engine: Engine, load_id: str) -> None:
-        places = self.view_refs(engine.target.route)
-        create_views(engine, self._mark(engine.target, load_id), places, self.look_up(places))
+        refs = self.view_refs(engine.target.route)
+        create_views(engine, self._metadata(engine.target, load_id), refs, self.look_up(refs))
 
     def _create(self, engine: Engine, table: TableRef, load_id: str) -> None:
-        mark = self._mark(engine.target, load_id).sql
+        metadata = self._metadata(engine.target, load_id).sql
         if engine.target.is_premade:
-            self._client.define(f"CREATE TABLE {table.sql}", f"AS {engine.live.sql} COMMENT {mark}")
+            self._client.define(f"CREATE TABLE {table.sql}", f"AS {engine.live.sql} COMMENT {metadata}")
         else:
-            self._client.create(table, engine.definition(), mark)
+            self._client.create(table, engine.definition(), metadata)
 
     def _successor(self, engine: Engine, load_id: str) -> TableRef:
         route = engine.target.route
@@ -345,8 +364,8 @@ class Tables:
         found = self.look_up([table]).get(table)
         return bool(found and found.is_of(load_id))
 
-    def _mark(self, target: Target, load_id: str, ddl_scn: int = 0) -> Mark:
-        return Mark(
+    def _metadata(self, target: Target, load_id: str, ddl_scn: int = 0) -> TableMetadata:
+        return TableMetadata(
             pipeline=self._owner.pipeline,
             source=str(target.route.source),
             source_database=target.source_database,

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping
 
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.catalog import Found, Mark
+from redoline.destinations.clickhouse.catalog import Found, TableMetadata
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import all_shards_table
 from redoline.destinations.clickhouse.sql import AS_DEFINER
+from redoline.destinations.clickhouse.table_names import all_shards_table
 
 
 def views_of(route: Route) -> list[TableRef]:
@@ -21,31 +21,36 @@ def view_refs(client: Client, route: Route) -> list[TableRef]:
     return [*distributed, *views_of(route)]
 
 
-def create_views(engine: Engine, mark: Mark, places: Collection[TableRef], found: Mapping[TableRef, Found]) -> None:
+def create_views(
+    engine: Engine, metadata: TableMetadata, refs: Collection[TableRef], found: Mapping[TableRef, Found]
+) -> None:
     """`found` has those of the target's views that exist."""
     client, live, distributed = engine.client, engine.live, all_shards_table(engine.target.route)
-    if distributed in places:
+    sharding = engine.shard_key(engine.target).sql
+    if distributed in refs:
         names = ", ".join(map(literal, (client.topology.cluster, *live)))
         client.define(
             f"CREATE OR REPLACE TABLE {distributed.sql}",
-            f"AS {live.sql} ENGINE = Distributed({names}, {engine.shard_key(engine.target).sql}) COMMENT {mark.sql}",
+            f"AS {live.sql} ENGINE = Distributed({names}, {sharding}) COMMENT {metadata.sql}",
         )
-    mark = mark.model_copy(update={"definer": _definer(client, engine.target.route, found)})
-    security = AS_DEFINER if mark.definer else "SQL SECURITY INVOKER"
+    metadata = metadata.model_copy(update={"definer": _definer(client, engine.target.route, found)})
+    security = AS_DEFINER if metadata.definer else "SQL SECURITY INVOKER"
     for suffix, query in engine.views().items():
-        if (view := TableRef(live.database, live.name + suffix)) in places:
-            client.define(f"CREATE OR REPLACE VIEW {view.sql}", f"{security} AS ({query}) COMMENT {mark.sql}")
+        if (view := TableRef(live.database, live.name + suffix)) in refs:
+            client.define(f"CREATE OR REPLACE VIEW {view.sql}", f"{security} AS ({query}) COMMENT {metadata.sql}")
 
 
 def views_to_remake(client: Client, route: Route, load_id: str, found: Mapping[TableRef, Found]) -> list[TableRef]:
     """Return those that are missing, and those of this load that read with other rights than the config asks for."""
     missing = [it for it in view_refs(client, route) if it not in found]
-    marks = {view: it.mark for view in views_of(route) if (it := found.get(view)) and it.is_of(load_id)}
-    return missing + [view for view, mark in marks.items() if mark and mark.definer != _definer(client, route, found)]
+    comments = {view: it.metadata for view in views_of(route) if (it := found.get(view)) and it.is_of(load_id)}
+    return missing + [
+        view for view, metadata in comments.items() if metadata and metadata.definer != _definer(client, route, found)
+    ]
 
 
 def _definer(client: Client, route: Route, found: Mapping[TableRef, Found]) -> str | None:
     """Only the config may give existing views Redoline's rights, since row policies on the table would then lapse."""
-    marks = [it.mark for view in views_of(route) if (it := found.get(view)) and it.mark]
-    security = client.config.view_security or ("definer" if all(it.definer for it in marks) else "invoker")
+    comments = [it.metadata for view in views_of(route) if (it := found.get(view)) and it.metadata]
+    security = client.config.view_security or ("definer" if all(it.definer for it in comments) else "invoker")
     return client.config.user if security == "definer" else None

@@ -89,7 +89,7 @@ class Conversion:
         error = self._refusal(column, values[: row + 1])
         assert error, "a conversion refuses the same values every time"
         shown = "a masked value" if column.name in self.hidden else _shown(values[row : row + 1])
-        cause = f"{rows.place(row)}: column {column.name} ({column.oracle_type}) has {shown}, but {error}."
+        cause = f"{rows.location(row)}: column {column.name} ({column.oracle_type}) has {shown}, but {error}."
         return row, FileError(cause, remedy=error.remedy if isinstance(error, RefusedValueError) else CORRECT_IT)
 
     def _refusal(self, column: Column, values: pa.Array) -> UnfitError | None:

@@ -64,7 +64,7 @@ def pattern_of(model: str) -> re.Pattern[str]:
     if any(pattern.count(f"<{it}") != 1 for it in ("year", "month", "day")):
         raise _unusable(model, "needs one year, one month and one day")
     # As for TO_DATE, a value may stop anywhere after its date.
-    date_end = 1 + max(place for place, it in enumerate(parts) if re.search("<(year|month|day)", it))
+    date_end = 1 + max(position for position, it in enumerate(parts) if re.search("<(year|month|day)", it))
     clock = "".join(f"(?:{it}" for it in parts[date_end:]) + ")?" * len(parts[date_end:])
     try:
         return re.compile("".join(parts[:date_end]) + clock + ("" if "<hour>" in pattern else _CLOCK) + _ENDING)

@@ -24,7 +24,7 @@ def names_of(headings: Sequence[str], table: Table, widths: Sequence[int] = ()) 
     return [name or (fit[0] if len(fit) == 1 else None) for name, fit in zip(names, fitting, strict=True)]
 
 
-def places_of(path: Path, names: Sequence[str | None], columns: Sequence[Column], *, remedy: str) -> dict[str, int]:
+def positions_of(path: Path, names: Sequence[str | None], columns: Sequence[Column], *, remedy: str) -> dict[str, int]:
     if missing := [it.name for it in columns if it.name not in names]:
         raise FileError(f"{path} has no column {', '.join(missing)}.", remedy=remedy)
     if doubled := [it.name for it in columns if names.count(it.name) > 1]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
-from redoline.files.reading.chatter import (
+from redoline.files.reading.errors import FileError, bad_line
+from redoline.files.reading.headings import names_of, positions_of
+from redoline.files.reading.messages import (
     BANNER,
-    CHATTER,
+    MESSAGE,
     NO_ROWS,
     PROGRAM,
     PROMPT,
@@ -17,8 +19,6 @@ from redoline.files.reading.chatter import (
     may_be_feedback,
     refuse_error,
 )
-from redoline.files.reading.errors import FileError, bad_line
-from redoline.files.reading.headings import names_of, places_of
 from redoline.files.reading.options import ImportOptions
 
 MOST_LINES_ABOVE = 1000
@@ -40,7 +40,7 @@ class Layout:
     is_padded: bool = False
     # Whether SQL*Plus or SQLcl evidently wrote it, so that their widths may have cut its values.
     is_spool: bool = False
-    places: dict[str, int] = field(default_factory=dict)
+    positions: dict[str, int] = field(default_factory=dict)
     # That of the column in the first field, if it is read.
     first_kind: Kind | None = None
     # Either is empty if there is none. An escape that is the quote itself means that quotes are doubled.
@@ -84,11 +84,11 @@ def find_layout(
             break
     if best:
         layout, names = best
-        places = places_of(path, names, columns, remedy=_SELECT_THEM)
+        positions = positions_of(path, names, columns, remedy=_SELECT_THEM)
         above = lines[: layout.lines_above]
         is_spool = layout.is_spool or any(re.match(f"{PROMPT}|{BANNER}", it) for it in above)
-        first_kind = next((it.kind for it in columns if places[it.name] == 0), None)
-        layout = replace(layout, places=places, is_spool=is_spool, first_kind=first_kind)
+        first_kind = next((it.kind for it in columns if positions[it.name] == 0), None)
+        layout = replace(layout, positions=positions, is_spool=is_spool, first_kind=first_kind)
         _refuse_rows_above(path, above if options.no_header else above[: -2 if layout.spans else -1], layout)
         if options.quote is None and any(re.fullmatch(" *'.+' *", it) for it in layout.headings):
             remedy = """If the values are quoted so too, give --quote "'". If not, give --quote '"'."""
@@ -140,7 +140,7 @@ def _delimited(lines_above: int, headings: Sequence[str], separator: str, option
 
 
 def _may_be_row(line: str) -> bool:
-    return not re.match(CHATTER, as_printed(line))
+    return not re.match(MESSAGE, as_printed(line))
 
 
 def _has_session(lines: Sequence[str]) -> bool:

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from redoline.core.table import Column, Table
 from redoline.files.reading.errors import FileError, NoRowsError
-from redoline.files.reading.headings import names_of, places_of
+from redoline.files.reading.headings import names_of, positions_of
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Rows
 
@@ -23,8 +23,8 @@ def read_parquet(path: Path, table: Table, columns: Sequence[Column], options: I
         path, buffer_size=2**18, pre_buffer=False, coerce_int96_timestamp_unit="us", page_checksum_verification=True
     ) as file:
         headings = file.schema_arrow.names
-        places = places_of(path, names_of(headings, table), columns, remedy="Write every column that is copied.")
-        wanted, first = {name: headings[place] for name, place in places.items()}, 1
+        positions = positions_of(path, names_of(headings, table), columns, remedy="Write every column that is copied.")
+        wanted, first = {name: headings[position] for name, position in positions.items()}, 1
         old_times = {it.name for it in file.schema if it.physical_type == "INT96"}
         if finer := [it.name for it in columns if it.scale > 6 and wanted[it.name] in old_times]:
             cause = f"{path} has column {', '.join(finer)} as INT96, which is read only to the microsecond."

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of
-from redoline.files.reading.chatter import CHATTER
 from redoline.files.reading.errors import bad_line
 from redoline.files.reading.layout import Layout
+from redoline.files.reading.messages import MESSAGE
 from redoline.files.reading.records import Records, line_breaks
 from redoline.files.reading.rows import Numbers
 
@@ -31,11 +31,11 @@ class QuoteCheck:
     def see(self, first: int, records: Records) -> None:
         if not (quotes := records.quotes):
             return
-        chatter = [line for line, text in records.strays if re.match(CHATTER, text)]
+        message_lines = [line for line, text in records.strays if re.match(MESSAGE, text)]
 
-        def first_line(places: Numbers) -> int:
-            lines = quotes.lines_of(places)
-            return next((first + int(it) for it in lines[~np.isin(lines, chatter)][:1]), 0)
+        def first_line(positions: Numbers) -> int:
+            lines = quotes.lines_of(positions)
+            return next((first + int(it) for it in lines[~np.isin(lines, message_lines)][:1]), 0)
 
         if line := first_line(quotes.overrun):
             cause = "a value that is quoted here goes on after its closing quote."
@@ -59,18 +59,20 @@ class QuoteCheck:
     def _refuse_swallowed_rows(self, first: int, records: Records) -> None:
         """Refuse a value of several lines whose first line would end one row, and whose last would begin another."""
         separator = self._layout.separator
-        for place, field in enumerate(records.fields):
+        for position, field in enumerate(records.fields):
             if not len(tall := np.flatnonzero(breaks := line_breaks(field))):
                 continue
             values = field.take(tall)
             head, tail = (pc.replace_substring_regex(values, it, "") for it in (r"(?s)[\r\n].*", r"(?s)^.*[\r\n]"))
-            fits = np.asarray(pc.count_substring(head, separator)) == len(records.fields) - 1 - place
-            fits &= np.asarray(pc.count_substring(tail, separator)) == place
-            if place and self._layout.begins_with_a_number:
+            fits = np.asarray(pc.count_substring(head, separator)) == len(records.fields) - 1 - position
+            fits &= np.asarray(pc.count_substring(tail, separator)) == position
+            if position and self._layout.begins_with_a_number:
                 fits &= ~np.asarray(pc.match_substring_regex(tail, r"^ *\pL"))
             for row in tall[fits][:1]:
                 line = (
-                    first + records.lines[row] + sum(line_breaks(it[row : row + 1])[0] for it in records.fields[:place])
+                    first
+                    + records.lines[row]
+                    + sum(line_breaks(it[row : row + 1])[0] for it in records.fields[:position])
                 )
                 cause = (
                     f"a quote opens here and closes on line {line + breaks[row]}, but these lines may be separate rows."

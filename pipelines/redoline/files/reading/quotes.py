@@ -23,11 +23,11 @@ class Quotes:
     # Those inside a value that is not quoted.
     bare: Numbers
 
-    def lines_of(self, places: Numbers) -> Numbers:
-        if not len(places):
-            return places
+    def lines_of(self, positions: Numbers) -> Numbers:
+        if not len(positions):
+            return positions
         is_end = (self.data == _LF) | ((self.data == _CR) & (np.roll(self.data, -1) != _LF))
-        return np.searchsorted(np.flatnonzero(is_end), places)
+        return np.searchsorted(np.flatnonzero(is_end), positions)
 
 
 def scan(block: bytes, layout: Layout) -> tuple[Quotes, bytes]:
@@ -35,22 +35,22 @@ def scan(block: bytes, layout: Layout) -> tuple[Quotes, bytes]:
     data = np.frombuffer(block, np.uint8)
     plain, doubled = _without_escaped(data, layout) if layout.escape_character else (data, _NOWHERE)
 
-    def is_edge(places: Numbers) -> Flags:
-        found = plain.take(places)
-        return np.asarray((found == ord(layout.separator)) | (found == _LF) | (found == _CR) | (places < 0))
+    def is_edge(positions: Numbers) -> Flags:
+        found = plain.take(positions)
+        return np.asarray((found == ord(layout.separator)) | (found == _LF) | (found == _CR) | (positions < 0))
 
     has_quotes = layout.quote and layout.quote.encode() in block
-    places = np.flatnonzero(plain == ord(layout.quote)) if has_quotes else _NOWHERE
+    positions = np.flatnonzero(plain == ord(layout.quote)) if has_quotes else _NOWHERE
     # In most files the quotes simply open and close in turn, which is much quicker to confirm.
-    if layout.escape == layout.quote and not layout.is_padded and not len(places) % 2:
-        left, right = places[::2], places[1::2]
+    if layout.escape == layout.quote and not layout.is_padded and not len(positions) % 2:
+        left, right = positions[::2], positions[1::2]
         is_doubled = right[:-1] + 1 == left[1:]
         opens, closes = is_edge(left - 1), is_edge(right + 1)
         if opens[:1].all() and closes[-1:].all() and (is_doubled | (closes[:-1] & opens[1:])).all():
             return Quotes(data, left[opens], _NOWHERE, _NOWHERE), block
 
     # Quotes that follow one another are judged together.
-    starts, stops = _runs(places)
+    starts, stops = _runs(positions)
     blank_starts, blank_stops = _runs(np.flatnonzero(plain == ord(" ")) if layout.is_padded else _NOWHERE)
     begins = is_edge(_across(starts, blank_stops, blank_starts) - 1)
     ends = is_edge(_across(stops, blank_starts, blank_stops))
@@ -100,20 +100,20 @@ def _without_escaped(data: Bytes, layout: Layout) -> tuple[Bytes, Numbers]:
     return plain, escaped[~is_special] - 1
 
 
-def _runs(places: Numbers) -> tuple[Numbers, Numbers]:
+def _runs(positions: Numbers) -> tuple[Numbers, Numbers]:
     """Return where each run of neighbouring places starts and stops."""
-    is_apart = np.diff(places) > 1
+    is_apart = np.diff(positions) > 1
     if is_apart.all():
-        return places, places + 1
-    return places[np.r_[True, is_apart]], places[np.r_[is_apart, True]] + 1
+        return positions, positions + 1
+    return positions[np.r_[True, is_apart]], positions[np.r_[is_apart, True]] + 1
 
 
-def _across(places: Numbers, near: Numbers, far: Numbers) -> Numbers:
+def _across(positions: Numbers, near: Numbers, far: Numbers) -> Numbers:
     """Move each place that is at the near end of a run to its far end."""
     if not len(near):
-        return places
-    found = np.searchsorted(near, places).clip(max=len(near) - 1)
-    return np.where(near[found] == places, far[found], places)
+        return positions
+    found = np.searchsorted(near, positions).clip(max=len(near) - 1)
+    return np.where(near[found] == positions, far[found], positions)
 
 
 def _spanned(starts: Numbers, stops: Numbers) -> Numbers:

@@ -19,5 +19,5 @@ class Rows:
     numbers: Numbers
     unit: str = "line"
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         return f"{self.path}, {self.unit} {self.numbers[row]}"

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of, is_valid
 from redoline.core.table import Column, Table
-from redoline.files.reading.chatter import CHATTER, Feedback, as_printed
 from redoline.files.reading.errors import FileError, NoRowsError, bad_line
 from redoline.files.reading.layout import MOST_LINES_ABOVE, Layout, find_layout
+from redoline.files.reading.messages import MESSAGE, Feedback, as_printed
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.quote_check import NAME_THE_ESCAPE, QuoteCheck
 from redoline.files.reading.records import Records, aligned, delimited
@@ -34,7 +34,7 @@ def read_spool(path: Path, layout: Layout, options: ImportOptions) -> Iterator[R
     quotes, total, last_blank = QuoteCheck(path, layout), 0, -1
     for first, records, is_cut in _blocks(path, layout, options.encoding):
         quotes.see(first, records)
-        is_blank, suspects = _chatter_among(records, layout)
+        is_blank, suspects = _messages_among(records, layout)
         is_row = ~is_blank & ~_repeats_header(records, layout)
         blanks = {last_blank, *(first + np.r_[records.blanks, records.lines[is_blank]]).tolist()}
         lines = records.lines[is_row]
@@ -42,7 +42,7 @@ def read_spool(path: Path, layout: Layout, options: ImportOptions) -> Iterator[R
         for line, text, is_stray in sorted([(*it, False) for it in suspects] + [(*it, True) for it in records.strays]):
             if is_stray and not as_printed(text).strip():
                 blanks.add(first + line)
-            elif (not is_stray or _is_chatter(text)) and feedback.takes(
+            elif (not is_stray or _is_message(text)) and feedback.takes(
                 first + line,
                 text,
                 total + int(np.searchsorted(lines, line)) - len(dropped),
@@ -59,7 +59,7 @@ def read_spool(path: Path, layout: Layout, options: ImportOptions) -> Iterator[R
             raise bad_line(path, first + lines[-1], cause, remedy=f"{_COPY_IT_WHOLE} If it is whole, end the line.")
         total += len(lines)
         if len(lines):
-            batch = pa.record_batch({name: records.fields[place] for name, place in layout.places.items()})
+            batch = pa.record_batch({name: records.fields[position] for name, position in layout.positions.items()})
             batch = batch if is_row.all() else batch.filter(is_row)
             yield Rows(_with_nulls(batch, options.null) if options.null else batch, path, lines + first)
     quotes.finish()
@@ -85,28 +85,28 @@ def _blocks(path: Path, layout: Layout, encoding: str) -> Iterator[tuple[int, Re
             raise bad_line(path, line, cause, remedy=f"{_COPY_IT_WHOLE} {NAME_THE_ESCAPE}")
 
 
-def _is_chatter(text: str) -> bool:
+def _is_message(text: str) -> bool:
     """Text of several lines is held together by a quote, and may hide rows."""
-    return bool(re.match(CHATTER, as_printed(text))) and not re.search(r"[\r\n]", text)
+    return bool(re.match(MESSAGE, as_printed(text))) and not re.search(r"[\r\n]", text)
 
 
-def _chatter_among(records: Records, layout: Layout) -> tuple[npt.NDArray[np.bool_], list[tuple[int, str]]]:
+def _messages_among(records: Records, layout: Layout) -> tuple[npt.NDArray[np.bool_], list[tuple[int, str]]]:
     """Among the lines that divide as a row does, flag the blank ones, and list those that read like chatter."""
     fields, is_blank = records.fields, np.zeros(len(records.lines), np.bool_)
     if layout.spans and not layout.underline.strip("-_= "):  # with spaces for separators, any short line may
-        places, text = np.arange(len(is_blank)), pc.binary_join_element_wise(*fields, " ", null_handling="replace")
+        positions, text = np.arange(len(is_blank)), pc.binary_join_element_wise(*fields, " ", null_handling="replace")
     elif sum(not it.null_count for it in fields) <= 1 or _has_words_first(records, layout):
         may_be = sum(is_valid(it).astype(np.int16) for it in fields) <= 1
         if _has_words_first(records, layout):  # a column that was filled down in a spreadsheet reaches the chatter too
             may_be |= np.asarray(pc.match_substring_regex(fields[0], "[A-Za-z]").fill_null(False))
-        places = np.flatnonzero(may_be)
-        text = pc.coalesce(*(it.take(places) for it in fields), "")
+        positions = np.flatnonzero(may_be)
+        text = pc.coalesce(*(it.take(positions) for it in fields), "")
     else:
         return is_blank, []
-    is_blank[places] = pc.equal(pc.utf8_trim_whitespace(text), "")
-    is_suspect = np.asarray(pc.match_substring_regex(text, CHATTER)) & ~is_blank[places]
+    is_blank[positions] = pc.equal(pc.utf8_trim_whitespace(text), "")
+    is_suspect = np.asarray(pc.match_substring_regex(text, MESSAGE)) & ~is_blank[positions]
     return is_blank, list(
-        zip(records.lines[places[is_suspect]].tolist(), text.filter(is_suspect).to_pylist(), strict=True)
+        zip(records.lines[positions[is_suspect]].tolist(), text.filter(is_suspect).to_pylist(), strict=True)
     )
 
 
@@ -122,11 +122,11 @@ def _has_words_first(records: Records, layout: Layout) -> bool:
 def _repeats_header(records: Records, layout: Layout) -> npt.NDArray[np.bool_]:
     repeats = np.full(len(records.lines), any(layout.headings))
     # The first heading goes last, as a form feed or a byte-order mark before it makes it slow to compare.
-    for place in reversed(range(len(layout.headings))):
+    for position in reversed(range(len(layout.headings))):
         if not repeats.any():
             break
-        text, heading = records.fields[place], layout.headings[place].strip(f' "{layout.quote}')
-        if layout.spans or not place:
+        text, heading = records.fields[position], layout.headings[position].strip(f' "{layout.quote}')
+        if layout.spans or not position:
             text = pc.utf8_trim(text, f'\f\ufeff" {layout.quote}')
         repeats &= np.asarray(pc.equal(text, heading).fill_null(not heading))
     return repeats

@@ -8,7 +8,7 @@ from redoline.core.config.health import HealthConfig
 from redoline.core.errors import ClickHouseError
 from redoline.destinations.clickhouse.client import Client, TableRef, quote
 from redoline.destinations.clickhouse.health import Backlog, backlogs, most_parts
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.operations.health.records import Reading
 from redoline.operations.health.timeout import RoundTimeout
 from redoline.state.status import TableStatus

@@ -36,7 +36,7 @@ def dropped_on_failure(engine: Engine, owner: Owner, load_id: str) -> Iterator[N
         route = engine.target.route
         with suppress(ClickHouseError):  # then the next load drops it
             for table in Tables(engine.client, owner).own_tables([route.database], f"{route.id}_{load_id}"):
-                engine.client.drop(table.place)
+                engine.client.drop(table.ref)
         raise
 
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 from redoline.core.config.export import ExportEntry, ReadOptions, Selection
 from redoline.core.errors import ConfigError
 from redoline.core.table import Kind
-from redoline.destinations.clickhouse.places import live_table
-from redoline.destinations.clickhouse.reading.reading import MisfitError, Reading
+from redoline.destinations.clickhouse.reading.reading import Reading, UnexpectedValueError
 from redoline.destinations.clickhouse.reading.shapes import CsvLines, Texts, Typed
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.types import EXACT
 from redoline.discovery.matching import container_of
 from redoline.files.writing.formats import write_csv, write_parquet
@@ -52,8 +52,8 @@ def export(pipeline: Pipeline, entry: ExportEntry, on_rows: OnRows = lambda name
         reading, counted = _open(pipeline, finder, found), _Count(partial(on_rows, found.name))
         try:
             formulas = _write(reading, entry, file, counted)
-        except MisfitError:  # too rare to make every export look for such values first
-            reading.schema_history()
+        except UnexpectedValueError:  # too rare to make every export look for such values first
+            reading.detect_special_values()
             formulas = _write(reading, entry, file, counted)
         notices = [*_value_notices(reading, entry, formulas), *_query_notices(pipeline, found)]
         notices = [f"{path.name}: {it}" for it in (*notices, *(it.problem for it in stale))]
@@ -71,7 +71,7 @@ def preview(
     for found in finder.find(selections):
         reading = _open(pipeline, finder, found)
         reading.limit_to(rows)
-        reading.schema_history()
+        reading.detect_special_values()
         yield found.name, pa.Table.from_batches(reading.batches(Texts())), _staleness(pipeline, found)
 
 
@@ -82,7 +82,7 @@ def _finder(pipeline: Pipeline, options: ReadOptions) -> Finder:
 
 def _open(pipeline: Pipeline, finder: Finder, found: Found) -> Reading:
     """A copy's RAW and BLOB columns are bytes, even if today's values happen to be valid text."""
-    reading, place = finder.open(found), found.table and found.table.place
+    reading, place = finder.open(found), found.table and found.table.ref
     state = pipeline.state
     for route in (it for it in state.all_routes() if place in (live_table(it), (it.database, it.view_name))):
         copied = (state.plans if route.mode == "cdc" else state.polls)([route]).get(route.id)
@@ -92,7 +92,7 @@ def _open(pipeline: Pipeline, finder: Finder, found: Found) -> Reading:
 
 
 def _staleness(pipeline: Pipeline, found: Found) -> list[Staleness]:
-    sql = f"FROM {found.table.place}" if found.table else found.selection.query or ""
+    sql = f"FROM {found.table.ref}" if found.table else found.selection.query or ""
     routes = routes_in(sql, pipeline.state.all_routes(), ("", "_current", "_versions", "_all"))
     return list(staleness_of(pipeline.config, pipeline.state, routes).values())
 

@@ -128,7 +128,7 @@ class _Files:
             storable(self._target.stored, rows.batch, self.engine.client.years)
         except TableError as error:
             if (count := len(rows.batch)) == 1:
-                raise FileError(f"{rows.place(0)}: {error.cause}", remedy=error.remedy) from None
+                raise FileError(f"{rows.location(0)}: {error.cause}", remedy=error.remedy) from None
             for half in (np.arange(count) < count // 2, np.arange(count) >= count // 2):
                 self._blame(_some(rows, half))
 

@@ -18,13 +18,13 @@ from redoline.core.target import Target
 from redoline.destinations.archive.upkeep import remove_revealing
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import polled_target
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
-from redoline.enrichment.screen import screen_of
+from redoline.enrichment.redactor import redactor_of
 from redoline.operations.loading.staging import keys_in_stage, new_stage, write_rows
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.transfers.polled_changes import PolledChanges
@@ -105,8 +105,8 @@ def restore_views(pipeline: Pipeline) -> None:
 def swap_in(pipeline: Pipeline, engine: Engine, load_id: str, **found: object) -> Poll:
     """Make a filled stage the table. Only the holder of the table's plan lock may."""
     tables, route, last = Tables(engine.client, pipeline.owner), engine.target.route, _numbered(pipeline, engine)
-    screen = screen_of(engine.target, pipeline.config.hash_secret)
-    tables.build(engine.target, load_id, last.number, last.tried_at, screen)
+    redactor = redactor_of(engine.target, pipeline.config.hash_secret)
+    tables.build(engine.target, load_id, last.number, last.tried_at, redactor)
     tables.publish(engine.target, load_id)
     tables.drop_other_loads(route, load_id)
     if pipeline.archive:  # it may have followed the redo before

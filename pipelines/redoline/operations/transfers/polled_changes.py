@@ -14,8 +14,8 @@ from redoline.core.tally import Tally
 from redoline.destinations.clickhouse import delivery
 from redoline.destinations.clickhouse.differences import Differences
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.places import comparison_tables, fetched_table
 from redoline.destinations.clickhouse.readback import Readback
+from redoline.destinations.clickhouse.table_names import comparison_tables, fetched_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.enrichment.lookup import not_a_key
 from redoline.operations.verification.comparison import Comparison
@@ -41,9 +41,9 @@ class PolledChanges:
         comparison, client, found = self._comparison, self._engine.client, None
         for table in Tables(client, self._pipeline.owner).own_tables([self._route.database], self._route.id):
             if table.kind == "batch" and table.load_id == self._load_id:
-                delivery.clear(self._engine, self._load_id, table.place)
+                delivery.clear(self._engine, self._load_id, table.ref)
             elif table.kind in ("batch", "keys") or table.load_id != self._load_id:
-                client.drop(table.place)
+                client.drop(table.ref)
         comparison.set_aside_unfit_rows()
         if cursor and watermark is not None:
             differences = Differences(client, self._engine.target)

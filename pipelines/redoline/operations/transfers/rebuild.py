@@ -11,7 +11,7 @@ from redoline.core.names import TableName
 from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.archive import parquet
-from redoline.destinations.archive.chain import ArchivedChain, Base, Mark, Span, chains_in, new_chain_id
+from redoline.destinations.archive.chain import ArchivedChain, Base, ResumePoint, Span, chains_in, new_chain_id
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.archive.upkeep import remove_revealing, reveals
 from redoline.destinations.clickhouse.delivery import Delivery
@@ -21,7 +21,7 @@ from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.discovery.manifest import remember, require_among
 from redoline.discovery.matching import routes_of
 from redoline.discovery.targets import shaped_target
-from redoline.enrichment.screen import screen_of
+from redoline.enrichment.redactor import redactor_of
 from redoline.operations.loading.planning import put_in_place
 from redoline.operations.loading.staging import new_stage, write_rows
 from redoline.pipeline import Pipeline, Sink
@@ -44,7 +44,7 @@ class Archived:
 
 
 class Rebuilt(NamedTuple):
-    end: Mark
+    end: ResumePoint
     # Where the table stood before, if that was further.
     earlier_scn: int | None
 
@@ -87,7 +87,9 @@ def rebuild(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, copies:
         engine, cursors = sinks[route.engine].engine_for(tables.settle(target)), state.cursors()
         base = (archived.chain.bases() or archived.bases)[0 if engine.keeps_history(route) else -1]
         spans = archived.chain.spans_after(base.position.scn)
-        end = _end(archived.chain, archived.chain.mark(spans[-1]) if spans else base, cursors.get(archived.route.id))
+        end = _end(
+            archived.chain, archived.chain.resume_point(spans[-1]) if spans else base, cursors.get(archived.route.id)
+        )
         with new_stage(engine, pipeline.owner) as load_id:
             _replay(engine, load_id, archived.chain, base, spans)
             pipeline.refresh_config()
@@ -129,7 +131,7 @@ def _choose(route: Route, copies: list[Archived]) -> tuple[Archived, Target]:
     )
 
 
-def _end(chain: ArchivedChain, last: Mark, cursor: TableCursor | None) -> Mark:
+def _end(chain: ArchivedChain, last: ResumePoint, cursor: TableCursor | None) -> ResumePoint:
     """The cursor of the table that writes the chain knows of a missing last file, and of a time without changes."""
     if not cursor or not cursor.chain or cursor.chain.id != chain.id:
         return last
@@ -138,7 +140,7 @@ def _end(chain: ArchivedChain, last: Mark, cursor: TableCursor | None) -> Mark:
     # One that has just been moved past lost redo still has its chain.
     if cursor.position.scn <= last.position.scn or cursor.awaits_repair:
         return last
-    return Mark(position=cursor.position, time=cursor.fresh_as_of or last.time)
+    return ResumePoint(position=cursor.position, time=cursor.fresh_as_of or last.time)
 
 
 def _target(route: Route, archived: Target) -> Target | None:
@@ -168,7 +170,7 @@ def _replay(engine: Engine, load_id: str, chain: ArchivedChain, base: Base, span
 
 
 def _archive_afresh(
-    pipeline: Pipeline, engine: Engine, load_id: str, archived: Archived, base: Base, end: Mark
+    pipeline: Pipeline, engine: Engine, load_id: str, archived: Archived, base: Base, end: ResumePoint
 ) -> Folder | None:
     """If the table's own chain has what the config now hides, write one to take its place, and return their folder."""
     target, config = engine.target, pipeline.config
@@ -191,8 +193,8 @@ def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> 
     while not (cursor := plan.cursor_from(pipeline.state.cursors().get(route.id))).is_live:
         with pipeline.locks.attempt(WRITER_LOCK) as is_writer, as_table_error(route):
             if is_writer:
-                screen = screen_of(plan.target, pipeline.config.hash_secret)
-                tables.build(plan.target, plan.load_id, base.position.scn, base.time, screen)
+                redactor = redactor_of(plan.target, pipeline.config.hash_secret)
+                tables.build(plan.target, plan.load_id, base.position.scn, base.time, redactor)
                 tables.publish(plan.target, plan.load_id, was_live=bool(cursor.outgoing))
                 return
         if cursor.paused or cursor.gone or pipeline.state.plans([route])[route.id].load_id != plan.load_id:

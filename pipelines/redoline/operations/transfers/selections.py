@@ -12,12 +12,12 @@ from redoline.core.errors import ConfigError
 from redoline.core.names import NamePattern
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.client import TableRef
-from redoline.destinations.clickhouse.places import live_table
-from redoline.destinations.clickhouse.reading.catalog import Stored, copies, look_up
+from redoline.destinations.clickhouse.reading.catalog import TableInfo, copies, look_up
 from redoline.destinations.clickhouse.reading.host import Host, answering_hosts
 from redoline.destinations.clickhouse.reading.reading import Reading
 from redoline.destinations.clickhouse.reading.sources import query_source, table_source
 from redoline.destinations.clickhouse.reading.sql_text import NAME, unquoted
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.discovery.matching import routes_meant
 
 _ROLLUPS = ("summing", "aggregating")
@@ -28,11 +28,11 @@ class Found:
     """A selection with the one table that it reads, unless it is a query."""
 
     selection: Selection
-    table: Stored | None = None
+    table: TableInfo | None = None
 
     @property
     def name(self) -> str:
-        return self.selection.name or (self.table.place.name if self.table else "query")
+        return self.selection.name or (self.table.ref.name if self.table else "query")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Finder:
             source = query_source(hosts[0], selection.query or "", selection.filter)
         return Reading(hosts, source, self.options, selection.binary or ())
 
-    def _tables(self, host: Host, typed: str) -> Sequence[Stored]:
+    def _tables(self, host: Host, typed: str) -> Sequence[TableInfo]:
         routes = self.routes or self._marked_routes(host)
         if all(typed != str(it.source) for it in routes):
             for place in self._places(typed):
@@ -66,7 +66,7 @@ class Finder:
                     return [table]
         tables = []
         for route in routes_read(routes, typed, self.container):
-            if not (table := look_up(host, live_table(route))) or not table.mark:
+            if not (table := look_up(host, live_table(route))) or not table.metadata:
                 raise ConfigError(f"{route.source} is not loaded yet.", remedy="Run `redoline sync` first.")
             tables.append(table)
         if not tables:
@@ -90,15 +90,15 @@ class Finder:
         databases = "|".join(".+".join(map(re.escape, re.split(r"\{\w+\}", it))) for it in templates)
         return [
             Route(
-                source=NamePattern.parse(it.mark.source).in_sql,
-                database=it.place.database,
-                name=it.place.name,
+                source=NamePattern.parse(it.metadata.source).in_sql,
+                database=it.ref.database,
+                name=it.ref.name,
                 engine=next((name for name in _ROLLUPS if name in it.engine.lower()), "replacing"),
             )
             for it in copies(host)
-            if it.mark
-            and (not self.config or it.mark.pipeline == self.config.name)
-            and re.fullmatch(databases, it.place.database)
+            if it.metadata
+            and (not self.config or it.metadata.pipeline == self.config.name)
+            and re.fullmatch(databases, it.ref.database)
         ]
 
 

@@ -19,8 +19,8 @@ from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.differences import Differences
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.expressions import later_than
-from redoline.destinations.clickhouse.places import clone_table, stage_clone_table
 from redoline.destinations.clickhouse.readback import Readback
+from redoline.destinations.clickhouse.table_names import clone_table, stage_clone_table
 from redoline.destinations.clickhouse.versions import among
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection

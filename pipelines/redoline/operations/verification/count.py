@@ -9,7 +9,7 @@ from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
-from redoline.destinations.clickhouse.places import clone_table
+from redoline.destinations.clickhouse.table_names import clone_table
 from redoline.enrichment.projection import Projection
 from redoline.operations.rate_limit import await_heavy_hours, limit_rate
 from redoline.operations.standby import reader

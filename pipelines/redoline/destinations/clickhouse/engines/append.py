@@ -18,7 +18,7 @@ from redoline.core.values import arrow_type, filler
 from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
-from redoline.destinations.clickhouse.engines.inheritance import Inheritance
+from redoline.destinations.clickhouse.engines.history import HistoryCopier
 from redoline.destinations.clickhouse.expressions import due_time, expiring_name
 from redoline.destinations.clickhouse.mutations import mutate
 from redoline.destinations.clickhouse.old_columns import BEFORE
@@ -141,7 +141,7 @@ class Append(Engine):
             reload = {
                 name: f"ifNull({name}, {value})" for name, value in zip(_RELOAD_COLUMNS, (scn, time), strict=True)
             }
-            old = Inheritance(self, build, build.old)
+            old = HistoryCopier(self, build, build.old)
             rows = _admitted(old, build.old, self._key) if old.tested else f"SELECT * FROM {build.old.sql}"
             not_repeated = f"(_commit_scn, _transaction) NOT IN (SELECT _commit_scn, _transaction FROM {changes})"
             old.copy(f"SELECT * FROM ({rows}) WHERE {not_repeated}", reload)
@@ -258,16 +258,16 @@ class Append(Engine):
     def _encode(self, changes: ChangeBatch) -> Iterator[pa.RecordBatch]:
         names, before_names = self.target.stored.column_names, [it.name for it in _kept_before(self.target)]
         for operation in (Operation.INSERT, Operation.UPDATE, Operation.DELETE):
-            if len(places := np.flatnonzero(changes.event("operation") == operation)):
-                rows = (changes.before if operation == Operation.DELETE else changes.after)(places, names)
+            if len(indices := np.flatnonzero(changes.event("operation") == operation)):
+                rows = (changes.before if operation == Operation.DELETE else changes.after)(indices, names)
                 before = None
                 if operation != Operation.INSERT:
-                    before = changes.before(places, before_names) if operation == Operation.UPDATE else rows
-                events = changes.events.take(places)
+                    before = changes.before(indices, before_names) if operation == Operation.UPDATE else rows
+                events = changes.events.take(indices)
                 columns = {
-                    "_operation": pa.repeat(operation.name.lower(), len(places)),
-                    "_position": pa.repeat(_LOOKED_UP, len(places)) if changes.revision else events["serial"],
-                    "_read_scn": pa.repeat(pa.scalar(changes.read_scn, pa.int64()), len(places)),
+                    "_operation": pa.repeat(operation.name.lower(), len(indices)),
+                    "_position": pa.repeat(_LOOKED_UP, len(indices)) if changes.revision else events["serial"],
+                    "_read_scn": pa.repeat(pa.scalar(changes.read_scn, pa.int64()), len(indices)),
                     "_scn": events["change_scn"],
                     "_transaction": _transaction_ids(events["transaction"]),
                 }
@@ -315,7 +315,7 @@ class Append(Engine):
         return [quote(_before(it).name) if it.nullable else f"assumeNotNull({quote(_before(it).name)})" for it in key]
 
 
-def _admitted(old: Inheritance, table: TableRef, key: Sequence[str]) -> str:
+def _admitted(old: HistoryCopier, table: TableRef, key: Sequence[str]) -> str:
     """Return the query for an old history as a new filter leaves it.
 
     An update into the filter becomes an insert. One out of it becomes a delete, with what is known of the row before.

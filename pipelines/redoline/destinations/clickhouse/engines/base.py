@@ -20,7 +20,7 @@ import pyarrow as pa
 from redoline.core.changes import ChangeBatch, Ints
 from redoline.core.config.sections import TableEntry
 from redoline.core.errors import TableError
-from redoline.core.hiding import Hiding, Screen
+from redoline.core.hiding import Hiding, Redactor
 from redoline.core.route import Route
 from redoline.core.table import ROWID, Column, Table
 from redoline.core.target import Cutoff, Target, TtlRule
@@ -28,8 +28,8 @@ from redoline.destinations.clickhouse.client import Client, Settings, TableRef, 
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.expressions import due_time, later_than
 from redoline.destinations.clickhouse.mutations import delete
-from redoline.destinations.clickhouse.places import all_shards_table, live_table, own_table
 from redoline.destinations.clickhouse.sharding import ShardKey
+from redoline.destinations.clickhouse.table_names import all_shards_table, live_table, own_table
 from redoline.destinations.clickhouse.types import column_type, column_types, storable
 from redoline.destinations.clickhouse.versions import (
     DELETED,
@@ -56,7 +56,7 @@ class Build:
     # Where the load's changes began.
     scn: int
     time: datetime
-    screen: Screen
+    redactor: Redactor
     old_hiding: Hiding | None = None
     # What DDL has renamed the old table's columns to.
     renames: Mapping[str, str] = field(default_factory=dict)
@@ -90,7 +90,8 @@ class Engine:
         self.target = target
         self.live = live_table(target.route)
         # Statements that must not overlap, even with those of a writer that has died, take this turn.
-        self.turn = f"redoline-{target.route.id}"
+        self.query_id = f"redoline-{target.route.id}"
+        self.turn = self.query_id  # the former name, which only `delivery` still uses
 
     # The layout
 
@@ -223,7 +224,7 @@ class Engine:
         """Oracle has removed all the rows. Safe to repeat, as long as no later change has been written."""
         for table in [self.live, *([stage] if self.keeps_stage else [])]:
             truncate = f"TRUNCATE TABLE {table.sql} SETTINGS max_table_size_to_drop = 0"
-            self.client.execute(truncate, {"alter_sync": 2}, turn=self.turn)
+            self.client.execute(truncate, {"alter_sync": 2}, query_id=self.query_id)
 
     def erase(self, scn: int) -> None:
         """Remove from disk the rows that were deleted up to this SCN. The writer goes on meanwhile."""
@@ -380,7 +381,7 @@ class Engine:
         return f"SELECT {columns} FROM {versioned.sql} FINAL WHERE NOT {DELETED}"
 
     def _insert_select(self, table: TableRef, columns: Iterable[str], select: str) -> None:
-        self._send(table, partial(self.client.insert_select, table, list(columns), select, turn=self.turn))
+        self._send(table, partial(self.client.insert_select, table, list(columns), select, query_id=self.query_id))
 
     def _encode_loaded(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """At SCN 0, loaded rows lose to every change, whichever arrives first."""
@@ -390,9 +391,9 @@ class Engine:
         commit_scns = changes.event("commit_scn").astype(np.int64)
         leaves, stays = net_changes(self.target, changes)
         for image, chosen, is_live in ((changes.before, leaves, False), (changes.after, stays, True)):
-            if len(places := np.flatnonzero(chosen)):
-                rows = image(places, self.target.stored.column_names)
-                yield self._versioned(rows, commit_scns[places], changes.revision, is_live=is_live)
+            if len(indices := np.flatnonzero(chosen)):
+                rows = image(indices, self.target.stored.column_names)
+                yield self._versioned(rows, commit_scns[indices], changes.revision, is_live=is_live)
 
     def _encode_for_batch(self, changes: ChangeBatch) -> Iterator[pa.RecordBatch]:
         return self._encode(changes)

@@ -36,13 +36,14 @@ class Coalescing(Engine):
         return replace(stage, columns=self._columns() | VERSION_COLUMNS, order_by=[*stage.order_by, VERSION])
 
     def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
-        place = [it.target_name for it in self._placed_by]
+        storage_key = [it.target_name for it in self._placed_by]
         # Like the engine, argMax passes over NULL.
         latest = {
-            name: quote(name) if name in place else f"argMax({quote(name)}, {VERSION})" for name in self._columns()
+            name: quote(name) if name in storage_key else f"argMax({quote(name)}, {VERSION})"
+            for name in self._columns()
         }
         rows = (
-            f"SELECT {', '.join(latest.values())} FROM {batch.sql} GROUP BY {', '.join(map(quote, place))} "
+            f"SELECT {', '.join(latest.values())} FROM {batch.sql} GROUP BY {', '.join(map(quote, storage_key))} "
             # A user's own sorting key may be the same for two places.
             + (f"ORDER BY {latest[DELETED]} DESC" if self.target.is_premade else "")
         )
@@ -76,13 +77,13 @@ class Coalescing(Engine):
         in_place &= not changes.revision and not self.may_lack_rows
 
         for image, chosen, is_live in ((changes.before, leaves, False), (changes.after, stays & ~in_place, True)):
-            places = np.flatnonzero(chosen)
-            rows = self._versioned(image(places, names), commit_scns[places], is_live=is_live)
+            indices = np.flatnonzero(chosen)
+            rows = self._versioned(image(indices, names), commit_scns[indices], is_live=is_live)
             yield _only(rows, dict.fromkeys(sparse, np.full(len(rows), is_live)))
 
-        places = np.flatnonzero(in_place)
-        before, after = changes.before(places, [it.name for it in sparse]), changes.after(places, names)
-        rows = self._versioned(after, commit_scns[places], is_live=True)
+        indices = np.flatnonzero(in_place)
+        before, after = changes.before(indices, [it.name for it in sparse]), changes.after(indices, names)
+        rows = self._versioned(after, commit_scns[indices], is_live=True)
         yield _only(rows, {it: differs(before[it.name], after[it.name]) for it in sparse})
 
 

@@ -78,11 +78,11 @@ class Merge(Engine):
 
     def _begin_deleting(self, table: TableRef, rows: str) -> None:
         if self.target.route.deletes == "mutation":
-            self.client.execute(f"ALTER TABLE {table.sql} DELETE WHERE {rows}", DO_NOT_WAIT, turn=self.turn)
+            self.client.execute(f"ALTER TABLE {table.sql} DELETE WHERE {rows}", DO_NOT_WAIT, query_id=self.query_id)
         else:
             by_patch = self._may_have_patches and self.client.release >= _FIRST_WITH_SOUND_PATCHES
             settings = DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
-            self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, turn=self.turn)
+            self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, query_id=self.query_id)
 
     def _copy(self, versioned: TableRef, table: TableRef) -> None:
         self._insert_select(table, self._stored_names, self._live_in(versioned, self._stored_columns))

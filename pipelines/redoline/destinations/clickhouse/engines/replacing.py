@@ -13,11 +13,11 @@ from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Settings, TableRef, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
-from redoline.destinations.clickhouse.engines.inheritance import Inheritance
+from redoline.destinations.clickhouse.engines.history import HistoryCopier
 from redoline.destinations.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.destinations.clickhouse.mutations import RIGHT_TO_WATCH, delete, mutate, require_no_backlog
-from redoline.destinations.clickhouse.places import erased_table
 from redoline.destinations.clickhouse.preflight import require_rights
+from redoline.destinations.clickhouse.table_names import erased_table
 from redoline.destinations.clickhouse.types import column_types, storable
 from redoline.destinations.clickhouse.versions import (
     DELETED,
@@ -65,7 +65,7 @@ class Replacing(Engine):
 
     def fill(self, build: Build) -> None:
         if _is_soft(self.target.route) and build.old and MOVED in self.client.columns_of(build.old):
-            old = Inheritance(self, build, build.old)
+            old = HistoryCopier(self, build, build.old)
             rows = f"SELECT * FROM {build.old.sql} FINAL WHERE {DELETED} AND {old.admits()}"
             old.copy(rows, {VERSION: str(_SOFTLY_DELETED)})  # below every loaded row
 
@@ -82,22 +82,22 @@ class Replacing(Engine):
         require_rights(self.client, self.target.route, [RIGHT_TO_WATCH])
         self.refuse_late_inserts(self.live)
         dead = erased_table(self.target.route)
-        place = [*map(self.target.stored.column, self.target.order_by), _PARTITION]
-        names, is_old = quoted(it.target_name for it in place), f"NOT ({self._later_than(scn)})"
+        row_id = [*map(self.target.stored.column, self.target.order_by), _PARTITION]
+        names, is_old = quoted(it.target_name for it in row_id), f"NOT ({self._later_than(scn)})"
         require_no_backlog(self.client, self.live)  # an earlier try's mutation may still read the table
         # A key that is in use again still has the deleted row among its earlier versions.
-        places = (
+        grouped = (
             f"SELECT {names}, groupArray({VERSION}) AS __all, max({VERSION}) AS __last, "
             f"argMax({DELETED}, {VERSION}) AS __is_gone FROM {self.live.sql} WHERE {is_old} GROUP BY {names}"
         )
-        rows = f"SELECT {names}, {VERSION} FROM ({places}) ARRAY JOIN __all AS {VERSION} "
+        rows = f"SELECT {names}, {VERSION} FROM ({grouped}) ARRAY JOIN __all AS {VERSION} "
         rows += f"WHERE __is_gone OR {VERSION} < __last"
-        place.append(_VERSION)
+        row_id.append(_VERSION)
         self.client.create_empty(dead, rows)
-        self.client.insert_select(dead, (it.target_name for it in place), rows, turn=dead.name)
+        self.client.insert_select(dead, (it.target_name for it in row_id), rows, query_id=dead.name)
         # The tombstones go last, or the rows that they hide would come back meanwhile.
         for which in (f"NOT {DELETED}", DELETED):
-            delete(self.client, self.live, place, dead, f"{which} AND {is_old}")
+            delete(self.client, self.live, row_id, dead, f"{which} AND {is_old}")
         self.client.drop(dead, at_once=True)
         mutate(self.client, self.live, "APPLY DELETED MASK")  # a user's own DELETE only hides its rows
 

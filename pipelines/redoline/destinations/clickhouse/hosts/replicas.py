@@ -8,16 +8,16 @@ from functools import partial
 
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError, ConfigError, TransientClickHouseError
-from redoline.destinations.clickhouse.hosts.line import Line, Reply, Session
+from redoline.destinations.clickhouse.hosts.channel import Channel, Reply, Session
 from redoline.destinations.clickhouse.hosts.server import (
     NO_SUCH_SESSION,
+    QUERY_ID_IN_USE,
     TIMED_OUT,
-    TURN_IS_TAKEN,
     UNFIT_REPLICA,
     Server,
     Settings,
 )
-from redoline.destinations.clickhouse.hosts.shard import Needs, ShardBySessions
+from redoline.destinations.clickhouse.hosts.shard import Preconditions, SessionShard
 from redoline.destinations.clickhouse.hosts.spreading import hosts_behind, on_cluster
 from redoline.destinations.clickhouse.hosts.topology import Topology
 from redoline.destinations.clickhouse.sql import TableRef, literal, quote
@@ -63,7 +63,7 @@ def shard_of(session: Session, cluster: Cluster) -> tuple[int, str]:
     return number, host
 
 
-class Replicas(ShardBySessions):
+class Replicas(SessionShard):
     def __init__(self, cluster: Cluster, number: int) -> None:
         """Shards are numbered from 1."""
         super().__init__(cluster.servers[0])
@@ -84,7 +84,7 @@ class Replicas(ShardBySessions):
 
     def count_running(self, condition: str) -> int:
         """Count such queries on all of its replicas."""
-        return self.run(partial(self._count_running, condition), Needs())
+        return self.run(partial(self._count_running, condition), Preconditions())
 
     @property
     def _replicas(self) -> int:
@@ -145,51 +145,51 @@ class Replicas(ShardBySessions):
         # Fences come and go by the cluster's queue, and not by any database's.
         return on_cluster(session, cluster, f"DROP DATABASE IF EXISTS {quote(f'{fence}_nothing')}", "", {})
 
-    def _prepare(self, session: Session, needs: Needs) -> None:
+    def _prepare(self, session: Session, needs: Preconditions) -> None:
         # In this order, so that the rows of a statement that has just ended are fetched too.
-        if needs.turn:
-            self._require_turn(session, needs.turn)
+        if needs.query_id:
+            self._require_id_free(session, needs.query_id)
         for table in (*needs.reads, *needs.watches):
             _fetch(session, table)
         if needs.reads:
             _await_deletes(session, needs.reads)
 
-    def _require_turn(self, session: Session, turn: str) -> None:
+    def _require_id_free(self, session: Session, query_id: str) -> None:
         """ClickHouse keeps query ids apart only within one server."""
-        if self._count_running(f"query_id = {literal(turn)}", session):
-            cause = f"A host of cluster {self._topology.cluster} is still running statement {turn}."
-            raise BacklogError(TURN_IS_TAKEN, cause, remedy="See `system.processes` on each host.")
+        if self._count_running(f"query_id = {literal(query_id)}", session):
+            cause = f"A host of cluster {self._topology.cluster} is still running statement {query_id}."
+            raise BacklogError(QUERY_ID_IN_USE, cause, remedy="See `system.processes` on each host.")
 
-    def _count_running(self, condition: str, line: Line) -> int:
+    def _count_running(self, condition: str, channel: Channel) -> int:
         is_cloud = self._topology.kind == "cloud"
         macro, ours = ("''", "") if is_cloud else ("getMacro('shard')", self._cluster.macros[self._number])
         on_each = f"SELECT {macro} AS shard, countIf({condition}) AS queries FROM system.processes"
-        hosts = line.rows(
+        hosts = channel.rows(
             f"SELECT shard, queries FROM clusterAllReplicas({literal(self._topology.cluster)}, view({on_each}))",
             {"skip_unavailable_shards": 1},
         )
         counts = [queries for shard, queries in hosts if shard == ours]
         if not is_cloud and len(counts) < self._replicas:
-            self._require_others_gone(line, len(counts))
+            self._require_others_gone(channel, len(counts))
         return int(sum(counts))
 
-    def _require_others_gone(self, line: Line, answered: int) -> None:
+    def _require_others_gone(self, channel: Channel, answered: int) -> None:
         """A replica that cannot be asked may still be writing, for as long as Keeper hears from it."""
-        ((active,),) = line.rows(
+        ((active,),) = channel.rows(
             "SELECT max(active_replicas) FROM system.replicas "
             f"WHERE database IN ({self._databases}) AND total_replicas <= {self._replicas}"
         )
         if active > answered:
             raise BacklogError(
                 None,
-                f"A replica of shard {self._number} does not answer {line.server.url}, but still reaches Keeper.",
+                f"A replica of shard {self._number} does not answer {channel.server.url}, but still reaches Keeper.",
                 remedy="If it has just failed, this passes within a minute. Else restore its network, or stop it.",
             )
 
     def _note_failure(self, server: Server | None, error: ClickHouseError) -> None:
-        if error.code == TURN_IS_TAKEN:
+        if error.code == QUERY_ID_IN_USE:
             return
-        self.doubt()
+        self.invalidate()
         if error.code in (TIMED_OUT, *UNFIT_REPLICA) or (error.code is None and not isinstance(error, BacklogError)):
             self._servers = sorted(self._servers, key=lambda it: it is server)
 
@@ -197,10 +197,10 @@ class Replicas(ShardBySessions):
 class CloudReplicas(Replicas):
     """Its replicas share their files and their catalog, and every insert is kept by a quorum."""
 
-    def run(self, work: Callable[[Line], Reply], needs: Needs) -> Reply:
-        if needs.reads or needs.watches or needs.turn:
+    def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
+        if needs.reads or needs.watches or needs.query_id:
             return super().run(work, needs)
-        return work(self._line)
+        return work(self._channel)
 
     def insert_settings(self) -> Settings:
         return {"insert_keeper_max_retries": 0}

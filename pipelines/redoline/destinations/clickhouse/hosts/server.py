@@ -25,7 +25,7 @@ logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
 Settings = Mapping[str, object]
 
 LOGIN_FAILED = (192, 193, 194, 516)
-UNKNOWN_DATABASE, TIMED_OUT, TURN_IS_TAKEN = 81, 159, 216
+UNKNOWN_DATABASE, TIMED_OUT, QUERY_ID_IN_USE = 81, 159, 216
 NO_SUCH_SESSION, SESSION_IS_BUSY = 372, 373
 # Another replica may do better.
 UNFIT_REPLICA = (225, 242, 999)
@@ -42,7 +42,7 @@ _REPLICAS = "Bring back the replicas that are down, or lower `target.quorum`."
 _BACKLOG = {
     252: _MERGES,  # too many parts
     692: _MERGES,  # too many mutations
-    TURN_IS_TAKEN: _MERGES,  # a statement of a writer that died is still running
+    QUERY_ID_IN_USE: _MERGES,  # a statement of a writer that died is still running
     285: _REPLICAS,  # too few are up for the quorum
 }
 # A statement that names each of 1,000 columns a few times is past ClickHouse's defaults.
@@ -55,11 +55,11 @@ _THEN = "and then run `redoline sync` or `redoline resume`"
 
 
 class Server:
-    def __init__(self, url: str, config: TargetConfig, password: Callable[[], SecretStr], *, as_it_is: bool) -> None:
+    def __init__(self, url: str, config: TargetConfig, password: Callable[[], SecretStr], *, direct: bool) -> None:
         """Connect on first use, and again after a failure, each time with the password of the moment."""
         self.url = url
         self._config, self._password = config, password
-        self._pinned = {} if as_it_is else PINNED
+        self._pinned = {} if direct else PINNED
         self._connected: Driver | None = None
 
     def close(self) -> None:
@@ -118,15 +118,15 @@ class Server:
         return driver
 
     def _connect_once_awake(self) -> Driver:
-        began, patience = time.monotonic(), self._config.wake_seconds
-        if patience is None:
-            patience = _CLOUD_WAKES_WITHIN_SECONDS * str(urlsplit(self.url).hostname).endswith(".clickhouse.cloud")
+        began, timeout = time.monotonic(), self._config.wake_seconds
+        if timeout is None:
+            timeout = _CLOUD_WAKES_WITHIN_SECONDS * str(urlsplit(self.url).hostname).endswith(".clickhouse.cloud")
         while True:
             try:
                 with self.translated():
                     return connect(self.url, self._config, self._password())
             except TransientClickHouseError:
-                if (waited := time.monotonic() - began) >= patience:
+                if (waited := time.monotonic() - began) >= timeout:
                     raise
                 time.sleep(min(0.1 + waited / 4, 5))
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from redoline.core.errors import ClickHouseError, ConfigError
-from redoline.destinations.clickhouse.hosts.line import Line, Reply, Session
+from redoline.destinations.clickhouse.hosts.channel import Channel, Reply, Session
 from redoline.destinations.clickhouse.hosts.server import NO_SUCH_SESSION, Server, Settings
 from redoline.destinations.clickhouse.sql import TableRef
 
@@ -16,7 +16,7 @@ _SESSIONS_PER_STATEMENT = 6
 
 
 @dataclass(frozen=True)
-class Needs:
+class Preconditions:
     """What must hold on the server that runs a statement."""
 
     # It has every row that was written to these, and has done every delete.
@@ -24,7 +24,7 @@ class Needs:
     # It knows the parts and mutations of these.
     watches: Sequence[TableRef] = ()
     # No host is running a statement with this id.
-    turn: str | None = None
+    query_id: str | None = None
     # The reply is read later, and keeps its session busy until then.
     is_streamed: bool = False
 
@@ -33,31 +33,31 @@ class Shard:
     """A server that is alone."""
 
     def __init__(self, server: Server) -> None:
-        self._line = Line(server)
+        self._channel = Channel(server)
 
     @property
     def server(self) -> Server:
         """One that answers."""
-        return self._line.server
+        return self._channel.server
 
-    def run(self, work: Callable[[Line], Reply], needs: Needs) -> Reply:
-        return work(self._line)
+    def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
+        return work(self._channel)
 
     def insert_settings(self) -> Settings:
         return {}
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         """Take no server to be up to date until it has shown so again."""
 
 
-class ShardBySessions(Shard, ABC):
+class SessionShard(Shard, ABC):
     """Sends each statement in a session whose server has been found fit."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
         self._idle: list[Session] = []
 
-    def run(self, work: Callable[[Line], Reply], needs: Needs) -> Reply:
+    def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
         tries = 0
         while True:
             idle = self._idle  # a doubt replaces the list, and so also ends the sessions that are in use
@@ -74,7 +74,7 @@ class ShardBySessions(Shard, ABC):
                     idle.append(session)
                 return reply
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         self._idle = []
 
     def _session_from(self, idle: list[Session]) -> Session:
@@ -87,14 +87,14 @@ class ShardBySessions(Shard, ABC):
     @abstractmethod
     def _open(self) -> Session: ...
 
-    def _prepare(self, session: Session, needs: Needs) -> None:
+    def _prepare(self, session: Session, needs: Preconditions) -> None:
         """Raise unless the server is ready for the statement."""
 
     def _note_failure(self, server: Server | None, error: ClickHouseError) -> None:
-        self.doubt()
+        self.invalidate()
 
 
-class OneOfMany(ShardBySessions):
+class PinnedHost(SessionShard):
     """A cluster's host that is used by itself. Its tables are its own, so no statement may get to another."""
 
     _name: str | None = None
@@ -123,11 +123,11 @@ class OneOfMany(ShardBySessions):
 
 def lone_server(server: Server) -> Shard:
     try:
-        Line(server).query("SELECT getMacro('replica')")  # unlike the system tables, this needs no grant
+        Channel(server).query("SELECT getMacro('replica')")  # unlike the system tables, this needs no grant
     except ClickHouseError as error:
         if error.code in _NO_SUCH_MACRO:
             return Shard(server)
         raise
-    shard = OneOfMany(server)
+    shard = PinnedHost(server)
     shard.require_alone()
     return shard

@@ -1,6 +1,6 @@
 """DDL for every host. Each runs such statements in one order, and one that is down runs them when it is back."""
 
-from redoline.destinations.clickhouse.hosts.line import Line
+from redoline.destinations.clickhouse.hosts.channel import Channel
 from redoline.destinations.clickhouse.hosts.server import Settings
 from redoline.destinations.clickhouse.sql import TableRef, quote
 
@@ -10,13 +10,13 @@ BY_THE_DATABASE = {**_TO_THE_END, "distributed_ddl_output_mode": "none_only_acti
 _ON_CLUSTER = {**_TO_THE_END, "distributed_ddl_output_mode": "null_status_on_timeout_only_active"}
 
 
-def on_cluster(line: Line, cluster: str, head: str, tail: str, settings: Settings) -> set[str]:
+def on_cluster(channel: Channel, cluster: str, head: str, tail: str, settings: Settings) -> set[str]:
     """Run a statement, and return the hosts that have not finished it."""
-    reply = line.query(f"{head} ON CLUSTER {quote(cluster)} {tail}".rstrip(), {**settings, **_ON_CLUSTER})
+    reply = channel.query(f"{head} ON CLUSTER {quote(cluster)} {tail}".rstrip(), {**settings, **_ON_CLUSTER})
     statuses = (row.split("\t") for row in reply.decode().splitlines())
     return {f"{host}:{port}" for host, port, status, *_ in statuses if status != "0"}
 
 
-def hosts_behind(line: Line, cluster: str, database: str) -> set[str]:
+def hosts_behind(channel: Channel, cluster: str, database: str) -> set[str]:
     """Queue a statement that does nothing. A host that finishes it has finished all that came before."""
-    return on_cluster(line, cluster, f"DROP TABLE IF EXISTS {TableRef(database, '_redoline_nothing').sql}", "", {})
+    return on_cluster(channel, cluster, f"DROP TABLE IF EXISTS {TableRef(database, '_redoline_nothing').sql}", "", {})

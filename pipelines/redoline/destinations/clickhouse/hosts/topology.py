@@ -5,7 +5,7 @@ from typing import Literal
 
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import ConfigError
-from redoline.destinations.clickhouse.hosts.line import Line
+from redoline.destinations.clickhouse.hosts.channel import Channel
 from redoline.destinations.clickhouse.sql import literal, quote
 
 Kind = Literal["server", "cluster", "replicated database", "cloud"]
@@ -59,10 +59,10 @@ class Topology:
         return f"Replicated{name}({', '.join(filter(None, [*in_keeper, arguments]))})"
 
 
-def find_topology(line: Line, config: TargetConfig) -> Topology:
-    if line.server.setting("cloud_mode") == "1":
+def find_topology(channel: Channel, config: TargetConfig) -> Topology:
+    if channel.server.setting("cloud_mode") == "1":
         return Topology("cloud", "default")
-    is_replicated = line.rows(
+    is_replicated = channel.rows(
         f"SELECT 1 FROM system.databases WHERE name = {literal(config.database)} AND engine = 'Replicated'"
     )
     # A Replicated database is also a cluster of that name.
@@ -73,14 +73,14 @@ def find_topology(line: Line, config: TargetConfig) -> Topology:
                 remedy="Name their cluster in `target.cluster`, or give the address of one server.",
             )
         return Topology()
-    shards = line.rows(
+    shards = channel.rows(
         f"SELECT count(), any(shard_weight) FROM system.clusters WHERE cluster = {literal(cluster)} "
         "GROUP BY shard_num ORDER BY shard_num"
     )
     if not shards:
-        names = ", ".join(name for (name,) in line.rows("SELECT DISTINCT cluster FROM system.clusters ORDER BY 1"))
+        names = ", ".join(name for (name,) in channel.rows("SELECT DISTINCT cluster FROM system.clusters ORDER BY 1"))
         raise ConfigError(
-            f"ClickHouse at {line.server.url} has no cluster {cluster}. It has: {names or 'none'}.",
+            f"ClickHouse at {channel.server.url} has no cluster {cluster}. It has: {names or 'none'}.",
             remedy="Correct `target.cluster` or `target.url`.",
         )
     replicas, weights = zip(*shards, strict=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from redoline.destinations.clickhouse.catalog import Mark, later_format_error, mark_in
+from redoline.destinations.clickhouse.catalog import TableMetadata, later_format_error, metadata_in
 from redoline.destinations.clickhouse.client import TableRef, literal
 from redoline.destinations.clickhouse.reading.host import Host
 
@@ -13,10 +13,10 @@ CURRENT = "_current"
 
 
 @dataclass(frozen=True)
-class Stored:
+class TableInfo:
     """A table or a view."""
 
-    place: TableRef
+    ref: TableRef
     engine: str
     engine_full: str
     primary_key: str
@@ -25,8 +25,8 @@ class Stored:
     comment: str
 
     @cached_property
-    def mark(self) -> Mark | None:
-        return mark_in(self.comment)
+    def metadata(self) -> TableMetadata | None:
+        return metadata_in(self.comment)
 
     @property
     def has_parts(self) -> bool:
@@ -38,7 +38,7 @@ class Stored:
 
     @property
     def current_view(self) -> TableRef:
-        return TableRef(self.place.database, self.place.name + CURRENT)
+        return TableRef(self.ref.database, self.ref.name + CURRENT)
 
     @property
     def cluster(self) -> str | None:
@@ -56,16 +56,16 @@ class Part(NamedTuple):
     partition_id: str
 
 
-def look_up(host: Host, place: TableRef) -> Stored | None:
-    table = next(iter(_tables(host, place.is_it("name"))), None)
-    if table and (error := later_format_error(place, table.comment)):
+def look_up(host: Host, ref: TableRef) -> TableInfo | None:
+    table = next(iter(_tables(host, ref.is_it("name"))), None)
+    if table and (error := later_format_error(ref, table.comment)):
         raise error
     return table
 
 
-def copies(host: Host) -> list[Stored]:
+def copies(host: Host) -> list[TableInfo]:
     """Return the tables that any Redoline keeps on this server."""
-    marked = {it.place: it for it in _tables(host, "comment LIKE '%redoline_format%'") if it.mark}
+    marked = {it.ref: it for it in _tables(host, "comment LIKE '%redoline_format%'") if it.metadata}
     return [it for it in marked.values() if it.has_parts and it.current_view in marked]
 
 
@@ -82,10 +82,10 @@ def shard_count(host: Host, cluster: str) -> int:
     return int(host.rows(f"SELECT max(shard_num) FROM system.clusters WHERE cluster = {name}")[0][0])
 
 
-def _tables(host: Host, condition: str) -> list[Stored]:
+def _tables(host: Host, condition: str) -> list[TableInfo]:
     rows = host.rows(
         "SELECT database, name, engine, engine_full, primary_key, partition_key, "
         "ifNull(total_bytes_uncompressed / (total_rows + 1), 0), toValidUTF8(comment) "
         f"FROM system.tables WHERE {condition} ORDER BY database, name"
     )
-    return [Stored(TableRef(database, name), *rest) for database, name, *rest in rows]
+    return [TableInfo(TableRef(database, name), *rest) for database, name, *rest in rows]

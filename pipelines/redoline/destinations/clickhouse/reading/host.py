@@ -33,7 +33,7 @@ _SETTINGS = {
 
 class Host:
     def __init__(self, target: TargetConfig, options: ReadOptions) -> None:
-        self.client = Client(target, as_it_is=True)
+        self.client = Client(target, direct=True)
         self._settings = self.client.settable(_SETTINGS)
         if self.rows(f"SELECT 1 FROM system.databases WHERE name = {literal(target.database)}"):
             self._settings["database"] = target.database

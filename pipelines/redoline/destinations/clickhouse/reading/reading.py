@@ -25,8 +25,8 @@ _FINE_TIMES = r"DateTime64\([78]"
 _FAR_YEAR = r"\\b(0\\d{3}|1[0-5]\\d\\d|16[0-6]\\d|167[0-7]|226[2-9]|22[7-9]\\d|2[3-9]\\d\\d|[3-9]\\d{3})-\\d\\d-\\d\\d "
 
 
-class MisfitError(RedolineError):
-    """A value does not fit the Arrow type that its column was given. After `Reading.schema_history` it will."""
+class UnexpectedValueError(RedolineError):
+    """A value does not fit the Arrow type that its column was given. After `Reading.detect_special_values` it will."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -60,7 +60,7 @@ class Reading:
     def limit_to(self, rows: int) -> None:
         self._source = Source(f"SELECT * FROM ({self._source.sql()}) LIMIT {rows}", settings=self._source.settings)
 
-    def schema_history(self) -> None:
+    def detect_special_values(self) -> None:
         """Look through the rows for strings that are bytes and times that are far, since no type tells."""
         tests = {}
         for at, column in enumerate(self.columns):
@@ -111,7 +111,7 @@ class Reading:
                     yield _require_utf8(shape.finish(self.columns, batch))
         except ClickHouseError as error:
             if error.code == _OVERFLOW and any(it.holds(_FINE_TIMES) and not it.has_far_times for it in self.columns):
-                raise MisfitError from None
+                raise UnexpectedValueError from None
             raise
 
 
@@ -121,5 +121,5 @@ def _require_utf8(batch: pa.RecordBatch) -> pa.RecordBatch:
             if pa.types.is_string(values.type) or pa.types.is_nested(values.type):
                 values.validate(full=True)
     except pa.ArrowInvalid:
-        raise MisfitError from None
+        raise UnexpectedValueError from None
     return batch

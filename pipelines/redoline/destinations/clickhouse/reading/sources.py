@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from redoline.core.errors import ConfigError
 from redoline.destinations.clickhouse.client import TableRef, literal, quote
-from redoline.destinations.clickhouse.reading.catalog import CURRENT, Stored, look_up
+from redoline.destinations.clickhouse.reading.catalog import CURRENT, TableInfo, look_up
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.partitions import in_partitions
 from redoline.destinations.clickhouse.reading.sql_text import NAME, masked, normalized, unquoted
@@ -33,7 +33,7 @@ class Source:
     # On the columns that `select` gives.
     result_filter: str | None = None
     # The table that holds the rows, if there is just one, and the name that qualifies its columns.
-    table: Stored | None = None
+    table: TableInfo | None = None
     qualifier: str = ""
     # Whether each part of that table can be read by itself.
     has_plain_parts: bool = False
@@ -45,13 +45,13 @@ class Source:
         return f"SELECT * FROM ({rows}) WHERE ({self.result_filter})" if self.result_filter else rows
 
 
-def table_source(host: Host, table: Stored, filter_sql: str | None, partitions: Sequence[str]) -> Source:
+def table_source(host: Host, table: TableInfo, filter_sql: str | None, partitions: Sequence[str]) -> Source:
     table, view = _behind_view(host, table)
-    place, is_final = view or table.place, table.folds_rows and not view
+    ref, is_final = view or table.ref, table.folds_rows and not view
     source = Source(
-        f"SELECT * FROM {place.sql}{' FINAL' * is_final}",
+        f"SELECT * FROM {ref.sql}{' FINAL' * is_final}",
         table=table,
-        qualifier=place.sql,
+        qualifier=ref.sql,
         has_plain_parts=not view and not is_final,
         settings=host.required({"final": 1}) if table.engine in _FRONTS else {},
     )
@@ -59,7 +59,7 @@ def table_source(host: Host, table: Stored, filter_sql: str | None, partitions: 
     if partitions:
         conditions.append(in_partitions(host, table, partitions, is_copy=view is not None))
     source = replace(source, conditions=tuple(conditions))
-    if not view or not host.client.is_granted(f"SELECT ON {table.place.sql}"):
+    if not view or not host.client.is_granted(f"SELECT ON {table.ref.sql}"):
         return source
     # ClickHouse may keep conditions out of a view that reads with its definer's rights, but not out of its query.
     ((query,),) = host.rows(f"SELECT as_select FROM system.tables WHERE {view.is_it('name')}")
@@ -70,9 +70,9 @@ def _of_query(source: Source, query: str, view: TableRef) -> Source:
     return replace(source, select=f"SELECT * FROM ({query}) AS {quote(view.name)}", qualifier=quote(view.name))
 
 
-def _with_exact_texts(host: Host, source: Source, table: Stored, view: TableRef, query: str) -> Source | None:
+def _with_exact_texts(host: Host, source: Source, table: TableInfo, view: TableRef, query: str) -> Source | None:
     """Return the view's rows with `_exact`, which the view leaves out, if one of them was rounded or clamped."""
-    if not host.rows(f"SELECT 1 FROM system.columns WHERE {table.place.is_it('table')} AND name = {literal(EXACT)}"):
+    if not host.rows(f"SELECT 1 FROM system.columns WHERE {table.ref.is_it('table')} AND name = {literal(EXACT)}"):
         return None
     # The view chooses its columns from a subquery that has them all.
     if not (found := re.search(r"(?<!\*) FROM \(", masked(query))):
@@ -111,20 +111,20 @@ def query_source(host: Host, query: str, filter_sql: str | None) -> Source:
     )
 
 
-def _behind_view(host: Host, named: Stored) -> tuple[Stored, TableRef | None]:
+def _behind_view(host: Host, named: TableInfo) -> tuple[TableInfo, TableRef | None]:
     """Return the table that holds the rows and, if it is one of Redoline's copies, the view of its current state."""
-    database, name = named.place
-    if not named.mark or named.cluster:
+    database, name = named.ref
+    if not named.metadata or named.cluster:
         return named, None
     if named.engine == "View":
         table = look_up(host, TableRef(database, name.removesuffix(CURRENT))) if name.endswith(CURRENT) else None
-        return (table, named.place) if table else (named, None)
+        return (table, named.ref) if table else (named, None)
     if look_up(host, named.current_view):
         return named, named.current_view
     if name.endswith("_exceptions"):
         return named, None
     raise ConfigError(
-        f"{named.place} is one of Redoline's tables, but has no view {name}{CURRENT} to tell its live rows.",
+        f"{named.ref} is one of Redoline's tables, but has no view {name}{CURRENT} to tell its live rows.",
         remedy="Run `redoline sync`, or `redoline reload` for it if the view was dropped.",
     )
 

@@ -8,7 +8,7 @@ from itertools import cycle, pairwise
 
 from redoline.core.errors import ClickHouseError
 from redoline.destinations.clickhouse.client import literal, quote
-from redoline.destinations.clickhouse.reading.catalog import Part, Stored, parts_of, shard_count
+from redoline.destinations.clickhouse.reading.catalog import Part, TableInfo, parts_of, shard_count
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.sources import Source
 from redoline.destinations.clickhouse.reading.sql_text import key_expressions, unquoted
@@ -44,7 +44,7 @@ def split(hosts: Sequence[Host], source: Source, most: int) -> Split | None:
         return _by_shard(hosts, source, table.cluster, most)
     if not table.has_parts:
         return None
-    parts = parts_of(first, table.place)
+    parts = parts_of(first, table.ref)
     count = min(most, int(sum(it.rows for it in parts)) // LEAST_ROWS_PER_QUERY)
     if count < 2 or not _steps(first, source) <= _ROW_BY_ROW:
         return None
@@ -56,7 +56,7 @@ def split(hosts: Sequence[Host], source: Source, most: int) -> Split | None:
 
     def is_sound() -> bool:
         # New parts are no matter to a read of named ones. But they can move a row from one key range to another.
-        now = {host: parts_of(host, table.place) for host in replicas}
+        now = {host: parts_of(host, table.ref) for host in replicas}
         return all(seen <= now[host] if by_part else seen == now[host] for host, seen in replicas.items())
 
     queries = [
@@ -79,12 +79,12 @@ def _steps(host: Host, source: Source) -> set[str]:
     return set(re.findall(r'"Node Type": "(\w+)"', "".join(line for (line,) in plan)))
 
 
-def _alike(hosts: Sequence[Host], table: Stored, parts: frozenset[Part]) -> dict[Host, frozenset[Part]]:
+def _alike(hosts: Sequence[Host], table: TableInfo, parts: frozenset[Part]) -> dict[Host, frozenset[Part]]:
     """Return the hosts that have the very same parts."""
     found = {}
     for host in hosts:
         with suppress(ClickHouseError):
-            theirs = parts_of(host, table.place)
+            theirs = parts_of(host, table.ref)
             if {(it.name, it.checksum) for it in theirs} == {(it.name, it.checksum) for it in parts}:
                 found[host] = theirs
     return found
@@ -97,16 +97,16 @@ def _part_groups(source: Source, parts: frozenset[Part], count: int) -> list[str
     return [f"{source.qualifier}._part IN ({', '.join(literal(it.name) for it in group)})" for group in groups if group]
 
 
-def _key_ranges(host: Host, source: Source, table: Stored, count: int) -> list[str]:
+def _key_ranges(host: Host, source: Source, table: TableInfo, count: int) -> list[str]:
     """Cut the first column of the key, which all versions of a row share, where the primary index says to."""
     name = unquoted(next(iter(key_expressions(table.primary_key)), "tuple()"))
-    kind = bare(host.client.columns_of(table.place).get(name, ""))
+    kind = bare(host.client.columns_of(table.ref).get(name, ""))
     if not _ORDERED.fullmatch(kind):
         return []
     text = "toString(cut)"
     if kind.startswith("DateTime"):  # in another zone, one text can stand for two instants
         text, kind = "toString(cut, 'UTC')", re.sub(r"DateTime(64\(\d)?.*", _in_utc, kind)
-    index = f"mergeTreeIndex({literal(table.place.database)}, {literal(table.place.name)})"
+    index = f"mergeTreeIndex({literal(table.ref.database)}, {literal(table.ref.name)})"
     marks = f"SELECT arraySort(groupArray({quote(name)})) AS marks FROM {index}"
     cuts = f"arrayDistinct(arrayMap(it -> marks[intDiv(it * length(marks), {count}) + 1], range(1, {count})))"
     rows = host.rows(f"SELECT hex({text}) FROM ({marks}) ARRAY JOIN {cuts} AS cut ORDER BY cut")

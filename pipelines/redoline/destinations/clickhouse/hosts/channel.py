@@ -18,7 +18,7 @@ _SESSION_SECONDS = 60
 _TRIES = 12
 
 
-class Line:
+class Channel:
     """Any request that gets to the address will do."""
 
     def __init__(self, server: Server) -> None:
@@ -38,7 +38,7 @@ class Line:
         return [json.loads(line) for line in reply.splitlines()]
 
 
-class Session(Line):
+class Session(Channel):
     """An HTTP session. Only the server that took its first request knows it, and the others refuse it unrun.
 
     So what one request has made sure of still holds for the next. A restart ends it too.

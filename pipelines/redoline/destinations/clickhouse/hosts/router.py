@@ -8,10 +8,10 @@ from pydantic import SecretStr
 
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError, TransientClickHouseError
-from redoline.destinations.clickhouse.hosts.line import Line, Session
+from redoline.destinations.clickhouse.hosts.channel import Channel, Session
 from redoline.destinations.clickhouse.hosts.replicas import CloudReplicas, Cluster, Replicas, shard_of
 from redoline.destinations.clickhouse.hosts.server import TIMED_OUT, Server, Settings
-from redoline.destinations.clickhouse.hosts.shard import Needs, Shard, lone_server
+from redoline.destinations.clickhouse.hosts.shard import Preconditions, Shard, lone_server
 from redoline.destinations.clickhouse.hosts.spreading import BY_THE_DATABASE, hosts_behind, on_cluster
 from redoline.destinations.clickhouse.hosts.topology import Topology, find_topology
 
@@ -22,8 +22,8 @@ class Ddl:
 
     head: str
     tail: str
-    settings: Callable[[Line], Settings]
-    needs: Needs
+    settings: Callable[[Channel], Settings]
+    needs: Preconditions
     # Else it may leave out hosts that are down or slow.
     awaits_all: bool = False
 
@@ -32,18 +32,18 @@ class Ddl:
         return f"{self.head} {self.tail}".rstrip()
 
 
-class Fleet:
+class Router:
     def __init__(
         self,
         config: TargetConfig,
         password: Callable[[], SecretStr],
         fence: Callable[[], str | None],
         *,
-        as_it_is: bool,
+        direct: bool,
     ) -> None:
-        servers = [Server(url, config, password, as_it_is=as_it_is) for url in config.url]
+        servers = [Server(url, config, password, direct=direct) for url in config.url]
         self._cluster = Cluster(config, Topology(), servers, {config.database}, fence)
-        self._shards: Sequence[Shard] = [Shard(servers[0])] if as_it_is else []
+        self._shards: Sequence[Shard] = [Shard(servers[0])] if direct else []
         self._finding = threading.Lock()
 
     @property
@@ -57,22 +57,22 @@ class Fleet:
         return self._cluster.topology
 
     @property
-    def any_line(self) -> Line:
+    def any_channel(self) -> Channel:
         """For what any server can say without being up to date, and without the rights that catching up takes."""
-        return Line(self.shards[0].server)
+        return Channel(self.shards[0].server)
 
     def close(self) -> None:
         for server in self._cluster.servers:
             server.close()
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         for shard in self._shards:
-            shard.doubt()
+            shard.invalidate()
 
     def use_databases(self, names: Iterable[str]) -> None:
         if new := set(names) - self._cluster.databases:
             self._cluster.databases = self._cluster.databases | new
-            self.doubt()
+            self.invalidate()
 
     def check_hosts(self) -> list[str]:
         failures = []
@@ -93,7 +93,7 @@ class Fleet:
     def count_running(self, condition: str) -> int:
         if not self.topology.is_replicated:
             sql = f"SELECT count() FROM system.processes WHERE {condition}"
-            return int(self.shards[0].run(lambda line: line.rows(sql)[0][0], Needs()))
+            return int(self.shards[0].run(lambda channel: channel.rows(sql)[0][0], Preconditions()))
         return sum(shard.count_running(condition) for shard in self.shards if isinstance(shard, Replicas))
 
     def spread(self, ddl: Ddl) -> None:
@@ -101,27 +101,29 @@ class Fleet:
             self.spread_on_cluster(ddl)
             return
         self.through_the_database(
-            self.shards[0], lambda line, waits: line.query(ddl.sql, {**ddl.settings(line), **waits}), ddl.needs
+            self.shards[0], lambda channel, waits: channel.query(ddl.sql, {**ddl.settings(channel), **waits}), ddl.needs
         )
 
-    def through_the_database(self, shard: Shard, send: Callable[[Line, Settings], object], needs: Needs) -> None:
+    def through_the_database(
+        self, shard: Shard, send: Callable[[Channel, Settings], object], needs: Preconditions
+    ) -> None:
         try:
-            shard.run(lambda line: send(line, BY_THE_DATABASE), needs)
+            shard.run(lambda channel: send(channel, BY_THE_DATABASE), needs)
         finally:
             if self.topology.kind != "cloud":  # the reply does not say which hosts were left out
-                self.doubt()
+                self.invalidate()
 
     def spread_on_cluster(self, ddl: Ddl) -> None:
-        def send(line: Line) -> tuple[str, set[str]]:
-            return line.host, on_cluster(line, self.topology.cluster, ddl.head, ddl.tail, ddl.settings(line))
+        def send(channel: Channel) -> tuple[str, set[str]]:
+            return channel.host, on_cluster(channel, self.topology.cluster, ddl.head, ddl.tail, ddl.settings(channel))
 
         try:
             host, behind = self.shards[0].run(send, ddl.needs)
         except ClickHouseError:
-            self.doubt()
+            self.invalidate()
             raise
         if behind:  # those get no further statement until they have run this one
-            self.doubt()
+            self.invalidate()
             if ddl.awaits_all or host in behind:
                 raise self._held_up_by(behind, ddl.head)
 
@@ -129,13 +131,13 @@ class Fleet:
         if self.topology.kind != "cluster":  # the others keep a catalog, from which any host can recover
             return
         cluster, database = self.topology.cluster, self._cluster.config.database
-        if behind := self.shards[0].run(lambda line: hosts_behind(line, cluster, database), Needs()):
-            self.doubt()
+        if behind := self.shards[0].run(lambda channel: hosts_behind(channel, cluster, database), Preconditions()):
+            self.invalidate()
             raise self._held_up_by(behind, why)
 
     def _reach_every_shard(self) -> None:
         for shard in self.shards:
-            shard.run(lambda line: None, Needs())
+            shard.run(lambda channel: None, Preconditions())
 
     def _held_up_by(self, hosts: set[str], what: str) -> BacklogError:
         return BacklogError(
@@ -154,7 +156,7 @@ class Fleet:
         failure = None
         for server in self._cluster.servers:
             try:
-                topology = find_topology(Line(server), self._cluster.config)
+                topology = find_topology(Channel(server), self._cluster.config)
             except TransientClickHouseError as error:
                 failure = failure or error
                 continue

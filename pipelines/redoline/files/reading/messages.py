@@ -24,7 +24,7 @@ _REMARK = (
 )
 # These can come straight after a row, with no blank line between.
 _ENDS_ROWS = f"{PROMPT}|{NO_ROWS}|{ERROR}|{_COUNT}|{_TIMING}"
-CHATTER = rf"^\s*(?:$|{_ENDS_ROWS}|{BANNER}|{_REMARK})"
+MESSAGE = rf"^\s*(?:$|{_ENDS_ROWS}|{BANNER}|{_REMARK})"
 
 
 def as_printed(line: str) -> str:

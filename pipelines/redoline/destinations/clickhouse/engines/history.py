@@ -18,7 +18,7 @@ from redoline.destinations.clickhouse.client import TableRef, literal, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.old_columns import BEFORE, OldColumns
-from redoline.destinations.clickhouse.places import new_batch_table
+from redoline.destinations.clickhouse.table_names import new_batch_table
 from redoline.destinations.clickhouse.types import EXACT, bare, holds, nullable
 
 _SPILLING = (
@@ -26,7 +26,7 @@ _SPILLING = (
 )
 
 
-class Inheritance:
+class HistoryCopier:
     def __init__(self, engine: Engine, build: Build, old: TableRef) -> None:
         self._engine, self._client, self._build, self._old = engine, engine.client, build, old
         self.types = self._client.columns_of(old)
@@ -48,7 +48,7 @@ class Inheritance:
 
         A column that the new table lacks, or could not hold exactly, is added to it.
         """
-        new, turn = self._build.table, self._engine.turn
+        new, query_id = self._build.table, self._engine.query_id
         have, sources = self._client.columns_of(new), dict(values)
         joins, exact_names = list[str](), dict[str, str]()
         for name, kind in sorted(self.types.items(), key=lambda it: it[0] == EXACT):
@@ -62,12 +62,12 @@ class Inheritance:
                 kept_as += "_old"
             if kept_as not in have:
                 added = kind if kind.startswith(("Map(", "Array(")) else nullable(kind)
-                self._client.alter(new, f"ADD COLUMN {quote(kept_as)} {added}", turn=turn)
+                self._client.alter(new, f"ADD COLUMN {quote(kept_as)} {added}", query_id=query_id)
             sources[kept_as] = value
             if not way:
                 exact_names[name] = kept_as
         select = f"SELECT {', '.join(sources.values())} FROM ({rows}) AS __old {' '.join(joins)} SETTINGS {_SPILLING}"
-        self._client.insert_select(new, sources, select, turn=turn)
+        self._client.insert_select(new, sources, select, query_id=query_id)
         for table in self._lookups:
             self._client.drop(table, at_once=True)
 
@@ -77,7 +77,7 @@ class Inheritance:
 
     def _hashed(self, name: str, rows: str, joins: list[str]) -> str:
         """Return SQL for the column's hashes, and add the join that it needs."""
-        text, hasher = self._text(name), self._build.screen.hasher
+        text, hasher = self._text(name), self._build.redactor.hasher
         assert hasher, "a route with a hashed column is made only with a secret"
         # An earlier release's reload may have left clear values among the hashes.
         is_clear = f"isNotNull({text})" if self.columns.was_shown(name) else f"NOT match({text}, '^[0-9a-f]{{32}}$')"
@@ -92,7 +92,7 @@ class Inheritance:
         return f"if({is_clear}, {alias}_hash, {text})"
 
     def _tested_columns(self) -> list[str]:
-        was, tested = self._build.old_hiding, self._build.screen.tested
+        was, tested = self._build.old_hiding, self._build.redactor.tested
         if was and was.filter == Hiding.of(self._engine.target).filter:
             return []
         names = [self.columns.holding(it) for it in tested]
@@ -101,16 +101,16 @@ class Inheritance:
         return list(filter(None, names)) if all(names) else []
 
     def _admitted_values(self) -> TableRef:
-        screen, table = self._build.screen, self._engine.target.in_oracle
+        redactor, table = self._build.redactor, self._engine.target.in_oracle
 
         def admitted(values: pa.RecordBatch) -> pa.RecordBatch:
             columns = {}
-            for column, texts in zip(screen.tested, values.columns[1:], strict=True):
+            for column, texts in zip(redactor.tested, values.columns[1:], strict=True):
                 try:
                     columns[column.name] = typed(table, as_text(column), texts.cast(pa.string()))
                 except TableError:
                     raise self._untestable(column.name) from None
-            passes = screen.test(pa.record_batch(columns))
+            passes = redactor.test(pa.record_batch(columns))
             return pa.record_batch({"__digest": values.column(0)}).filter(passes)
 
         # A row's values before a change are those after an earlier one, unless the history begins with that change.

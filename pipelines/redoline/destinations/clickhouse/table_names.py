@@ -1,0 +1,77 @@
+"""The names of a route's tables in ClickHouse."""
+
+import re
+import uuid
+from typing import NamedTuple
+
+from redoline.core.route import Route
+from redoline.destinations.clickhouse.client import TableRef
+
+# Each target database has these, for all of its pipelines.
+JOURNAL, STATUS = "redoline_journal", "redoline_status"
+_OF_A_LOAD = re.compile(r"_redoline_(load|rows|next|batch|keys)_([0-9a-f]{16})_([0-9a-f]{16})(?:_\w+)?")
+
+
+class OwnTable(NamedTuple):
+    """A table that serves one load of one route."""
+
+    ref: TableRef
+    kind: str
+    route_id: str
+    load_id: str
+
+    @classmethod
+    def at(cls, ref: TableRef) -> "OwnTable | None":
+        found = _OF_A_LOAD.fullmatch(ref.name)
+        return cls(ref, *found.groups()) if found else None
+
+
+def live_table(route: Route) -> TableRef:
+    return TableRef(route.database, route.name)
+
+
+def all_shards_table(route: Route) -> TableRef:
+    return TableRef(route.database, f"{route.name}_all")
+
+
+def own_table(kind: str, route: Route, *ids: str) -> TableRef:
+    return TableRef(route.database, "_".join(["_redoline", kind, route.id, *ids]))
+
+
+def new_batch_table(route: Route, load_id: str, kind: str = "batch") -> TableRef:
+    """Each has a name of its own, since a mutation reads the table that has the name when it runs."""
+    return own_table(kind, route, load_id, uuid.uuid4().hex[:8])
+
+
+def clone_table(route: Route) -> TableRef:
+    return own_table("check", route)
+
+
+def stage_clone_table(route: Route) -> TableRef:
+    return own_table("check_rows", route)
+
+
+def differences_table(route: Route) -> TableRef:
+    return own_table("differences", route)
+
+
+def fetched_table(route: Route) -> TableRef:
+    return own_table("fetched", route)
+
+
+def recent_keys_table(route: Route) -> TableRef:
+    return own_table("recent", route)
+
+
+def erased_table(route: Route) -> TableRef:
+    return own_table("erase", route)
+
+
+def comparison_tables(route: Route) -> list[TableRef]:
+    return [
+        clone_table(route),
+        stage_clone_table(route),
+        differences_table(route),
+        fetched_table(route),
+        recent_keys_table(route),
+    ]
