@@ -53,8 +53,8 @@ def _remove(pipeline: Pipeline, route: Route, former: Route, what: str, again: s
     with as_table_error(route):
         found = tables.look_up([live := live_table(former)]).get(live)
         # Not by the load's id, since a reload that the rename has overtaken leaves an earlier load's table.
-        if found and (mark := found.mark):
-            if mark.source != str(former.source) or not mark.is_of(pipeline.owner):
+        if found and (metadata := found.metadata):
+            if metadata.source != str(former.source) or not metadata.is_of(pipeline.owner):
                 return  # the name is another's by now, with all that lies beside it
             raise TableError(
                 f"{route.source}: {former}, its copy under a former name, may still have {what}.",
