@@ -16,8 +16,11 @@ class Position(Frozen):
     open: dict[int, int]
     # Those of them that are known to change a table being mined.
     changing: frozenset[int] = frozenset()
-    # For some of the others, an SCN at which Oracle's locks showed that they had changed none of those tables yet.
+    # For some open transactions, an SCN at which Oracle's locks showed that they had not changed any table being mined,
+    # apart from their `locked_tables`.
     unchanged_at: dict[int, int] = Field(default_factory=dict)
+    # The object ids of the tables being mined that a transaction had locked by then. It is also in `changing`.
+    locked_tables: dict[int, frozenset[int]] = Field(default_factory=dict)
     # Where the next pass starts to read. It is below `scn` only in a first position, whose list of open transactions
     # was taken somewhere between the two.
     read_after: int
@@ -33,7 +36,11 @@ def shared_start(positions: Sequence[Position]) -> Position:
     # The locks on other tables say nothing of a table that joined since.
     known_to_all = (xid for xid in first.unchanged_at if all(xid in it.unchanged_at for it in positions))
     unchanged_at = {xid: min(it.unchanged_at[xid] for it in positions) for xid in known_to_all}
-    return first.model_copy(update={"unchanged_at": unchanged_at})
+    locked = {xid: frozenset().union(*(it.locked_tables.get(xid, ()) for it in positions)) for xid in unchanged_at}
+    locked = {xid: tables for xid, tables in locked.items() if tables}
+    return first.model_copy(
+        update={"changing": first.changing.union(locked), "unchanged_at": unchanged_at, "locked_tables": locked}
+    )
 
 
 class DatabaseIdentity(Frozen):

@@ -48,6 +48,8 @@ class Bounds:
     cuts: tuple[int, ...] = ()
     # From here on, the redo before the window is in logs that the window reads anyway.
     same_logs_scn: int = 2**63
+    # Whether the tables of a long transaction may be left behind, so that the other tables need not wait for it.
+    may_defer: bool = False
 
     @property
     def parts(self) -> list[tuple[int, int]]:
@@ -69,9 +71,16 @@ class Bounds:
 
 class Passes:
     def __init__(
-        self, miners: Sequence[Miner], bounds: Bounds, new_spool: NewSpool, prepare: Prepare, serials: Serials
+        self,
+        miners: Sequence[Miner],
+        bounds: Bounds,
+        object_ids: Sequence[int],
+        new_spool: NewSpool,
+        prepare: Prepare,
+        serials: Serials,
     ) -> None:
-        """There is a miner for each part of the window."""
+        """There is a miner for each part of the window, and an object id for each of its tables."""
+        self._object_ids = object_ids
         self._miners, self._miner, self._bounds = miners, miners[0], bounds
         self._new_spool, self._prepare, self._serials = partial(new_spool, len(miners)), prepare, serials
         self._jobs = ParallelJobs(MOST_THREADS)
@@ -83,10 +92,12 @@ class Passes:
         self.late_commit_scns: list[int] = []
         self._left_out_scns = [bounds.start.left_out_scn]
         self.commits = Commits.none()
+        # The indexes of the tables that may lack a long transaction, because it was not mined again.
+        self.deferred: set[int] = set()
 
     def mine(self, deliver_early: Callable[[Pass], None] | None) -> tuple[list[Pass], Position]:
         """Return the passes that are left to deliver, and the position that holds once their changes are written."""
-        bounds, passes, owed = self._bounds, [], []
+        bounds, passes, rereads = self._bounds, [], []
         # A commit belongs to the first part that sees it.
         taken_scns = [bounds.start.scn, *(end for _, end in bounds.parts[:-1])]
         parts = self._jobs.do(
@@ -105,11 +116,12 @@ class Passes:
             earlier, open_before = commits.where(~whole), left_open
             left_open = transactions.left_open(open_before, 0 if bounds.start.is_blind else bounds.log_start_scn)
             changing |= transactions.changing_rows([*left_open, *earlier.transaction.tolist()])
-            if earlier := self._without_unrelated(earlier, open_before, changing, after_scn):
-                owed.append(partial(self._mined_again, miner, earlier, open_before, changing))
+            earlier = self._without_unrelated(earlier, open_before, changing, after_scn)
+            if earlier := self._without_deferred(earlier, open_before):
+                rereads.append(partial(self._mined_again, miner, earlier, open_before, changing))
             self.commits += commits
         self.late_commit_scns = self._late_commit_scns(parts[0][1])
-        passes = self._jobs.do(owed) + passes
+        passes = self._jobs.do(rereads) + passes
         return passes, self._position_after(left_open, changing)
 
     def _late_commit_scns(self, first_part: Transactions) -> list[int]:
@@ -130,6 +142,35 @@ class Passes:
                 return commits
             changing |= found.changing_rows(unread)
         return commits.where(~np.isin(ids, list(since.keys() - changing)))
+
+    def _without_deferred(self, commits: Commits, began: dict[int, int]) -> Commits:
+        """Drop the transactions that began in older logs and changed only some tables, and defer those tables.
+
+        A transaction can have changed only the tables that it had locked at some SCN, and those in its rows since.
+        """
+        start, ids = self._bounds.start, _listed_ids(commits, began)
+        first_scn = min(self._bounds.same_logs_scn, start.read_after + 1)
+        long = [xid for xid in ids if xid in start.unchanged_at and began.get(xid, first_scn) < first_scn]
+        if not self._bounds.may_defer or not long:
+            return commits
+        locked = {number for xid in long for number in start.locked_tables.get(xid, ())}
+        tables = self.deferred | {index for index, number in enumerate(self._object_ids) if number in locked}
+        if len(tables) == len(self._object_ids):
+            return commits
+        # The window's own pass is no substitute for this one, as it may have left these transactions' rows out.
+        is_long = np.isin(ids, long)
+        its = commits.where(is_long)
+        since_scn = min(int(its.scn.min()), *(start.unchanged_at[xid] for xid in long))
+        try:
+            rows, _ = self._read(self._miner(since_scn - 1, int(its.scn.max()), its.slots))
+        except RedoGapError:
+            return commits
+        tables.update(*(batch["table"].unique().to_pylist() for batch in rows.read()))
+        rows.close()
+        if len(tables) == len(self._object_ids):
+            return commits
+        self.deferred = tables
+        return commits.where(~is_long)
 
     def _mined_again(self, miner: Miner, commits: Commits, began: dict[int, int], changing: set[int]) -> Pass:
         bounds = self._bounds
@@ -161,6 +202,7 @@ class Passes:
                 "open": left_open,
                 "changing": frozenset(changing.intersection(left_open)),
                 "unchanged_at": {xid: scn for xid, scn in start.unchanged_at.items() if xid in left_open},
+                "locked_tables": {xid: its for xid, its in start.locked_tables.items() if xid in left_open},
                 "left_out_scn": max(self._left_out_scns),
             }
         )

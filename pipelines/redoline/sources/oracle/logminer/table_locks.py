@@ -13,6 +13,8 @@ from redoline.sources.oracle.session import Session
 _NOT_GRANTED = "ORA-00942"
 # These views are costly on a busy database, so a transaction that stays open is asked about only so often.
 _SECONDS_BETWEEN_LOOKS = 10
+# Each table's cursor stores the list of locked tables, so a longer list is not recorded.
+_MOST_LOCKED_TABLES = 100
 _LOCKS = (
     "SELECT DISTINCT t.xidusn, t.xidslot, t.xidsqn, NVL(t.ptx_xidusn, 0), NVL(t.ptx_xidslt, 0), NVL(t.ptx_xidsqn, 0), "
     "s.sid, l.object_id FROM gv$transaction t "
@@ -31,7 +33,6 @@ class TableLocks:
 
     def look(self, session: Session, position: Position, transactions: set[int], tables: Collection[Table]) -> Position:
         """Return the position with what the locks now show of these transactions."""
-        transactions = transactions - position.changing
         is_recent = transactions <= self._asked_about and time.monotonic() < self._asked_at + _SECONDS_BETWEEN_LOOKS
         if not transactions or is_recent or not self._may_ask:
             return position
@@ -44,11 +45,19 @@ class TableLocks:
             self._may_ask = False
             return position
         self._asked_about, self._asked_at = transactions, time.monotonic()
-        changing = {xid for xid in transactions if locks.get(xid, set()) & ours}
-        unchanged = (transactions & locks.keys()) - changing
-        unchanged_at = dict.fromkeys(unchanged, scn) if unchanged and _have_locks_enabled(session, tables) else {}
+        locked = {
+            xid: ours & (locks[xid] | position.locked_tables.get(xid, set())) for xid in transactions & locks.keys()
+        }
+        changing = {xid for xid, its in locked.items() if its}
+        certain = {xid for xid, its in locked.items() if len(its) <= _MOST_LOCKED_TABLES}
+        if certain and not _have_locks_enabled(session, tables):
+            certain = set()
         return position.model_copy(
-            update={"changing": position.changing | changing, "unchanged_at": position.unchanged_at | unchanged_at}
+            update={
+                "changing": position.changing | changing,
+                "unchanged_at": position.unchanged_at | dict.fromkeys(certain, scn),
+                "locked_tables": position.locked_tables | {xid: frozenset(locked[xid]) for xid in certain & changing},
+            }
         )
 
 

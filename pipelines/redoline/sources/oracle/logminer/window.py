@@ -42,7 +42,7 @@ class Subject:
 
 
 class Window:
-    """Mine it, then read its changes. A table named in `refused` must keep its old position."""
+    """Mine it, then read its changes. A table in `refused` or `deferred` must keep its old position."""
 
     def __init__(self, subjects: Sequence[Subject], host_zone: str, config: CaptureConfig) -> None:
         self._subjects = subjects
@@ -66,6 +66,8 @@ class Window:
         self._spools: list[Spool] = []
         self._serials, self._delivering, self._noting = Serials(), threading.Lock(), threading.Lock()
         self.refused: dict[int, TableError] = {}
+        # The tables that a long transaction may have changed. The caller mines them again, without `may_defer`.
+        self.deferred: set[int] = set()
         # By table, the latest SCN of a change that may be missing from its batches. Only a repair can make up for it.
         self.unattributed: dict[int, int] = {}
         self.commits = Commits.none()
@@ -91,7 +93,8 @@ class Window:
 
         A large window gives most of its changes to `early` as it goes, one call at a time but from any thread.
         """
-        passes = Passes([miner, *others], bounds, self._new_spool, self._prepare, self._serials)
+        object_ids = [it.object_id for it in self._tables]
+        passes = Passes([miner, *others], bounds, object_ids, self._new_spool, self._prepare, self._serials)
         self._passes, position = passes.mine(partial(self._deliver, early) if early else None)
         self.commits = commits = passes.commits
         self.late_commit_scns = passes.late_commit_scns
@@ -99,7 +102,11 @@ class Window:
             self._note_unattributed(range(len(self._tables)), max(passes.unattributed_scns))
         if commits:
             self.last_commit_time = in_utc(self._host_zone, commits.host_time[[commits.scn.argmax()]])[0].as_py()
-        self.gap = passes.gap
+        self.gap, self.deferred = passes.gap, passes.deferred
+        # A deferred table gets no more batches. Its own pass will find any reason to refuse it.
+        for table in self.deferred:
+            self._delivered_scns[table] = bounds.end_scn
+            self.refused.pop(table, None)
         return position
 
     def changes(self) -> Iterator[tuple[int, RedoBatch]]:
