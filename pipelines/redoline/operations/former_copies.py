@@ -6,7 +6,7 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.archive.chain import chains_in
 from redoline.destinations.archive.upkeep import remove_chain
-from redoline.destinations.clickhouse.places import live_table
+from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.pipeline import Pipeline
 from redoline.state.store import State
