@@ -15,10 +15,11 @@ import tenacity
 from redoline.core.config.edits import needing_a_restart, routes_digest
 from redoline.core.config.file import MAX_BYTES, read_config
 from redoline.core.config.sections import Config
-from redoline.core.errors import BacklogError, ConfigChangedError, TransientError
+from redoline.core.errors import ConfigChangedError, TransientError
 from redoline.core.owner import Owner
 from redoline.core.quoted_rows import without_rows
 from redoline.core.rate_limiter import RateLimiter
+from redoline.core.retry import retrying
 from redoline.core.target import Target
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.clickhouse.client import Client
@@ -138,22 +139,4 @@ class Pipeline:
         return None
 
     def retrying(self) -> tenacity.Retrying:
-        retry = self.config.retry
-        limit = tenacity.stop_after_attempt(retry.attempts) | tenacity.stop_after_delay(retry.total_seconds)
-        return tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(TransientError),
-            wait=tenacity.wait_exponential(retry.first_wait_seconds, retry.longest_wait_seconds)
-            + tenacity.wait_random(0, retry.first_wait_seconds),
-            stop=lambda attempt: limit(attempt) and not isinstance(_error_of(attempt), BacklogError),
-            before_sleep=_report_retry,
-            reraise=True,
-        )
-
-
-def _error_of(attempt: tenacity.RetryCallState) -> BaseException | None:
-    return attempt.outcome.exception() if attempt.outcome else None
-
-
-def _report_retry(attempt: tenacity.RetryCallState) -> None:
-    error = _error_of(attempt)
-    log.warning("%s Trying again in %.0f s.", getattr(error, "cause", error), attempt.upcoming_sleep)
+        return retrying(self.config.retry)

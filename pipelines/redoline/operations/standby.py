@@ -1,15 +1,13 @@
 """Sends heavy reads to `source.standby_dsn`, once that has caught up with what they must see."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from redoline.core.errors import ConfigError, TransientError
+from redoline.core.retry import polling
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle.database import identity_and_scn
 from redoline.sources.oracle.session import Session
-
-_POLL_SECONDS = 0.25
 
 
 @contextmanager
@@ -49,11 +47,10 @@ def _require_same_database(source: Session, standby: Session) -> None:
 
 
 def _await(standby: Session, scn: int) -> None:
-    deadline = time.monotonic() + standby.config.standby_wait_seconds
-    while (applied := standby.current_scn()) < scn:
-        if time.monotonic() >= deadline:
-            raise TransientError(
-                f"The standby at {standby.config.dsn} has applied redo up to SCN {applied}, and {scn} is needed.",
-                remedy="Have it apply redo again, raise `source.standby_wait_seconds`, or read from the primary.",
-            )
-        time.sleep(_POLL_SECONDS)
+    for _ in polling(lambda: f"the standby to apply redo up to SCN {scn}", timeout=standby.config.standby_wait_seconds):
+        if (applied := standby.current_scn()) >= scn:
+            return
+    raise TransientError(
+        f"The standby at {standby.config.dsn} has applied redo up to SCN {applied}, and {scn} is needed.",
+        remedy="Have it apply redo again, raise `source.standby_wait_seconds`, or read from the primary.",
+    )

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from redoline.core.errors import TableError
+from redoline.core.progress import blocking_call
 
 UNFINISHED = ".unfinished"
 
@@ -87,7 +88,8 @@ def _put_on_disk(file: Any, unfinished: Path, path: Path) -> None:
 @contextmanager
 def _translated(location: str) -> Iterator[None]:
     try:
-        yield
+        with blocking_call():
+            yield
     except (OSError, pa.ArrowException) as error:
         raise TableError(
             f"The archive cannot use {location}: {error}", remedy="Check `archive.path`, its rights and its free space."

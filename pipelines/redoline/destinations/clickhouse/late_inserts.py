@@ -6,11 +6,11 @@ that its sender knew in the setting `log_comment`, and a constraint refuses any 
 and pass.
 """
 
-import time
 import uuid
 from collections.abc import Callable
 
 from redoline.core.errors import BacklogError, ClickHouseError
+from redoline.core.retry import polling
 from redoline.destinations.clickhouse.client import VIOLATED_CONSTRAINT, Client, Settings, TableRef, literal, quote
 from redoline.destinations.clickhouse.preflight import rights_against_late_inserts
 
@@ -29,13 +29,9 @@ def renew_token(client: Client, table: TableRef) -> None:
     client.alter(table, f"DROP CONSTRAINT IF EXISTS {name}, ADD CONSTRAINT {name} CHECK {is_welcome}")
     client.fencing_tokens.pop(table, None)
     # An insert goes by the constraints that the table had when it began.
-    altered_at, is_insert = time.monotonic(), f"startsWith(query, {literal(f'INSERT INTO {table.sql} ')})"
-    while client.count_running(f"{is_insert} AND elapsed >= {(waited := time.monotonic() - altered_at)}"):
-        if waited >= PATIENCE_SECONDS:
-            raise BacklogError(
-                None, f"An earlier insert into {table} is still running.", remedy="See `system.processes`."
-            )
-        time.sleep(0.01 + waited / 10)
+    is_insert = f"startsWith(query, {literal(f'INSERT INTO {table.sql} ')})"
+    if all(client.count_running(f"{is_insert} AND elapsed >= {it}") for it in polling(timeout=PATIENCE_SECONDS)):
+        raise BacklogError(None, f"An earlier insert into {table} is still running.", remedy="See `system.processes`.")
 
 
 def insert_with_token(client: Client, table: TableRef, insert: Callable[[Settings], None]) -> None:

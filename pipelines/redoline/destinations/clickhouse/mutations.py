@@ -1,9 +1,9 @@
 """Deletes rows, and waits for the deletes that are under way."""
 
-import time
 from collections.abc import Sequence
 
 from redoline.core.errors import BacklogError, TableError
+from redoline.core.retry import polling
 from redoline.core.table import Column
 from redoline.destinations.clickhouse.client import Client, TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.versions import among
@@ -57,13 +57,12 @@ def require_no_backlog(client: Client, table: TableRef) -> None:
 
 def await_mutation(client: Client, table: TableRef, seconds: float) -> bool:
     """Return whether one was under way. It may have been killed, and not have done its work."""
-    began, was_running = time.monotonic(), False
-    while backlog := _backlog(client, table):
-        if (waited := time.monotonic() - began) >= seconds:
-            raise MutationPending(None, backlog, remedy=_REMEDY)
+    was_running = False
+    for _ in polling(timeout=seconds):
+        if not (backlog := _backlog(client, table)):
+            return was_running
         was_running = True
-        time.sleep(0.01 + waited / 10)
-    return was_running
+    raise MutationPending(None, str(backlog), remedy=_REMEDY)
 
 
 def _backlog(client: Client, table: TableRef) -> str | None:

@@ -9,6 +9,7 @@ from functools import partial
 from redoline.core.clock import seconds_since
 from redoline.core.errors import ClickHouseError, RedolineError, TableError
 from redoline.core.quoted_rows import without_rows
+from redoline.core.retry import polling
 from redoline.destinations.clickhouse.hosts.server import LOGIN_FAILED, UNKNOWN_DATABASE
 from redoline.destinations.clickhouse.status_table import write_status
 from redoline.operations.health.lag import limits_of, read_lags, with_lags
@@ -88,12 +89,7 @@ def _with_source(pipeline: Pipeline, earlier: Health, now: datetime) -> Health:
 
 
 def _finds_a_session(pipeline: Pipeline) -> bool:
-    deadline = time.monotonic() + SECONDS_FOR_A_SESSION
-    while not pipeline.has_free_session():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(POLL_SECONDS)
-    return True
+    return any(pipeline.has_free_session() for _ in polling(timeout=SECONDS_FOR_A_SESSION, longest_pause=POLL_SECONDS))
 
 
 def _write_statuses(

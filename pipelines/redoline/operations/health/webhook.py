@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from http.client import HTTPException
 from urllib.error import HTTPError
 
-import tenacity
-
+from redoline.core.config.sections import RetryConfig
+from redoline.core.retry import retrying
 from redoline.operations.health.records import ANNOUNCED, SOURCE, Alert, Announced
 from redoline.pipeline import Pipeline, log
 
-_ATTEMPTS, _TIMEOUT_SECONDS = 3, 4
+_RETRY, _TIMEOUT_SECONDS = RetryConfig(attempts=3, first_wait_seconds=0.2), 4
 _MOST_LINES = 20
 _SOURCE_PREFIX = re.compile(r'(?:[\w$#]+|"[^"]+")\.(?:[\w$#]+|"[^"]+"): ')
 _BEFORE_A_QUOTE = re.compile(r"[:,] ")
@@ -40,7 +40,7 @@ def announce(pipeline: Pipeline, troubles: Sequence[Alert]) -> None:
         if not changes:
             return
         try:
-            _post(url.get_secret_value(), _message(pipeline.config.name, changes))
+            retrying(_RETRY, Exception)(_post, url.get_secret_value(), _message(pipeline.config.name, changes))
         except (OSError, HTTPException, ValueError, OverflowError) as error:
             # The error's own text may hold the address, which is a secret.
             why = (
@@ -81,7 +81,6 @@ def _without_row_data(alert: Alert) -> str | None:
     return "\n".join([source + clause + more, *remedy])
 
 
-@tenacity.retry(stop=tenacity.stop_after_attempt(_ATTEMPTS), wait=tenacity.wait_exponential(0.2), reraise=True)
 def _post(url: str, body: bytes) -> None:
     request = urllib.request.Request(url, body, {"Content-Type": "application/json", "User-Agent": "redoline"})
     urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()

@@ -1,6 +1,5 @@
 """Makes a shard's replicas act as one server. Whichever runs a statement first catches up with the others."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import partial
 
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError, ConfigError, TransientClickHouseError
+from redoline.core.retry import polling
 from redoline.destinations.clickhouse.hosts.channel import Channel, Reply, Session
 from redoline.destinations.clickhouse.hosts.server import (
     NO_SUCH_SESSION,
@@ -233,9 +233,10 @@ def _fetch(session: Session, table: TableRef) -> None:
 
 def _await_deletes(session: Session, tables: Sequence[TableRef]) -> None:
     """Each replica runs a mutation by itself, so one that has ended elsewhere may not have ended here."""
-    began, among = time.monotonic(), " OR ".join(f"({it.is_it('table')})" for it in tables)
-    while pending := session.rows(f"SELECT mutation_id, table FROM system.mutations WHERE NOT is_done AND ({among})"):
-        if (waited := time.monotonic() - began) >= MUTATION_SECONDS:
-            cause = f"ClickHouse at {session.server.url} is still running {pending[0][0]} on {pending[0][1]}."
-            raise BacklogError(None, cause, remedy="See `system.mutations` on that replica.")
-        time.sleep(0.01 + waited / 10)
+    among = " OR ".join(f"({it.is_it('table')})" for it in tables)
+    unfinished = f"SELECT mutation_id, table FROM system.mutations WHERE NOT is_done AND ({among})"
+    for _ in polling(timeout=MUTATION_SECONDS):
+        if not (pending := session.rows(unfinished)):
+            return
+    cause = f"ClickHouse at {session.server.url} is still running {pending[0][0]} on {pending[0][1]}."
+    raise BacklogError(None, cause, remedy="See `system.mutations` on that replica.")

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +13,8 @@ from pydantic import SecretStr
 
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError, LeaseLostError, TransientClickHouseError
+from redoline.core.progress import blocking_call
+from redoline.core.retry import polling
 from redoline.destinations.clickhouse.arrow_reply import BrokenReply
 from redoline.destinations.clickhouse.connecting import connect
 from redoline.destinations.clickhouse.hosts.profile import PINNED, fixed_setting, require_all_settings
@@ -118,22 +119,22 @@ class Server:
         return driver
 
     def _connect_once_awake(self) -> Driver:
-        began, timeout = time.monotonic(), self._config.wake_seconds
+        timeout = self._config.wake_seconds
         if timeout is None:
             timeout = _CLOUD_WAKES_WITHIN_SECONDS * str(urlsplit(self.url).hostname).endswith(".clickhouse.cloud")
-        while True:
+        for _ in polling(lambda: f"ClickHouse at {self.url} to wake", timeout=timeout, longest_pause=5):
             try:
                 with self.translated():
                     return connect(self.url, self._config, self._password())
-            except TransientClickHouseError:
-                if (waited := time.monotonic() - began) >= timeout:
-                    raise
-                time.sleep(min(0.1 + waited / 4, 5))
+            except TransientClickHouseError as error:
+                failure = error
+        raise failure
 
     @contextmanager
     def translated(self) -> Iterator[None]:
         try:
-            yield
+            with blocking_call():
+                yield
         except (DriverError, BrokenReply) as error:
             code: int | None = getattr(error, "code", None)
             if code is None or code in LOGIN_FAILED:
