@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from redoline.core.errors import TableError
 
-# One encodes while the other waits for ClickHouse.
+# One thread encodes a batch while the other waits for ClickHouse.
 WRITING_THREADS = 2
 BYTES_PER_WRITE = 12 * 2**20
 
@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def in_background(threads: int = 1) -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Give a function that queues work. Leaving the block waits for all of it, and raises its error."""
+    """Yield a function that queues work. Leaving the block waits for all the work, and raises its first error."""
     waiting: deque[Future[None]] = deque()
 
     def submit(work: Callable[[], None]) -> None:
@@ -33,21 +33,21 @@ def in_background(threads: int = 1) -> Iterator[Callable[[Callable[[], None]], N
     with ThreadPoolExecutor(threads, "redoline") as pool:
         try:
             yield submit
-        except TableError:  # earlier work may have met its cause, and know more
+        except TableError:  # queued work may have hit the same problem, and have a more exact error
             finish()
             raise
         finish()
 
 
 class ParallelJobs:
-    """Does jobs side by side. When one fails, or the caller is interrupted, the others stop at their next batch."""
+    """Runs jobs in threads. When one fails, or the caller is interrupted, the others stop at their next batch."""
 
     def __init__(self, most_threads: int) -> None:
         self._most_threads = most_threads
         self._failure: BaseException | None = None
 
     def do(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-        if len(jobs) < 2:  # in this thread, where an interrupt reaches it at once
+        if len(jobs) < 2:  # a single job runs in this thread, where an interrupt reaches it at once
             return [job() for job in jobs]
         with ThreadPoolExecutor(min(len(jobs), self._most_threads), "redoline-crew") as pool:
             return self._watched(lambda: list(pool.map(self._watched, jobs)))
@@ -55,7 +55,7 @@ class ParallelJobs:
     def until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         for batch in batches:
             if self._failure:
-                raise CancelledError  # and not that failure, which the job might take for its own and get over
+                raise CancelledError  # not the other job's error, which this job might catch and retry
             yield batch
 
     def _watched(self, job: Callable[[], Result]) -> Result:
@@ -67,7 +67,7 @@ class ParallelJobs:
 
 
 def gathered(batches: Iterable[Batch], size_of: Callable[[Batch], int]) -> Iterator[list[Batch]]:
-    """Small fetches are the fastest, but ClickHouse wants few, large inserts."""
+    """Group batches into lists of about BYTES_PER_WRITE: small fetches are fastest, but inserts should be large."""
     held, size = [], 0
     try:
         for batch in batches:
@@ -75,7 +75,7 @@ def gathered(batches: Iterable[Batch], size_of: Callable[[Batch], int]) -> Itera
             if (size := size + size_of(batch)) >= BYTES_PER_WRITE:
                 yield held
                 held, size = [], 0
-    except TableError:  # converting these may show which row is to blame
+    except TableError:  # converting the held batches may show which row caused the error
         if held:
             yield held
         raise

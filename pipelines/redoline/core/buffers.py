@@ -1,4 +1,4 @@
-"""Arrow's strings as NumPy sees them, for the work that Arrow has no kernel for."""
+"""Exposes Arrow's string buffers to NumPy, for work that Arrow has no kernel for."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,10 @@ def from_buffers(kind: pa.DataType, offsets: Places, data: Bytes | bytes) -> pa.
 
 
 def find(data: Bytes, test: Callable[[Bytes], npt.NDArray[np.bool_]], looks_back: int = 0) -> Offsets:
-    """Return where the test holds. It gets a block at a time, led by `looks_back` bytes that it gives no answer for."""
+    """Return the indexes at which `test` is true.
+
+    `test` gets one block at a time, preceded by `looks_back` bytes of context for which it returns no result.
+    """
     found = [np.zeros(0, np.int32)]
     for start in range(looks_back, len(data), _BLOCK):
         found.append(np.flatnonzero(test(data[start - looks_back : start + _BLOCK])).astype(np.int32) + start)
@@ -37,13 +40,13 @@ def find(data: Bytes, test: Callable[[Bytes], npt.NDArray[np.bool_]], looks_back
 
 
 def null_unless(valid: npt.NDArray[np.bool_], values: pa.Array) -> pa.Array:
-    """Replace the array's nulls, with no copy. It must not be a slice."""
+    """Replace the array's validity bitmap, without copying its values. The array must not be a slice."""
     bitmap = pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.Array.from_buffers(values.type, len(values), [bitmap, *values.buffers()[1:]])
 
 
 def spread(text: pa.Array, valid: npt.NDArray[np.bool_]) -> pa.Array:
-    """Put the strings in the valid places and nulls in the others, with no copy of their bytes."""
+    """Put the strings at the indexes where `valid` is true, and nulls elsewhere, without copying their bytes."""
     offsets, data = buffers_of(text)
     counts = np.zeros(len(valid) + 1, np.intp)
     np.cumsum(valid, out=counts[1:])
@@ -68,7 +71,7 @@ def to_hex(binary: pa.Array) -> pa.Array:
 
 
 def spread_evenly(text: pa.Array, count: int) -> npt.NDArray[np.uint16]:
-    """Give each string a number below `count`, the same for equal strings."""
+    """Hash each string to a number below `count`."""
     offsets, data = buffers_of(text)
     places = np.arange(len(data)) - np.repeat(offsets[:-1], np.diff(offsets))
     sums = np.r_[0, np.cumsum(data * _WEIGHTS[places % len(_WEIGHTS)])]
@@ -76,5 +79,5 @@ def spread_evenly(text: pa.Array, count: int) -> npt.NDArray[np.uint16]:
 
 
 def lenient_text(text: pa.Array) -> list[str]:
-    """Oracle keeps DDL as the client sent it, which need not be valid in its character set. Null becomes empty."""
+    """Decode text that may be invalid, as DDL is when its client sent wrong bytes. Null becomes an empty string."""
     return [(it or b"").decode(errors="replace") for it in text.cast(pa.large_binary()).to_pylist()]

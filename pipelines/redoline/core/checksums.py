@@ -1,10 +1,11 @@
-"""What both databases agree on, so that each can work out the same checksums by itself.
+"""The checksum scheme that Oracle and ClickHouse each compute on their own side.
 
-Each value is spelled in at most 64 ASCII characters, text by its MD5, and NULL by none. A row's digest is the MD5 of
-its spellings. Its key's digest chooses its bucket, and a bucket's checksum is the sum of its rows' digests.
+Each value is formatted as at most 64 ASCII characters: text as its MD5, and NULL as an empty string. A row's digest is
+the MD5 of those strings. The digest of its key picks its bucket, and a bucket's checksum is the sum of its rows'
+digests.
 
 A checksum only says where to look. Rows are then fetched and compared as they would be loaded, so a value that the two
-sides spell differently costs time, and never raises an alarm.
+sides format differently costs time, but is never reported as a difference.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,17 +14,17 @@ from dataclasses import dataclass
 from redoline.core.table import NUMBERS, TIMES, Column, Kind
 from redoline.core.target import Target
 
-# Oracle joins no more than 4,000 bytes, and takes no longer list.
+# Oracle concatenates at most 4,000 bytes, and takes at most 1,000 values in an IN list.
 _SPELLINGS_PER_DIGEST = 50
 _LONGEST_LIST = 1000
 
-# By bucket, its rows and their checksum.
+# Maps each bucket to its row count and its checksum.
 Checksums = dict[int, tuple[int, int]]
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """The rows whose key's number leaves one of these remainders."""
+    """A set of hash buckets: the rows whose key hash, divided by `modulus`, leaves one of `remainders`."""
 
     modulus: int = 1
     remainders: tuple[int, ...] = (0,)
@@ -37,7 +38,7 @@ class Buckets:
 
 
 def joined(spellings: Sequence[str], md5: Callable[[str], str]) -> str:
-    """Return SQL for one short text that stands for all of these."""
+    """Return SQL that concatenates the formatted values, hashing them in groups if there are too many."""
     if len(spellings) > _SPELLINGS_PER_DIGEST:
         groups = (spellings[at : at + _SPELLINGS_PER_DIGEST] for at in range(0, len(spellings), _SPELLINGS_PER_DIGEST))
         return joined([md5(joined(it, md5)) for it in groups], md5)
@@ -62,6 +63,6 @@ class Pair:
 
 
 def pairs_of(target: Target) -> dict[str, Pair]:
-    """A column that Oracle has dropped, and the target has kept, has nothing to be compared with."""
+    """Return the columns to compare. One that Oracle has dropped, and the target has kept, is left out."""
     known = {*target.in_oracle.column_names, *target.source.key}
     return {it.name: Pair(target.in_oracle.column(it.name), it) for it in target.stored.columns if it.name in known}

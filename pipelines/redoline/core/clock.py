@@ -1,13 +1,13 @@
-"""Stored times come from a clock that may have been set back since."""
+"""Measures the age of stored timestamps, allowing for a clock that has since been set back."""
 
 import math
 import time
 
-# Machines that share a pipeline may disagree by so much.
+# The clocks of machines that share a pipeline may differ by this much.
 _SKEW_SECONDS = 60
 
 
 def seconds_since(timestamp: float) -> float:
-    """A moment in the future has in truth passed, and nobody knows how long ago. It counts as infinitely old."""
+    """Return the timestamp's age. One in the future means that the clock was set back, and counts as infinitely old."""
     seconds = time.time() - timestamp
     return math.inf if seconds < -_SKEW_SECONDS else max(0, seconds)

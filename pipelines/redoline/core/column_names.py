@@ -9,7 +9,7 @@ from redoline.core.table import Column, Table
 
 def find_column(route: Route, columns: Sequence[Column], typed: str, setting: str) -> Column:
     """Find a column by Oracle's name or ClickHouse's, in any letter case that is not ambiguous."""
-    # The config goes on meaning the column that it first meant.
+    # After a rename in Oracle, a name in the config still refers to the column that it first matched.
     exact = [it for it in columns if it.known_as and it.known_as.casefold() == typed.casefold()][:1]
     exact = exact or [column for column in columns if typed in (column.name, column.target_name)]
     found = exact or [it for it in columns if typed.casefold() in (it.name.casefold(), it.target_name.casefold())]
@@ -27,7 +27,7 @@ def find_columns(route: Route, columns: Sequence[Column], setting: str) -> list[
 
 
 def namesakes(route: Route, table: Table, typed: str, setting: str) -> list[Column]:
-    """Find a column, and any that has taken its name since it was renamed. One that has been dropped is no mistake."""
+    """Find a column, and any other that has taken its name since a rename. Naming a dropped column is no error."""
     if typed.casefold() in map(str.casefold, table.dropped):
         return [it for it in table.columns if typed.casefold() in (it.name.casefold(), (it.known_as or "").casefold())]
     found = find_column(route, table.columns, typed, setting)

@@ -1,14 +1,14 @@
-"""What DDL can do to a table. Names are as the catalog stores them."""
+"""The schema changes that a DDL statement is parsed into. Names are as Oracle's catalog stores them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# A default that only Oracle can work out. It has no empty text to be mistaken for.
+# Marks a default that only Oracle can evaluate. Oracle has no empty string, so no real default equals it.
 UNKNOWN = ""
 
 
 class DeclaredType(NamedTuple):
-    """As ALL_TAB_COLS would list it."""
+    """A column's type, as ALL_TAB_COLS would list it."""
 
     name: str
     length: int = 22
@@ -18,15 +18,19 @@ class DeclaredType(NamedTuple):
 
 @dataclass(frozen=True)
 class AddColumn:
+    """A column is added."""
+
     name: str
     type: DeclaredType
     nullable: bool
-    # What the existing rows get, as Oracle would spell it.
+    # The value that existing rows get, in Oracle's text format.
     default: str | None = None
 
 
 @dataclass(frozen=True)
 class ModifyColumn:
+    """A column gets a new type, or starts to allow NULL."""
+
     name: str
     type: DeclaredType | None
     allows_null: bool
@@ -34,26 +38,32 @@ class ModifyColumn:
 
 @dataclass(frozen=True)
 class DropColumns:
+    """Columns are dropped or set unused."""
+
     names: tuple[str, ...]
-    # Unlike SET UNUSED, a drop removes them from the rows, and all unused columns too.
+    # True for DROP, which removes these columns and all unused ones from the stored rows. SET UNUSED does not.
     is_physical: bool
 
 
 @dataclass(frozen=True)
 class RenameColumn:
+    """A column is renamed."""
+
     old: str
     new: str
 
 
 @dataclass(frozen=True)
 class RenameConstraint:
+    """A constraint is renamed."""
+
     old: str
     new: str
 
 
 @dataclass(frozen=True)
 class Unenforce:
-    """A constraint is dropped or disabled. It is given by its name, or its columns, or else is the primary key."""
+    """A constraint is dropped or disabled. With neither a name nor columns, it is the primary key."""
 
     name: str | None = None
     columns: tuple[str, ...] = ()
@@ -61,7 +71,7 @@ class Unenforce:
 
 @dataclass(frozen=True)
 class AddPrimaryKey:
-    pass
+    """A primary key is added."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +83,12 @@ class Leave:
 
 @dataclass(frozen=True)
 class Truncate:
-    pass
+    """The table is truncated."""
 
 
 @dataclass(frozen=True)
 class ReplaceRows:
-    """A partition's rows are gone. In an exchange, those of another table have come in their place."""
+    """A partition is dropped or truncated, or its rows are exchanged with those of another table."""
 
     partition: str | None = None
     other_table: str | None = None
@@ -86,18 +96,20 @@ class ReplaceRows:
 
 @dataclass(frozen=True)
 class RenamePartition:
-    pass
+    """A partition is renamed."""
 
 
 @dataclass(frozen=True)
 class MoveRows:
+    """Rows keep their values but get new ROWIDs, as in MOVE or SHRINK SPACE."""
+
     # Splitting and merging partitions drops the old ones, whose redo then names no table.
     drops_partitions: bool = False
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """Its effect cannot be told from its text."""
+    """A statement whose effect cannot be determined from its text."""
 
     reason: str
 

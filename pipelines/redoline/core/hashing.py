@@ -1,6 +1,7 @@
 """Hashes values with a secret key.
 
-It is AES-CMAC (NIST SP 800-38B), since AES can take a block of every row in one call. HMAC would need a call a row.
+The hash is AES-CMAC (NIST SP 800-38B), because one AES call can encrypt a block of every row. HMAC would need a call
+for each row.
 """
 
 import hashlib
@@ -19,10 +20,12 @@ _BLOCK = 16
 
 
 class Hasher:
+    """Hashes whole Arrow arrays for `mask: hash`."""
+
     def __init__(self, secret: SecretStr) -> None:
         self._cipher = Cipher(algorithms.AES(hashlib.sha256(secret.get_secret_value().encode()).digest()), modes.ECB())
         for_whole = _doubled(self._encrypted(np.zeros((1, _BLOCK), np.uint8))[0])
-        # For a last block that is padded, and for one that is whole.
+        # CMAC's subkeys: the first is for a last block that is padded, the second for one that is full.
         self._subkeys = np.stack([_doubled(for_whole), for_whole])
 
     def __call__(self, values: pa.Array) -> pa.Array:
@@ -54,7 +57,7 @@ class Hasher:
 
 
 def require_same_secret(route: Route, secret: SecretStr | None) -> None:
-    """Take the route that a table was loaded by. Hashes by another secret would not match its rows."""
+    """Raise unless `secret` is the one that the route was loaded with. Other hashes would not match its rows."""
     if not route.hash_fingerprint or (secret and _fingerprint_of(secret) == route.hash_fingerprint):
         return
     raise TableError(

@@ -1,4 +1,4 @@
-"""Decides which of a table's columns are masked or left out: by its entry, by patterns, or for what they reveal."""
+"""Decides which columns are masked or excluded: by the table's entry, by a pattern, or as derived from hidden ones."""
 
 from contextlib import suppress
 from typing import Literal
@@ -14,7 +14,7 @@ _WEAKEST_FIRST: tuple[Way, ...] = ("hash", "blank", "exclude")
 
 
 def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
-    """Return how each is hidden, by Oracle's name."""
+    """Return how each hidden column is hidden, by its Oracle name."""
     masks = {
         it.name: rule.mask
         for rule in route.columns
@@ -31,7 +31,7 @@ def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
     while revealing := [it.name for it in undecided if it.name not in hidden and _reveals(it, table, hidden)]:
         hidden.update(dict.fromkeys(revealing, "blank"))
 
-    # These come last, since a virtual column that is listed without its inputs has been asked for.
+    # `include_columns` is applied last, so that a virtual column listed without its inputs is not blanked.
     if route.include_columns:
         listed = [it for typed in route.include_columns for it in namesakes(route, table, typed, "include_columns")[:1]]
         hidden.update({it.name: "exclude" for it in table.columns if it not in listed})
@@ -42,7 +42,7 @@ def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
 
 
 def newly_hidden(target: Target, route: Route) -> list[str]:
-    """Return the columns that the target shows, and that patterns hide from this route."""
+    """Return the columns that the target has in clear, and that the route's patterns now hide."""
     with suppress(TableError):
         before, now = (hidden_columns(it, target.in_oracle) for it in (target.route, route))
         if _differ_only_by_patterns(target.route, route):
@@ -51,7 +51,7 @@ def newly_hidden(target: Target, route: Route) -> list[str]:
 
 
 def is_unaffected(target: Target, route: Route) -> bool:
-    """Tell whether the route differs from the target's only in what patterns hide, and in no column that it has."""
+    """Tell whether the route differs from the target's only in patterns that affect none of the table's columns."""
     if not _differ_only_by_patterns(target.route, route):
         return False
     try:
@@ -67,7 +67,7 @@ def _differ_only_by_patterns(one: Route, other: Route) -> bool:
 
 
 def _by_patterns(route: Route, column: Column) -> Way | None:
-    """A name counts in every letter case, since the table may have no column that is spelled just so."""
+    """Return the strongest hiding that a pattern gives the column. Names match in any letter case."""
     names = {it.casefold() for it in (column.name, column.known_as) if it}
     ways: list[Way] = [mask for it in route.inherited for name, mask in it.masks if name.casefold() in names]
     if any(name.casefold() in names for it in route.inherited for name in it.exclude_columns):

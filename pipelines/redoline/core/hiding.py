@@ -1,4 +1,4 @@
-"""What a config keeps out of a table."""
+"""Records which columns and rows a config hides, and applies that to rows that were copied earlier."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from redoline.core.target import Target
 
 
 class Hiding(Frozen):
-    """A table's mark has this, so that a reload knows what the old rows hold even if the cursors are lost."""
+    """What a table's config hides. It is stored in the table's comment, so a reload knows it even without cursors."""
 
-    # By each name that a column goes by, case-folded. Those that Oracle has dropped may still be in a history.
+    # Keyed by every name of the column, case-folded. Dropped columns are included, as a history may still hold them.
     columns: dict[str, Way] = Field(default_factory=dict)
     # Digests of `include_columns` and `filter`.
     included: str | None = None
@@ -27,7 +27,7 @@ class Hiding(Frozen):
         route, shaped = target.route, {it.name: it for it in target.source.columns}
         ways: dict[str | None, Way | None] = {name: mask for it in route.inherited for name, mask in it.masks}
         ways |= {name: "exclude" for it in route.inherited for name in it.exclude_columns}
-        # A pattern also names columns that this table never had. Those that it has are noted below.
+        # Of the names in patterns, keep only dropped columns. The table's current columns are added below.
         dropped = set(map(str.casefold, target.in_oracle.dropped)).difference(map(str.casefold, route.unmasked))
         ways = {name: way for name, way in ways.items() if name and name.casefold() in dropped}
         listed = set(map(str.casefold, route.include_columns))
@@ -52,7 +52,7 @@ class Hiding(Frozen):
         return self.model_copy(update={"columns": {name: way for name, way in self.columns.items() if name in had}})
 
     def exceeds(self, earlier: "Hiding | None") -> bool:
-        """Tell whether it may hide what the earlier one showed. One that is not known may have shown all."""
+        """Tell whether this may hide something that `earlier` showed. None is taken to have hidden nothing."""
         earlier = earlier or Hiding()
         return (
             any(earlier.columns.get(name) not in (way, "blank", "exclude") for name, way in self.columns.items())
@@ -66,6 +66,6 @@ class Redactor:
     """Hides values in rows that come from an earlier table, and not from Oracle."""
 
     hasher: Hasher | None = None
-    # Oracle's columns that the filter tests, and its test of them.
+    # The Oracle columns that the filter reads, and the function that evaluates the filter on them.
     tested: tuple[Column, ...] = ()
     test: Callable[[pa.RecordBatch], pa.Array] = lambda rows: pa.repeat(True, len(rows))

@@ -15,8 +15,10 @@ _HOW = "must be hours with their zone, like 22:00-06:00 UTC or Mon-Fri 08:00-18:
 
 @dataclass(frozen=True)
 class Hours:
+    """A weekly time range, which supports `moment in hours`."""
+
     text: str
-    # The days on which they begin. Monday is 0.
+    # The days on which the range begins. Monday is 0.
     days: frozenset[int]
     first_minute: int
     minutes: int

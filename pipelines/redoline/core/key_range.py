@@ -1,23 +1,23 @@
-"""A slice of a table's keys that means the same rows in Oracle and in ClickHouse."""
+"""A range of a table's keys that selects the same rows in Oracle and in ClickHouse."""
 
 from collections.abc import Callable
 
 from redoline.core.table import Frozen
 
-# Values for the first few columns of the key: canonical text for numbers and times, and hex for binary.
+# A range's bound: values for the key's leading columns, as canonical text (numbers, times) or hex (binary).
 Cut = tuple[str, ...]
-# Gives the SQL that compares the key's column at this place with a value, by this sign.
+# Takes a key column's index, a comparison operator and a value, and returns the SQL condition.
 Term = Callable[[int, str, str], str]
 
 
 class KeyRange(Frozen):
-    """From one cut up to, but not including, another. An empty cut leaves that end open."""
+    """The keys from `low` up to, but not including, `high`. An empty bound leaves that end open."""
 
     low: Cut = ()
     high: Cut = ()
 
     def conditions(self, term: Term) -> list[str]:
-        shared = 0  # an index serves these best as equalities
+        shared = 0  # leading columns that are equal in both bounds become equalities, which suit an index
         while shared < min(len(self.low), len(self.high)) - 1 and self.low[shared] == self.high[shared]:
             shared += 1
 

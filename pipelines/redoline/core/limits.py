@@ -22,11 +22,11 @@ JULIAN_LEAP_YEARS = tuple(f"{year:04}" for year in range(100, 1582, 100) if year
 
 @dataclass(frozen=True)
 class Limits:
-    """Values are `values.canonical` text."""
+    """The lowest and highest value that a ClickHouse column can hold, as `values.canonical` text."""
 
     lowest: str
     highest: str
-    # None if more places are rounded, and kept beside the value.
+    # The most decimal places, or None if extra places are rounded and the exact text is kept in `_exact`.
     places: int | None
     is_time: bool = False
 
@@ -47,7 +47,7 @@ class Limits:
         return cls(f"-{most}", most, column.scale)
 
     def clamped(self, text: pa.Array) -> pa.Array:
-        """Return the nearest limit for what is beyond it, and cut the decimal places that there is no room for."""
+        """Replace each value that is out of range by the nearest limit, and cut off surplus decimal places."""
         below, above = pc.less(self._order(text, self.lowest), 0), pc.greater(self._order(text, self.highest), 0)
         if self.places is not None:
             kept = rf"(\.\d{{{self.places}}})\d+$" if self.places else r"()\.\d+$"

@@ -23,6 +23,8 @@ def fold(identifier: str) -> str:
 
 @dataclass(frozen=True, order=True)
 class TableName:
+    """An Oracle table's schema and name, exactly as the catalog stores them."""
+
     owner: str
     name: str
 
@@ -47,7 +49,7 @@ class NamePart:
 
     @property
     def in_sql(self) -> str:
-        """The name that SQL would take this for."""
+        """The name as Oracle would resolve it: in capitals, unless it is quoted."""
         return self.text if self.quoted else self.text.upper()
 
     def matches(self, name: str) -> bool:
@@ -94,5 +96,5 @@ class NamePattern:
 
 
 def user_name(typed: str) -> str:
-    """Return the user that SQL would take this for."""
+    """Return the user's name as Oracle would resolve it."""
     return NamePart(typed.strip('"'), quoted=typed.startswith('"')).in_sql

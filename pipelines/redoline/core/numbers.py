@@ -32,7 +32,7 @@ def to_decimal(text: pa.Array, wanted: pa.DataType) -> pa.Array:
 
 
 def written_out(text: pa.Array) -> pa.Array:
-    """Spell the numbers that have an exponent without one."""
+    """Rewrite numbers in scientific notation as plain decimals."""
     offsets, data = buffers_of(text)
     if data.max(initial=0) <= ord("9"):
         return text
@@ -71,7 +71,7 @@ def _join(sign: pa.Array, whole: pa.Array, fraction: pa.Array) -> pa.Array:
 
 
 def canonical_number(text: pa.Array) -> pa.Array:
-    """Spell equal numbers alike: 0.5, -12, 1000."""
+    """Format numbers so that equal values have equal text: 0.5, -12, 1000."""
     if len(text) == text.null_count:
         return text
     spelled = _join(*_split(text))

@@ -1,4 +1,4 @@
-"""Whose a ClickHouse table is, and which Oracle database it copies. Its comment records both."""
+"""Identifies a ClickHouse table's pipeline and its Oracle database. The table's comment records both."""
 
 import socket
 from contextlib import suppress
@@ -10,7 +10,7 @@ from redoline.core.table import Frozen
 
 
 class SourceDatabase(Frozen):
-    """It outlasts a switchover and a RESETLOGS. A user who only polls may have no right to read the DBID."""
+    """Identifies an Oracle database across switchovers and RESETLOGS. The DBID is None if the user may not read it."""
 
     dbid: int | None = None
     container: str | None = None
@@ -23,16 +23,16 @@ class SourceDatabase(Frozen):
 
 
 class Owner(Frozen):
-    """One pipeline in one Dagster home."""
+    """The pipeline, in one Dagster home, that owns a ClickHouse table."""
 
     pipeline: str
-    # It is kept with the cursors, and so goes where they are moved or restored to.
+    # The id is stored with the cursors, so it follows them when they are moved or restored.
     id: str
-    # Tells apart the configs that share a name in that home.
+    # Distinguishes configs that have the same name in that home.
     config: str
     # Its file. Several machines may each have the one config at another path, so theirs is not recorded.
     config_path: str | None = None
-    # The writer's lock: a file on this host, or without a host, a name in PostgreSQL.
+    # The writer's lock is a file on `host`, or a name in PostgreSQL if `host` is None.
     host: str | None = None
     lock: str
 
@@ -61,7 +61,7 @@ class Owner(Frozen):
         return self.host == socket.gethostname()
 
     def is_deleted(self) -> bool:
-        """Ask only of one on this host."""
+        """Tell whether the owner's folder of locks is gone. The answer is valid only for an owner on this host."""
         try:
             Path(self.lock).parent.stat()
         except OSError as error:

@@ -1,7 +1,7 @@
-"""Takes a row's value and key out of a problem, for places from which nothing could remove them later.
+"""Redacts row values and keys from an error message before it is stored.
 
-A terminal and `status` show a problem whole. Dagster's events, logs and ClickHouse's own tables outlast a mask that is
-added afterwards, and `erase`.
+The terminal and `status` show the whole message. Dagster's events, logs and Redoline's tables in ClickHouse get the
+redacted one, because neither a later mask nor `erase` could remove a value from them.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Caps how often something is done, over all of a process's threads."""
+"""A rate limit shared by all of a process's threads."""
 
 import threading
 import time
@@ -6,6 +6,8 @@ from collections import deque
 
 
 class RateLimiter:
+    """Blocks callers so that at most `per_second` of them proceed in any second."""
+
     def __init__(self, per_second: int) -> None:
         self._latest: deque[float] = deque(maxlen=per_second)
         self._lock = threading.Lock()

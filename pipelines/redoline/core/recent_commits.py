@@ -1,4 +1,4 @@
-"""What was mined from logs that were still being written, kept so that a commit which appears late is noticed."""
+"""Digests of the commits mined from logs that were still being written, kept to detect a commit that appears late."""
 
 from redoline.core.position import DatabaseIdentity
 from redoline.core.table import Frozen
@@ -11,13 +11,14 @@ class MinedRange(Frozen):
     end_scn: int
     commit_count: int = 0
     checksum: int = 0
-    # The furthest that any thread had written before the pass. A later write by each flushes what they had held back.
+    # The highest SCN that any redo thread had written before the pass. Once every thread has written past it, none
+    # holds back redo of this range.
     furthest_written_scn: int = 0
-    # By `time.time`. For a settled range, when its commits were last listed.
+    # When the range was mined or, once it is settled, last checked. The clock is `time.time`.
     mined_at: float = 0
-    # Whether its commits have been listed again since those later writes.
+    # Whether the commits have been listed again since every thread wrote past `furthest_written_scn`.
     is_confirmed: bool = False
-    # Whether it is so old that no late commit is expected. It is joined to its neighbours, and listed only rarely.
+    # Whether the range is too old to expect a late commit. Settled ranges are merged, and checked only rarely.
     is_settled: bool = False
 
     def holds(self, scn: int) -> bool:
@@ -36,6 +37,8 @@ class MinedRange(Frozen):
 
 
 class RecentCommits(Frozen):
+    """The mined ranges in which a late commit could still appear."""
+
     database: DatabaseIdentity | None = None
     ranges: tuple[MinedRange, ...] = ()
 

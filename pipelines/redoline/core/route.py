@@ -14,6 +14,8 @@ OnUnfit = Literal["pause", "clamp", "set_aside"]
 
 
 class ColumnRule(Frozen):
+    """The config's settings for one column."""
+
     column: str
     name: str | None = None
     type: str | None = None
@@ -22,7 +24,7 @@ class ColumnRule(Frozen):
 
 
 class Inherited(Frozen):
-    """What a pattern hides in a table that another entry copies. It applies to those columns that the table has."""
+    """The columns that a matching pattern hides in a table that another entry copies."""
 
     masks: tuple[tuple[str, Mask], ...] = ()
     include_columns: tuple[str, ...] = ()
@@ -30,7 +32,7 @@ class Inherited(Frozen):
 
 
 class Route(Frozen):
-    """What the config asks for: this Oracle table, into that ClickHouse table. Column names are as typed."""
+    """The config's settings for copying one Oracle table to one ClickHouse table. Column names are as typed."""
 
     source: TableName
     database: str
@@ -49,7 +51,7 @@ class Route(Frozen):
     inherited: tuple[Inherited, ...] = ()
     # The columns that have `mask: none`.
     unmasked: tuple[str, ...] = ()
-    # Tells one `hash_secret` from another.
+    # Identifies the `hash_secret` without revealing it.
     hash_fingerprint: str | None = None
     filter: str | None = None
     on_unfit: OnUnfit = "pause"
@@ -57,7 +59,7 @@ class Route(Frozen):
     mode: Mode = "cdc"
     query: str | None = None
     cursor: str | None = None
-    # Each of the rest belongs to some engines only.
+    # The remaining fields apply only to some engines.
     deletes: str | None = None
     before_images: bool = False
     audit: bool = False
@@ -76,12 +78,12 @@ class Route(Frozen):
         return _id_of(self.database, self.name)
 
     def is_like(self, other: "Route") -> bool:
-        """Tell whether they differ in nothing but the tables' names."""
+        """Tell whether the two routes have the same settings, apart from the source's and target's names."""
         return other == self.model_copy(update={it: getattr(other, it) for it in ("source", "database", "name")})
 
     @property
     def listed_columns(self) -> list[str]:
-        """What its own `include_columns` and those of matching patterns name."""
+        """The columns in the route's own `include_columns`, and in those of matching patterns."""
         return [name for it in (self.include_columns, *(it.include_columns for it in self.inherited)) for name in it]
 
     @property

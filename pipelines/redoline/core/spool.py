@@ -18,13 +18,13 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from redoline.core.errors import RedolineError
 
-# Makes one of this many spools that share the memory.
+# Takes the number of spools that share the memory budget, and returns a new one of them.
 NewSpool = Callable[[int], "Spool"]
 MAX_BUCKETS = 512  # each is an open file
 
 
 class _Scrambled(io.RawIOBase):
-    """One pass over a file from its start, to write it or to read it."""
+    """Encrypts or decrypts a file in one sequential pass from its start."""
 
     def __init__(self, file: IO[bytes], cipher: Cipher[modes.CTR]) -> None:
         self._file, self._stream = file, cipher.encryptor()
@@ -44,6 +44,8 @@ class _Scrambled(io.RawIOBase):
 
 
 class Spool:
+    """An append-only sequence of batches that spills to disk past `memory_bytes`."""
+
     def __init__(self, memory_bytes: int, directory: Path | None) -> None:
         self.memory_bytes = self._room = memory_bytes
         self.row_count = 0
@@ -54,7 +56,7 @@ class Spool:
 
     @classmethod
     def holding(cls, batches: list[pa.RecordBatch]) -> "Spool":
-        """Take batches that are in memory already."""
+        """Return a spool of batches that are already in memory."""
         spool = cls(0, None)
         spool._in_memory, spool.row_count = batches, sum(map(len, batches))
         return spool
@@ -96,7 +98,7 @@ class Spool:
 
 
 def scatter(rows: pa.RecordBatch, numbers: npt.NDArray[np.uint16], buckets: Sequence[Spool]) -> None:
-    """Append each row to the bucket with its number."""
+    """Append each row to `buckets[n]`, where n is the row's entry in `numbers`."""
     order = np.argsort(numbers, kind="stable")
     bounds = np.searchsorted(numbers[order], np.arange(len(buckets) + 1))
     for bucket, start, stop in zip(buckets, bounds, bounds[1:], strict=False):

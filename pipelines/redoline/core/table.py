@@ -11,11 +11,13 @@ from redoline.core.names import TableName, fold
 
 
 class Frozen(BaseModel):
+    """The base of immutable models that are stored as JSON."""
+
     model_config = ConfigDict(frozen=True)
 
 
 class Kind(StrEnum):
-    """The families of Oracle types that are carried alike."""
+    """A family of Oracle types that are read and stored in the same way."""
 
     INTEGER = "integer"
     DECIMAL = "decimal"
@@ -39,6 +41,8 @@ Mask = Literal["hash", "blank"]
 
 
 class Column(Frozen):
+    """An Oracle column, with the name, type and mask that the config gives it."""
+
     name: str
     oracle_type: str
     kind: Kind
@@ -47,28 +51,28 @@ class Column(Frozen):
     # Decimal places of a number, or of a second.
     scale: int = 0
     max_bytes: int = 22
-    # Whether it may have been added with a default that Oracle keeps only in the dictionary.
+    # Whether the column may have a default that Oracle keeps only in the dictionary, and not in older rows.
     has_unstored_default: bool = False
     # LOBs, LONGs, XMLTYPE and extended strings: a row's redo may lack the value, or hold a placeholder for it.
     is_lob: bool = False
     is_virtual: bool = False
-    # The columns that a virtual one's expression names. Earlier releases did not note them.
+    # The columns in a virtual column's expression. None in records saved by earlier releases.
     computed_from: tuple[str, ...] | None = None
-    # For redo that shows stored bytes. The position is the n of "COL n"; None means its place among stored columns.
+    # These decode redo that shows raw bytes. The position is the n of "COL n"; None means the column's ordinal.
     stored_position: int | None = None
     character_set: str | None = None
     stored_zone: str = "+00:00"
-    # For a type whose values no redo shows, what it is: JSON, VECTOR, BOOLEAN, UROWID, VARRAY or OBJECT.
+    # Set for types whose values are not in the redo: JSON, VECTOR, BOOLEAN, UROWID, VARRAY or OBJECT.
     opaque_type: str | None = None
-    # A number or time that travels as `values.canonical` text, since Arrow's type for it might not hold it.
+    # Whether a number or time is carried as `values.canonical` text, because its Arrow type might not hold it.
     travels_as_text: bool = False
 
-    # Its name today, while DDL that is still to be applied has renamed or retyped it. Empty if that has dropped it.
+    # The column's current name in Oracle, if pending DDL has renamed or retyped it. Empty if that DDL dropped it.
     name_today: str | None = None
 
-    # Its name when the config was first applied to it, if DDL has renamed it since.
+    # The name by which the config knows the column, if DDL has renamed it since.
     known_as: str | None = None
-    # What the config makes of it.
+    # The remaining fields come from the config.
     renamed: str | None = None
     clickhouse_type: str | None = None
     mask: Mask | None = None
@@ -91,6 +95,8 @@ ROWID = Column(name="ROWID", oracle_type="ROWID", kind=Kind.ROWID, nullable=Fals
 
 
 class Table(Frozen):
+    """An Oracle table's columns, key and storage at one point in its schema history."""
+
     name: TableName
     object_id: int
     # The data object numbers of the table or its partitions. DDL that moves or swaps rows replaces one.
@@ -99,19 +105,19 @@ class Table(Frozen):
     key: tuple[str, ...]
     # The constraints that keep the key unique, if known. An empty name stands for the primary key.
     key_constraints: tuple[str, ...] | None = None
-    # How many columns its rows store, hidden and unused ones too, and where the unused ones are.
+    # The number of stored columns, including hidden and unused ones, and the positions of the unused ones.
     stored_count: int | None = None
     unused_positions: tuple[int, ...] = ()
-    # Whether it has the hidden column that tells which rows store their defaults.
+    # Whether the table has Oracle's hidden column that marks which rows store their defaults.
     has_default_guard: bool = False
     # The names of dropped columns, which the config may still mention.
     dropped: tuple[str, ...] = ()
-    # What gives its rows, if it is a view or a query, and so has no ROWIDs.
+    # The SELECT that gives the rows of a view or a query. Such rows have no ROWIDs.
     query: str | None = None
 
     @property
     def layout(self) -> object:
-        """What decides how its redo is read."""
+        """Everything that decides how the table's redo is decoded."""
         return (
             self.object_id,
             self.key if self.is_loosely_logged else self.is_keyed_by_rowid,
@@ -143,7 +149,7 @@ class Table(Frozen):
 
     @property
     def is_loosely_logged(self) -> bool:
-        """Tell whether its redo only says which rows changed. A change that writes a LOB has no ROWID to net it by."""
+        """Tell whether changed rows must be re-selected from Oracle, because the redo lacks their values or ROWIDs."""
         return self.hides_rows or any(it.is_lob for it in self.columns)
 
     @property
@@ -151,11 +157,11 @@ class Table(Frozen):
         return {it.name: (it.stored_position, it.type) for it in self.columns}
 
     def is_stored_at(self, positions: Mapping[str, int | None]) -> bool:
-        """Tell whether the catalog has just these columns, where they were."""
+        """Tell whether the catalog's `positions` list exactly these columns, at the same positions."""
         is_in_place = (it.stored_position in (None, positions[it.name]) for it in self.columns)
         return positions.keys() == set(self.column_names) and all(is_in_place)
 
     def continues(self, earlier: "Table") -> bool:
-        """Tell whether no DDL has changed its columns or swapped its rows since."""
+        """Tell whether no DDL has changed the columns or replaced a segment since `earlier`."""
         is_alike = self.object_id == earlier.object_id and self.stored_as == earlier.stored_as
         return is_alike and set(self.segments) >= set(earlier.segments)

@@ -1,4 +1,4 @@
-"""How much a table has taken, and where the time went."""
+"""Counters of the changes applied to a table, and of the time that they took."""
 
 from datetime import datetime
 
@@ -6,19 +6,21 @@ from redoline.core.table import Frozen
 
 
 class Tally(Frozen):
+    """A table's counters, for one flush or summed over many."""
+
     inserts: int = 0
     updates: int = 0
     deletes: int = 0
     # The updates that changed the key.
     key_changes: int = 0
     ddls: int = 0
-    # How often the table has healed itself in each way: see `runtime.healing`.
+    # How often the table has recovered automatically, by each method.
     heals_by_lookup: int = 0
     heals_by_replay: int = 0
     heals_by_repair: int = 0
-    # Of the changes as they are held in memory, which is about the size of their values in the redo.
+    # The changes' size in memory, which is about the size of their values in the redo.
     bytes: int = 0
-    # A window's time for these two counts for each table that had changes in it.
+    # A window's whole mining and decoding time is added to every table that had changes in it.
     mine_seconds: float = 0
     decode_seconds: float = 0
     write_seconds: float = 0
@@ -44,6 +46,6 @@ class Flush(Frozen):
     first_scn: int
     last_scn: int
     acknowledged_at: datetime
-    # Since its earliest commit, which redo dates to the second, by the clock of Oracle's host.
+    # The time from the earliest commit to the acknowledgement. Redo dates commits to the second, by Oracle's clock.
     lag_seconds: float
     tally: Tally

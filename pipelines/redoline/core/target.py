@@ -8,6 +8,8 @@ from redoline.core.table import Column, Frozen, Table
 
 
 class TtlRule(Frozen):
+    """One rule of a table's `ttl`."""
+
     column: str
     amount: int
     unit: str
@@ -16,30 +18,30 @@ class TtlRule(Frozen):
 
 
 class Cutoff(Frozen):
-    """Chooses the rows whose column is NULL or later than this time."""
+    """Selects the rows that have not expired: those whose column is NULL or later than `time`."""
 
     column: Column
     time: str
 
 
 class Target(Frozen):
-    """A route, settled against the Oracle table's layout. Column names are Oracle's."""
+    """A route resolved against the Oracle table's layout. Column names are Oracle's."""
 
     route: Route
-    # The table as the config shapes it: what the engines see.
+    # The table after the config's exclusions, masks and types. The engines see this one.
     source: Table
     source_database: SourceDatabase | None = None
     # The table as Oracle has it, if that is different.
     unshaped: Table | None = None
-    # The source's name before it was renamed, if the target was that table's.
+    # The source's previous name, if the target was created before a rename.
     former_source: str | None = None
     # False if only the config says that the key is unique.
     is_key_enforced: bool = True
-    # The columns for whose unfit values a row is set aside.
+    # A row goes to the exceptions table if its value in one of these columns does not fit.
     sets_aside: tuple[str, ...] = ()
     # The columns that the target needs, or None for all.
     kept: tuple[str, ...] | None = None
-    # What identifies a row of the target is always among them.
+    # The sorting key. It always includes the columns that identify a row of the target.
     order_by: tuple[str, ...]
     partition_sql: str | None = None
     # The source key, and the columns that decide where ClickHouse keeps a row and for how long.
@@ -66,7 +68,7 @@ class Target(Frozen):
 
     @property
     def identity(self) -> list[Column]:
-        """The columns of the key that are enough to find a row."""
+        """The key's NOT NULL columns, which are enough to find a row."""
         return [it for it in map(self.source.column, self.source.key) if not it.nullable]
 
     @property

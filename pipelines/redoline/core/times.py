@@ -32,7 +32,7 @@ def to_timestamp(text: pa.Array, places: int, wanted: pa.DataType, *, zoned: boo
 
 
 def canonical_time(text: pa.Array) -> pa.Array:
-    """Spell equal times alike, whatever their year: in UTC, and with no zeros at the end of the fraction."""
+    """Format times of any year so that equal values have equal text: in UTC, without trailing zeros."""
     fields = pc.extract_regex(text, _TIME)
     if fields.null_count > text.null_count:
         raise UnfitError("it is not a date, or has a time zone that cannot be read")
@@ -78,7 +78,7 @@ def _fields(text: pa.Array, pattern: str) -> list[pa.Array]:
 
 
 def _counted(leading: pa.Array, *smaller: tuple[int, pa.Array]) -> pa.Array:
-    """Add up fields in the unit of the last. Each comes with how many of it make one of the field before."""
+    """Sum the fields in the smallest unit. Each of `smaller` pairs a field with its base, such as 60 for minutes."""
     total = leading.cast(pa.int64())
     for base, field in smaller:
         total = pc.add(pc.multiply(total, base), field.cast(pa.int64()))
@@ -86,7 +86,7 @@ def _counted(leading: pa.Array, *smaller: tuple[int, pa.Array]) -> pa.Array:
 
 
 def in_utc(host_zone: str, host_times: object) -> pa.Array:
-    """Redo has only the host's wall clock, so the hour that repeats in autumn is read as its first occurrence."""
+    """Convert the redo's wall-clock times to UTC. The hour that repeats in autumn is read as its first occurrence."""
     zoned = pc.assume_timezone(
         pa.array(host_times).cast(pa.timestamp("s")), host_zone, ambiguous="earliest", nonexistent="latest"
     )

@@ -1,4 +1,4 @@
-"""Values that cannot arrive exact. They may be secret, so only one who knows that they are not may quote them."""
+"""Errors for values that ClickHouse cannot store exactly. They quote a value only if its column is not hidden."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -18,11 +18,11 @@ FIX_THE_KEY = "Name unique columns that hold no NULL in `key`, or remove it. The
 
 
 class UnfitError(ValueError):
-    """A conversion's reason for refusing an array. Unlike Arrow's reasons, it is safe to show."""
+    """A conversion's reason for rejecting an array. Unlike Arrow's errors, it quotes no value."""
 
 
 class UnfitValuesError(TableError):
-    """`rows` marks the unfit ones among the values that were converted, and `text` has one entry for each mark."""
+    """Some of a column's values do not fit: `rows` is their mask, and `text` holds them as text."""
 
     def __init__(self, table: Table, column: Column, reason: str, rows: npt.NDArray[np.bool_], text: pa.Array) -> None:
         self.table, self.column, self.reason, self.rows, self.text = table, column, reason, rows, text
@@ -52,7 +52,7 @@ class UnfitValuesError(TableError):
 def shown_key(keys: pa.RecordBatch, row: int) -> str:
     values = (_as_text(it.slice(row, 1))[0].as_py() for it in keys.columns)
     pairs = zip(keys.schema.names, values, strict=True)
-    # On one line, by which `without_rows` knows its end.
+    # The key must stay on one line, because `without_rows` redacts up to the line's end.
     return ", ".join(f"{name} = {'NULL' if it is None else it}" for name, it in pairs).replace("\n", "\\n")
 
 
@@ -68,7 +68,7 @@ def ways_to_fit(column: Column, *, is_key: bool) -> str:
 
 
 def converted(table: Table, column: Column, values: pa.Array, convert: Callable[[pa.Array], _Result]) -> _Result:
-    """Apply a conversion that judges each value on its own. If it refuses any, find out which."""
+    """Apply an element-wise conversion. If it fails, raise an error that identifies the rejected values."""
     try:
         return convert(values)
     except UnfitError as error:
@@ -81,7 +81,7 @@ def converted(table: Table, column: Column, values: pa.Array, convert: Callable[
 
 
 def _refused(values: pa.Array, convert: Callable[[pa.Array], object]) -> npt.NDArray[np.bool_]:
-    # Halving asks the conversion itself, so there is no second copy of its rules to drift from it.
+    # Bisecting with the conversion itself avoids a second copy of its rules.
     try:
         convert(values)
     except (UnfitError, pa.ArrowInvalid):

@@ -1,4 +1,4 @@
-"""How each kind of column travels in Arrow, and how Oracle's text for it is read. Loads and redo share this."""
+"""Maps each kind of column to an Arrow type, and parses Oracle's text into it, for both loads and redo."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
 from redoline.core.times import canonical_time, to_months, to_seconds, to_timestamp
 from redoline.core.unfit import converted
 
-# Within every ClickHouse release's range, and beyond every TTL.
+# A placeholder time that every ClickHouse release can store and no TTL expires.
 _ANY_TIME = "2200-01-01 00:00:00"
 
 
@@ -82,7 +82,7 @@ def as_text(column: Column) -> Column:
 
 
 def filler(column: Column, count: int) -> pa.Array:
-    """Stand in for a value that is gone."""
+    """Return placeholder values for a column whose real values are no longer available."""
     if column.nullable:
         return pa.nulls(count, arrow_type(column))
     text = _ANY_TIME if column.kind in TIMES else "" if column.kind in (Kind.TEXT, Kind.BINARY, Kind.ROWID) else "0"

@@ -1,4 +1,4 @@
-"""What a comparison of a table with its copy has found."""
+"""The results of comparing a table with its copy."""
 
 from typing import Literal
 
@@ -8,9 +8,11 @@ MOST_EXAMPLES = 100
 
 
 class Difference(Frozen):
+    """One key whose row differs between Oracle and the copy."""
+
     # A key that the copy has twice is extra.
     kind: Literal["missing", "extra", "changed"]
-    # By ClickHouse's names, and so masked as the copy is.
+    # The key as the copy has it: under ClickHouse's column names, and masked.
     key: dict[str, str]
     columns: tuple[str, ...]
 
@@ -20,13 +22,15 @@ class Difference(Frozen):
 
 
 class Found(Frozen):
-    # Oracle's rows that were compared, and the rows that it sent for that, checksums included.
+    """The counts and examples from a comparison. Results for several slices can be added."""
+
+    # How many of Oracle's rows were compared, and how many result rows it sent, including rows of checksums.
     rows: int = 0
     fetched: int = 0
     missing: int = 0
     extra: int = 0
     changed: int = 0
-    # A rollup's groups that are not what their rows add up to.
+    # How many of a rollup's groups differ from the aggregate of their rows.
     wrong_groups: int = 0
     # The columns whose sums differ.
     wrong_sums: tuple[str, ...] = ()
@@ -43,7 +47,7 @@ class Found(Frozen):
 
     @property
     def differences(self) -> str:
-        """Empty if there are none."""
+        """A summary of the differences, which is empty if there are none."""
         counts = [f"{count:,} {kind}" for kind in ("missing", "extra", "changed") if (count := getattr(self, kind))]
         counts += [f"{self.wrong_groups:,} wrong among its groups"] * bool(self.wrong_groups)
         return ", ".join(counts + [f"another sum of {name}" for name in self.wrong_sums])

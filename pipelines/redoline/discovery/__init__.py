@@ -1,1 +1,1 @@
-"""Which tables the config names, what each becomes in ClickHouse, and whether both ends are ready."""
+"""Discovery: which Oracle tables the config names, and what each becomes in ClickHouse."""

@@ -1,4 +1,4 @@
-"""Gives each name in ClickHouse to one route, so that a newcomer never stops the table that had it first."""
+"""Resolves clashes between routes that want the same ClickHouse name. The table that had the name first keeps it."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ def admitted(
     state: State,
     refused: dict[str, RedolineError],
 ) -> dict[Route, TableEntry]:
-    """Return those that can be copied, and add the sources of the others to `refused`."""
+    """Return the routes that can be copied, and add the sources of the others to `refused`."""
     known = {(it.id, it.source) for it in state.all_routes()}
     if len(routes) > MAX_TABLES and not known:
         raise _too_many()
@@ -30,7 +30,7 @@ def admitted(
     def seniority(route: Route) -> tuple[bool, bool, bool, int]:
         copy, object_id = copies.get(route.id), object_ids.get(route.source)
         is_copied = copy is not None and (copy.route.source == route.source or copy.in_oracle.object_id == object_id)
-        # Oracle numbers its objects as they are made.
+        # Oracle's object ids rise over time, so the older table wins a tie.
         return not is_copied, (route.id, route.source) not in known, routes[route].source.is_wild, object_id or 0
 
     taken: dict[TableRef, Route] = {}

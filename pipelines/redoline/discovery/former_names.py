@@ -1,4 +1,4 @@
-"""Carries the names by which the config knows a table's columns through a reload, so that no rename unmasks one."""
+"""Carries the config's names for renamed columns through a reload, so that a rename never unmasks a column."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ from redoline.state.store import State
 
 @dataclass(frozen=True)
 class PreviousLayout:
-    """The target that a load replaces, or that its source had under a former name."""
+    """The target that a load replaces, or that the source had before it was renamed."""
 
     target: Target
-    # Its source's columns by their names today, as far as the redo tells, and those that have been dropped since.
+    # That target's source columns, keyed by their current names according to the redo, and those dropped since.
     columns: dict[str, Column]
     dropped: tuple[str, ...]
     former_source: str | None
@@ -36,7 +36,7 @@ class PreviousLayout:
         hidden = {name: it for name, it in self.columns.items() if it.name not in shown}
         known_as = {name: former for name, it in self.columns.items() if (former := it.known_as or it.name) != name}
         is_unedited = route.is_like(self.target.route)
-        if not is_unedited:  # the config may use today's names now, but what it hid stays hidden
+        if not is_unedited:  # an edited config may use the current names, but hidden columns stay hidden
             known_as = {name: it for name, it in known_as.items() if it not in table.column_names or name in hidden}
         columns = tuple(it.but(known_as=known_as.get(it.name)) for it in table.columns)
         table = table.model_copy(update={"columns": columns, "dropped": self.dropped})
@@ -45,9 +45,9 @@ class PreviousLayout:
         return table
 
     def renames(self, target: Target) -> dict[str, str]:
-        """Return ClickHouse's new name for each column that has one."""
+        """Map the old ClickHouse name of each renamed column to its new one."""
         pairs = ((self.columns[it.name].name, it) for it in target.stored.columns if it.name in self.columns)
-        # What the old table has under a new column's name is the history of a dropped one.
+        # If the old table has a column with an added column's name, that is the history of a dropped column.
         added = (it.target_name for it in target.stored.columns if it.name not in self.columns)
         return {name: f"{name}_old" for name in added if self.dropped} | {
             self.target.name_of(was): it.target_name
@@ -56,16 +56,16 @@ class PreviousLayout:
         }
 
     def _require_no_lost_rename(self, route: Route, table: Table, hidden: dict[str, Column]) -> None:
-        """Without its redo, a rename shows only in where the columns are stored."""
+        """Raise if the columns' stored positions suggest that a hidden one was renamed in redo that is lost."""
         positions = {it.name: it.stored_position or 0 for it in table.columns}
-        # No column moves up, so such a name has gone to another.
+        # A column's position never rises, so a name at a higher position now belongs to another column.
         risen = {name for name, it in self.columns.items() if positions.get(name, 0) > (it.stored_position or 0)}
         for name, position in ((name, it.stored_position or 0) for name, it in hidden.items()):
             below = [it for it in table.column_names if 0 < positions[it] <= position]
             heirs = [it for it in below if it in risen]
             if name in risen:
                 heirs += [it for it in below if it not in self.columns or positions[it] == position]
-            elif name not in positions:  # a pattern asks for no column, so nothing else would miss it
+            elif name not in positions:  # a pattern accepts a missing column, so only this check would notice
                 decided = {it.casefold() for it in (*hidden_columns(route, table), *route.unmasked)}
                 heirs += [it for it in below if it not in self.columns and it.casefold() not in decided]
             if heirs:
@@ -98,7 +98,7 @@ def previous_layout_of(pipeline: Pipeline, session: Session, route: Route, today
                 columns[action.new] = columns.pop(action.old)
             elif isinstance(action, ddl.DropColumns):
                 dropped += [it.known_as or it.name for name in action.names if (it := columns.pop(name, None))]
-    # A load that was never swapped in has left the table with a name that is older still.
+    # If the last load was never swapped in, the ClickHouse table still has the source name from before that load.
     was = plan.target.route.source
     former_source = plan.target.former_source if was == route.source else str(was)
     return PreviousLayout(plan.target, columns, tuple(dropped), former_source if is_same_table else None)
@@ -115,12 +115,12 @@ def _under_former_name(state: State, today: Description) -> LoadPlan | None:
 
 
 def keep_previous_layout(state: State, plan: LoadPlan, successor: LoadPlan) -> None:
-    """The plan's table may live on under another name, and be loaded again."""
+    """Save the plan if another Oracle table is taking its target, as its own may be loaded again under a new name."""
     if plan.target.in_oracle.object_id != successor.target.in_oracle.object_id:
         state.save_former_plan(plan.model_copy(update={"ddl_scn": _unchanged_until(state, plan)}))
 
 
 def _unchanged_until(state: State, plan: LoadPlan) -> int:
-    # A statement that the table has reached may not have been applied yet.
+    # The DDL statement at the cursor's own SCN may not have been applied yet.
     reached = plan.cursor_from(state.cursors().get(plan.target.route.id)).position.scn
     return max(reached - 1, plan.ddl_scn, plan.described_scn)

@@ -24,7 +24,7 @@ from redoline.table_errors import as_table_error
 
 
 def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifest:
-    """Ask Oracle which tables the config names, and remember them. A caller that has a session must lend it."""
+    """Ask Oracle which tables the config names, and save the list. A caller that holds a session must pass it."""
     config, state = pipeline.refresh_config(), pipeline.state
     earlier = state.manifest()
     oracle = nullcontext(open_session) if open_session else pipeline.oracle("discover")
@@ -36,7 +36,8 @@ def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifes
         skipped = skipped_routes(pipeline, entries)
         routes, polled = ([it for it in some if it not in skipped] for some in (named.entries, named.polled))
         known = {id: it.target for id, it in (state.plans(routes) | state.polls(polled)).items()}
-        # Describing a thousand tables that await their loads would outlast the sensor's tick, and so start none.
+        # Reuse the known columns of unloaded tables. Describing a thousand would time out the sensor before any load
+        # began.
         shown = {it: earlier.columns.get(it.id) for it in earlier.routes if it.id not in known} if earlier else {}
         columns = {it.id: shown.get(it) or _columns(session, client, it, known.get(it.id)) for it in routes + polled}
     if pipeline.refresh_config() is not config:  # another process may have saved the edited config's tables already
@@ -62,7 +63,7 @@ def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifes
 
 
 def remember(pipeline: Pipeline, columns: Mapping[Route, dict[str, str]]) -> None:
-    """Add tables that are known without asking Oracle."""
+    """Add these tables to the saved manifest, without asking Oracle."""
     empty = Manifest(config_digest=pipeline.routes_digest, first_day=datetime.now(UTC).date(), routes=(), columns={})
     manifest = pipeline.state.manifest() or empty
     changes = {
@@ -83,7 +84,7 @@ def known_manifest(pipeline: Pipeline, open_session: Session | None = None) -> M
 
 
 def require_current(pipeline: Pipeline, route: Route, open_session: Session | None = None) -> None:
-    """A run has its routes from Dagster's definitions, which may be older than the config."""
+    """Raise if the route is out of date. A run gets it from Dagster's definitions, which may predate the config."""
     manifest = known_manifest(pipeline, open_session)
     require_among(route, [*manifest.routes, *(it.route for it in manifest.polled)])
 
@@ -97,14 +98,14 @@ def require_among(route: Route, current: Iterable[Route]) -> None:
 
 
 def find_routes(pipeline: Pipeline, session: Session) -> list[Route]:
-    """Return those whose source exists."""
+    """Return the CDC routes whose source exists and that are not skipped."""
     named = named_routes(pipeline.config, session, pipeline.state)
     skipped = skipped_routes(pipeline, named.entries)
     return [route for route in named.entries if route not in skipped and route.source in named.existing]
 
 
 def skipped_routes(pipeline: Pipeline, named: Mapping[Route, TableEntry]) -> set[Route]:
-    """A target that goes missing once it has been loaded is not skipped: it pauses."""
+    """Return the `if_absent: skip` routes that have no target. One that was loaded before pauses instead."""
     optional = [route for route, entry in named.items() if entry.if_absent == "skip"]
     if not optional:
         return set()

@@ -19,10 +19,12 @@ from redoline.state.store import State
 
 @dataclass
 class Named:
-    # Those that follow the redo, and those that are polled or copied once.
+    """The result of matching the config's entries against Oracle's catalog."""
+
+    # The CDC routes, and the routes that are polled or copied once.
     entries: dict[Route, TableEntry]
     polled: dict[Route, TableEntry]
-    # With their object numbers.
+    # The tables that Oracle has, with their object ids.
     existing: dict[TableName, int | None]
     first_names: dict[int, TableName]
     renamed: frozenset[int]
@@ -32,7 +34,7 @@ class Named:
 
 
 def copied_sources(state: State) -> set[TableName]:
-    """A table that was being copied stays on the list when Oracle no longer shows it, and so pauses for all to see."""
+    """Return the tables that have a load plan. One that vanishes from Oracle stays listed, and so pauses visibly."""
     return {plan.target.route.source for plan in state.plans(state.routes()).values()}
 
 
@@ -61,7 +63,7 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
     known_sources = {it.source for it in state.all_routes()}
 
     def matching_tables(pattern: NamePattern, among: list[catalog.Listed]) -> set[TableName]:
-        """Where a name could mean several tables, it goes on meaning the one that is known. The others are refused."""
+        """If a name matches several tables, keep the one that is already known and refuse the others."""
         try:
             return _matching(pattern, among)
         except ConfigError as error:
@@ -78,7 +80,7 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
     for entry in config.tables:
         matching = matching_tables(entry.source, tables if entry.mode == "cdc" else tables + views)
         if not matching and not entry.source.is_wild and entry.mode != "cdc":
-            matching = {entry.source.in_sql}  # a query's name, or else its poll says what is missing
+            matching = {entry.source.in_sql}  # this names a query, or else a missing table, which its poll will report
         if not matching and not entry.source.is_wild:
             refused[entry.source.text] = catalog.missing_table(session, entry.source.text)
         elif not matching and not any(map(entry.source.owner.matches, owners)):
@@ -100,7 +102,7 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
         if object_id := existing[name]:
             renamed.add(object_id)
             hides_no_less = _hiding_patterns(config, was, name) == _hiding_patterns(config, name)
-            # These are the settings to carry through its next rename.
+            # At its next rename, the table keeps the settings of this name.
             if now and chosen[name] == now and (hides_no_less or not now[0].source.is_wild):
                 first_names[object_id] = name
 
@@ -108,7 +110,7 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
     for table, its_entries in sorted(chosen.items(), key=lambda it: (it[0] not in existing, it[0])):
         first_name = first_names.get(existing.get(table) or 0, table)
         for route, entry in ((_route(config, table, it, first_name), it) for it in its_entries):
-            # A renamed table may have taken its target along.
+            # A table that no longer exists keeps its route, unless it was renamed and the new name has the same target.
             is_kept = table in copied and not any(it.id == route.id for it in routes)
             if table in existing or is_kept or (entry.mode != "cdc" and table not in renamed_from.values()):
                 routes[route] = entry
@@ -124,7 +126,7 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
 
 
 def routes_of(config: Config, source: TableName) -> list[Route]:
-    """Return the routes that follow this table, by the config alone."""
+    """Return the table's CDC routes, from the config alone."""
     entries = [it for it in config.tables if it.source.matches(source)]
     entries = [
         it for it in entries if not any(p.matches(source) and p.specificity >= _rank(it) for p in config.exclude)
@@ -138,12 +140,12 @@ def _most_specific(entries: list[TableEntry]) -> list[TableEntry]:
 
 
 def _after_rename(now: list[TableEntry], before: list[TableEntry], *, is_name_taken: bool) -> list[TableEntry]:
-    """A table keeps its settings, and so its masks, unless the config has its new name exactly, or only that hides."""
+    """Keep a renamed table's entries, and so its masks, unless the new name is listed exactly or alone hides data."""
     if now and (not now[0].source.is_wild or now == before or _hides(now) > _hides(before)):
         return now
     if not is_name_taken:
         return before
-    # Its targets belong to the table that has its name now.
+    # The old targets now belong to the table that took the old name.
     return [before[0].model_copy(update={"target": now[0].target})] if now else []
 
 
@@ -167,7 +169,7 @@ def container_of(state: State) -> str | None:
 
 
 def tables_named(state: State, routes: Sequence[Route], names: Sequence[str]) -> list[Route]:
-    """Find routes by what a command was given: Oracle tables' names, or targets'."""
+    """Find the routes for a command's arguments, each of which names an Oracle table or a target."""
     return routes_named(routes, *names, container=container_of(state))
 
 
@@ -254,7 +256,7 @@ def _route(config: Config, table: TableName, entry: TableEntry, first_name: Tabl
             )
         settings["hash_fingerprint"] = Hasher(config.hash_secret).fingerprint
     if entry.deletes == next(iter(ENGINES[entry.engine].ways_to_delete), None):
-        settings["deletes"] = None  # spelling out the default changes nothing
+        settings["deletes"] = None  # naming the default must not make this a different route
     place = {"database": database[0] if database else config.target.database, "name": name}
     return Route.model_validate(settings | place | {"source": table})
 

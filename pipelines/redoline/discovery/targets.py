@@ -1,4 +1,4 @@
-"""Settles a route against the Oracle table: its key, its columns as the config shapes them, and its layout."""
+"""Resolves a route against the Oracle table: its key, its columns after the config's rules, and its layout."""
 
 import re
 
@@ -37,7 +37,7 @@ def target_of(route: Route, description: Description, previous: PreviousLayout |
 
 
 def polled_target(state: State, session: Session, route: Route) -> Target:
-    """There is no redo to tell of renames, so only the layout that was last copied keeps a mask on its column."""
+    """Resolve a polled route. Without redo, only the last copied layout can keep a mask on a renamed column."""
     copied = (it.target for its in (state.polls([route]), state.plans([route])) for it in its.values())
     was = next(filter(None, copied), None)
     previous = (
@@ -91,13 +91,13 @@ def shaped_target(route: Route, table: Table, unique: tuple[str, ...] | None) ->
 
 def _key(route: Route, description: Description, table: Table) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
     """Return the key, and those of its columns that Oracle keeps unique, if it does."""
-    # Redo gives no value for the others.
+    # The redo has no values for LOBs, virtual columns and opaque types, so they cannot be in the key.
     logged = [it for it in table.columns if not (it.is_lob or it.is_virtual or it.opaque_type)]
     not_null = {it.name for it in logged if not it.nullable or it.name in (description.primary_key or ())}
     key = tuple(it.name for it in find_columns(route, logged, "key"))
     key = key or next((it for it in description.unique if not_null.issuperset(it)), ())
     if key and (route.mode != "cdc" or not table.hides_rows):
-        # A NULL in one that allows it stops the table, so any other is better.
+        # Prefer a constraint on NOT NULL columns, since a NULL in the key stops the table.
         within = sorted(
             (it for it in description.unique if set(key).issuperset(it)), key=lambda it: not not_null.issuperset(it)
         )
@@ -118,7 +118,7 @@ def _key(route: Route, description: Description, table: Table) -> tuple[tuple[st
 
 
 def _may_not_fit(column: Column) -> bool:
-    # INTEGER and NUMBER(*, s) pass for 38 digits, but Oracle holds them to no precision.
+    # INTEGER and NUMBER(*, s) are listed with 38 digits, but Oracle does not enforce that precision.
     is_unbounded = column.kind is Kind.NUMBER or (column.kind is Kind.DECIMAL and column.precision >= ORACLE_DIGITS)
     return is_unbounded or column.kind in TIMES or column.travels_as_text
 

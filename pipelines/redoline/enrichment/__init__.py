@@ -1,1 +1,1 @@
-"""Oracle's rows as a target needs them: shaped, completed, or looked up by key."""
+"""Enrichment: converts and masks Oracle's rows for a target, and fills in the values that the redo lacks."""

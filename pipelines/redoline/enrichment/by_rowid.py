@@ -16,14 +16,14 @@ from redoline.enrichment.refresh import key_as_text, with_keys
 from redoline.sources.oracle.selection import select_by_key
 from redoline.sources.oracle.session import Session
 
-# Each commit costs two queries. Past so many in a window, a repair is the lighter work.
+# Each commit costs two queries. With more commits than this in a window, a repair is cheaper.
 _MOST_COMMITS = 1000
-# The ROWID is not of this table as it is now.
+# These errors mean that a ROWID does not belong to the table's current segments.
 _INVALID_ROWID = ("ORA-01410", "ORA-10632", "ORA-08103")
 
 
 def touches_by_rowid(session: Session, projection: Projection, events: pa.RecordBatch) -> list[pa.RecordBatch] | None:
-    """Return what `refresh.touched` would for these changes, or None unless every one's row can be told."""
+    """Return these changes with their keys, as `refresh.touched` does, or None if any key cannot be found."""
     commit_scns = events["commit_scn"].to_numpy()
     if are_real(events["rowid"]).false_count or len(np.unique(commit_scns)) > _MOST_COMMITS:
         return None
@@ -32,7 +32,7 @@ def touches_by_rowid(session: Session, projection: Projection, events: pa.Record
         for scn in np.unique(commit_scns).tolist():
             its = events.filter(commit_scns == scn)
             found = [it for as_of in (scn - 1, scn) for it in _touches_at(session, projection, its, as_of)]
-            # A ROWID that held no row at either moment may be that of a piece of some chained row.
+            # A ROWID with no row either before or after the commit may address a piece of a chained row.
             rowids = pa.chunked_array([it["rowid"] for it in found], pa.string())
             if pc.is_in(its["rowid"], rowids).false_count:
                 return None

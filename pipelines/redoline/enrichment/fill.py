@@ -1,7 +1,7 @@
-"""Completes changes whose redo lacks the columns that they left alone, from the rows that the target has.
+"""Fills in the unchanged columns that an update's redo lacks, from the rows in the target.
 
-Each row's changes form a chain, by ROWID. The target gives the row as it was before the first, and each change hands
-its values on to the next. This is right only while the target holds just what Oracle had at the window's start.
+The changes to one ROWID form a chain. The target supplies the row as it was before the first change, and each change
+passes its values to the next. This is correct only if the target holds exactly what Oracle had at the window's start.
 """
 
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ from redoline.core.table import ROWID
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.enrichment.projection import Projection
 
-# A flat change has its event, and for the nth column `b<n>` and `a<n>`: its values before and after. `b<n>?` and
-# `a<n>?` say whether the redo gave them.
+# A flattened change has its event's columns, and the nth table column's values before and after as `b<n>` and `a<n>`.
+# `b<n>?` and `a<n>?` say whether the redo gave those values.
 _BEFORE, _AFTER = "b", "a"
 
 
@@ -38,7 +38,7 @@ def flattened(projection: Projection, redo: RedoBatch) -> pa.RecordBatch:
 
 
 def filled(projection: Projection, flat: pa.RecordBatch, target: Readback) -> pa.RecordBatch | None:
-    """Take all of the window's changes to some rows. Return None if the target lacks a row that they need."""
+    """Complete a batch that has all the window's changes to its rows. Return None if the target lacks a needed row."""
     rows = pc.dictionary_encode(flat["rowid"]).indices.to_numpy()
     order = np.lexsort((*(flat[name].to_numpy() for name in ("serial", "change_scn", "commit_scn")), rows))
     flat, rows, names = flat.take(order), rows[order], list(projection.read)
@@ -47,14 +47,15 @@ def filled(projection: Projection, flat: pa.RecordBatch, target: Readback) -> pa
     is_insert = operation == Operation.INSERT
     if not given[_AFTER][:, is_insert].all():
         return None
-    # A ROWID can be used again, or a chain be broken by a transaction that is skipped.
+    # A delete also ends a chain, since its ROWID can be reused, perhaps by a transaction that is skipped.
     begins = (np.diff(rows, prepend=-1) != 0) | (np.roll(operation, 1) == Operation.DELETE)
     heads = np.flatnonzero(begins & ~is_insert & ~given[_BEFORE].all(axis=0))
     bases = _bases(projection, flat, heads, target)
     if bases is None:
         return None
 
-    # Each change has three moments: the target's row if it is a head, before, and after. The latest known one counts.
+    # A value has three possible sources for each change, in order: the target's row (at the head of a chain), the
+    # before image and the after image. The latest source that has the value wins.
     count = len(flat)
     source = np.stack(
         [
@@ -76,7 +77,7 @@ def filled(projection: Projection, flat: pa.RecordBatch, target: Readback) -> pa
 
 
 def as_changes(projection: Projection, whole: pa.RecordBatch, rows_at_once: int = 20_000) -> Iterator[ChangeBatch]:
-    """Take what `filled` gave."""
+    """Convert the result of `filled` into change batches."""
     names = list(projection.read)
     values = {side: [f"{side}{number}" for number in range(len(names))] for side in (_BEFORE, _AFTER)}
     for start in range(0, len(whole), rows_at_once):

@@ -1,4 +1,4 @@
-"""Holds one target's share of a window, and gives it back in parts of a bounded size."""
+"""Buffers one target's changes from a window, and returns them in groups of bounded size."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -14,6 +14,8 @@ BYTES_AT_ONCE = 32 * 2**20
 
 
 class SpillBuffer:
+    """A buffer of rows that spills to disk, and can be read back grouped by key."""
+
     def __init__(self, config: CaptureConfig) -> None:
         self._room, self._directory = min(config.spill_after, BYTES_AT_ONCE), config.spill_directory
         self._spool = Spool(self._room, self._directory)
@@ -31,7 +33,7 @@ class SpillBuffer:
         return self._spool.read()
 
     def grouped_by(self, names: list[str]) -> Iterator[pa.RecordBatch]:
-        """Rows that agree in these columns come in the same part."""
+        """Yield batches of bounded size, such that rows with equal values in these columns are in the same batch."""
         count = min(-(-self.size // BYTES_AT_ONCE), MAX_BUCKETS)
         with ExitStack() as stack:
             buckets = [self._spool] * count
@@ -45,7 +47,7 @@ class SpillBuffer:
 
 
 def as_one_text(rows: pa.RecordBatch) -> pa.Array:
-    """Spell each row, which has no NULL, so that only equal rows are spelled alike."""
+    """Encode each row as one string, which is equal only for equal rows. The rows must have no NULL."""
     texts = [to_hex(it) if pa.types.is_binary(it.type) else it.cast(pa.string()) for it in rows.columns]
     parts = (part for it in texts for part in (pc.binary_length(it).cast(pa.string()), it))
     return pc.binary_join_element_wise(*parts, " ")

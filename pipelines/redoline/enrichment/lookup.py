@@ -16,27 +16,29 @@ from redoline.enrichment.projection import Projection
 from redoline.sources.oracle.selection import select_by_key
 from redoline.sources.oracle.session import Session
 
-# The undo is gone, a LOB's is, DDL has run since, or the SCN is too old to be known.
+# A flashback query fails like this if row or LOB undo is gone, DDL has run since, or the SCN is too old.
 CANNOT_LOOK_BACK = ("ORA-01555", "ORA-22924", "ORA-01466", "ORA-08181")
 
 
 class Lookup:
+    """Re-selects one table's rows from Oracle by key."""
+
     def __init__(self, session: Session, projection: Projection) -> None:
         self._session, self._projection, self._table = session, projection, projection.target.in_oracle
         self._key = [as_text(projection.read[it.name]) for it in projection.target.identity]
         self._too_old = 0
-        # What is looked up now must outrank what an earlier try found.
+        # Rows from this lookup must get a higher version than those that an earlier attempt wrote.
         self.revision = session.current_scn()
-        # Set once rows have been read as they were later than asked: none was read after this.
+        # Set if the undo was gone and rows were read in their current state. No such read is later than this SCN.
         self.read_scn: int | None = None
-        # The same, for the rows that were yielded last.
+        # The SCN at which the last yielded rows were read in their current state, or None after a flashback query.
         self.read_scn_of_latest: int | None = None
 
     def looks_back_to(self, scn: int) -> bool:
         return scn > self._too_old
 
     def rows(self, keys: pa.RecordBatch, scn: int, *, or_now: bool) -> Iterator[tuple[Ints, pa.RecordBatch]]:
-        """Yield the shaped rows that pass the filter, each once, and the place of each one's key."""
+        """Yield the rows that pass the filter, once each, converted for the target and with their indexes in `keys`."""
         is_found = np.zeros(len(keys), np.bool_)
         if self.looks_back_to(scn):
             try:
@@ -67,7 +69,7 @@ class Lookup:
             self._session, replace(projection.selection, scn=scn, columns=columns), self._key, keys.take(wanted)
         ):
             rows = projection.fetched(fetched)
-            for column in dropped:  # by DDL that is still to be applied
+            for column in dropped:  # Oracle has dropped these, but the target has not reached that DDL yet
                 rows = rows.append_column(column.name, filler(column, len(rows)))
             its_keys = pa.record_batch({it.name: typed(self._table, it, rows[it.name]) for it in self._key})
             places = pc.index_in(as_one_text(its_keys), spelled).fill_null(-1).to_numpy()

@@ -1,4 +1,4 @@
-"""Makes Oracle's rows into a target's: chooses, converts and masks the columns, and filters or sets aside the rows.
+"""Turns Oracle's rows into a target's: selects, converts and masks columns, and filters or sets aside rows.
 
 Loads, redo and lookups all pass through here, so a value is the same whichever way it came.
 """
@@ -29,11 +29,13 @@ from redoline.sources.oracle.filters import filter_of
 from redoline.sources.oracle.rows import later_than
 from redoline.sources.oracle.selection import Selection
 
-# One side of `Images`.
+# Reads the before or the after image of some changes: `Images.before` or `Images.after`.
 Side = Callable[..., pa.RecordBatch]
 
 
 class Projection:
+    """Applies one target's column settings and filter to rows from Oracle."""
+
     def __init__(self, target: Target, client: Client, secret: SecretStr | None) -> None:
         self.target, self._client, self._secret = target, client, secret
         self._table = target.in_oracle
@@ -49,7 +51,7 @@ class Projection:
 
     @property
     def is_reversible(self) -> bool:
-        """Tell whether the target has all that is read of each of Oracle's rows, as it was read."""
+        """Tell whether Oracle's rows can be recovered from the target: nothing is filtered, hashed or retyped."""
         return self.reverses(list(self.read)) and not self.filter and not self._limits
 
     def reverses(self, names: Sequence[str]) -> bool:
@@ -69,7 +71,7 @@ class Projection:
         return [within(self._table.column(name), limits) for name, limits in self._limits.items()]
 
     def fetched(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """Give the driver's rows their types."""
+        """Convert the driver's rows to their columns' Arrow types."""
         try:
             return pa.record_batch(
                 {name: typed(self._table, self.read[name], rows[name]) for name in rows.schema.names}
@@ -101,7 +103,7 @@ class Projection:
         return rows.filter(self.admit(rows, np.zeros(len(rows), np.int64))) if self._limits else rows
 
     def changes(self, redo: RedoBatch) -> ChangeBatch:
-        """To the target, a row that is updated into the filter is inserted, and one that leaves it is deleted."""
+        """Convert redo to the target's changes. An update into the filter is an insert, and one out of it a delete."""
         if self.filter or self._limits:
             operation = redo.events["operation"].to_numpy()
             was_in = self._passes(redo, redo.images.before, operation != Operation.INSERT, is_new=False)
@@ -113,7 +115,7 @@ class Projection:
         return ChangeBatch(self.target.stored, redo.events, before, after, redo.size)
 
     def key_changes(self, redo: RedoBatch) -> int:
-        """Count the updates that change the key. Many programs set it to what it was."""
+        """Count the updates that really change the key. Many applications set the key to the value that it had."""
         key = [as_text(self.read[it.name]) for it in self.target.identity if it.name != ROWID.name]
         rows = np.flatnonzero(redo.events["operation"].to_numpy() == Operation.UPDATE)
         if not key or not len(rows := rows[redo.images.is_set(rows, [it.name for it in key]).any(axis=1)]):
@@ -123,12 +125,12 @@ class Projection:
         return int(np.logical_or.reduce(list(map(differs, before, after))).sum())
 
     def fits(self, rows: pa.RecordBatch) -> Mask:
-        """Tell which shaped rows are not to be set aside, going by the columns that they have."""
+        """Return a mask of the rows whose values all fit, judged by the columns that `rows` has."""
         unfit = (np.asarray(it.refuses(rows[name])) for name, it in self._limits.items() if name in rows.schema.names)
         return np.asarray(~np.logical_or.reduce([np.zeros(len(rows), np.bool_), *unfit]))
 
     def admit(self, rows: pa.RecordBatch, commit_scns: Ints) -> Mask:
-        """Set aside those of these whole, shaped rows that do not fit, and tell which the others are."""
+        """Write the rows that do not fit to the exceptions table, and return a mask of the others."""
         table = exceptions_table(self.target.route)
         for name, limits in self._limits.items():
             if table and (unfit := np.asarray(limits.refuses(rows[name]))).any():
@@ -153,7 +155,8 @@ class Projection:
             places = np.flatnonzero(passes)
             passes[places] = self.fits(self._image(redo, side, places, list(self._limits)))
             unfit = places[~passes[places]]
-            if not ENGINES[self.target.route.engine].keeps_every_change:  # then only what was committed is missed
+            # Only a row's committed version is missing from the copy.
+            if not ENGINES[self.target.route.engine].keeps_every_change:
                 unfit = unfit[np.asarray(redo.events["last_of_row"])[unfit]]
             if is_new and len(unfit):
                 self.admit(

@@ -1,4 +1,4 @@
-"""Makes some keys right whatever the target holds for them: looks their rows up in Oracle, and replaces every copy."""
+"""Re-selects changed rows from Oracle by key, and replaces whatever the target holds for those keys."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -55,7 +55,7 @@ def with_keys(projection: Projection, events: pa.RecordBatch, keys: Sequence[pa.
 
 @dataclass
 class Refresh:
-    """For one target and one window."""
+    """Turns the keys that one window changed into changes for one target, by looking their rows up."""
 
     projection: Projection
     engine: Engine
@@ -63,13 +63,13 @@ class Refresh:
     target: Readback
     # The window's end.
     scn: int
-    # Otherwise the target may lack a row that Oracle had, such as one that its load is still to bring.
+    # False if the target may lack a row that Oracle had, such as one that its load has not reached.
     has_all_rows: bool
     # Set for a history's stage. Its loaded rows are of any moment, so they do not tell what a change has replaced.
     is_loading_history: bool = False
 
     def changes(self, touches: pa.RecordBatch) -> Iterator[ChangeBatch]:
-        """Take what `touched` gave, for all of the window's changes to some keys."""
+        """Yield the changes for a batch from `touched`, which must have all the window's changes to its keys."""
         names = key_names(self.projection)
         events = touches.drop_columns(names)
         keys = touches.select(names).rename_columns([it.name for it in self.projection.target.identity])
@@ -80,7 +80,7 @@ class Refresh:
         is_latest = np.diff(numbers[order], append=-1) != 0
         firsts = order[np.diff(numbers[order], prepend=-1) != 0]
         is_wanted = is_latest | (self.engine.keeps_every_change & (np.diff(commits[order], append=-1) != 0))
-        # What a key's latest commit left is still there at the window's end, so one query serves all of those.
+        # A key's row is unchanged from its last commit to the window's end, so one query at that SCN serves all keys.
         order, scns = order[is_wanted], np.where(is_latest, self.scn, commits[order])[is_wanted]
         for start in range(0, numbers.max() + 1, _KEYS_AT_ONCE):
             part = slice(*np.searchsorted(numbers[order], [start, start + _KEYS_AT_ONCE]))
@@ -91,7 +91,7 @@ class Refresh:
 
 
 class _Part:
-    """Some keys, numbered from 0, and for each a point for every commit at which its row is wanted."""
+    """A group of keys, numbered from 0. A "point" is one key at one commit for which its row must be looked up."""
 
     def __init__(self, refresh: Refresh, keys: pa.RecordBatch, events: pa.RecordBatch, numbers: Ints) -> None:
         self._refresh, self._projection = refresh, refresh.projection
@@ -185,7 +185,7 @@ class _Part:
     def _batch(
         self, points: Ints, operation: Operation | Ints, before: pa.RecordBatch, after: pa.RecordBatch | None
     ) -> ChangeBatch:
-        """An update with no row after only takes a copy away."""
+        """Build a change batch. An update without `after` only removes a stale or duplicate row from the target."""
         count = len(points)
         operations = np.broadcast_to(operation, count).astype(np.int16)
         is_last = (operations != Operation.UPDATE) | (after is not None)

@@ -23,11 +23,11 @@ _RELOAD = "Run `redoline reload` for this table, and then erase again."
 
 
 def erase(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -> int:
-    """Return the SCN, or the poll's number, up to which they are gone."""
+    """Erase the table's deleted rows. Return the SCN, or the poll's number, up to which they are gone."""
     require_not_held(pipeline.state, route)
     with as_table_error(route):
         scn = (_erase_followed if route.mode == "cdc" else _erase_polled)(pipeline, sinks, route)
-        # Last, since a comparison that began earlier has a clone with those rows.
+        # Drop clones last, since a comparison that began earlier has one that still holds the deleted rows.
         with command_client(pipeline, sinks, [route]) as writer:
             writer.tidy(route)
         keep_only_present_rows(pipeline, sinks, route)
@@ -41,7 +41,7 @@ def _erase_followed(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route)
     state = pipeline.state
     catch_up(pipeline, sinks, [route])
     require_not_held(state, route)
-    # No reload may swap in a table meanwhile: its loaded rows would pass for old versions of the deleted ones.
+    # The lock keeps a reload from swapping in a table, whose loaded rows would look like old versions to erase.
     with pipeline.locks.hold(f"plan-{route.id}"):
         plan = state.plans([route]).get(route.id)
         cursor = plan and plan.cursor_from(state.cursors().get(route.id))
@@ -51,7 +51,7 @@ def _erase_followed(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route)
             raise TableError(f"{route} has rows that DDL removed, as that DDL was ignored.", remedy=_RELOAD)
         state.save_erasure(plan)
         engine = sinks[route.engine].engine_for(plan.target)
-        # The writer only ever writes again what lies above its cursor.
+        # The writer replays only changes above its cursor, so nothing at or below it can come back.
         pipeline.retrying()(engine.erase, cursor.position.scn)
         pipeline.retrying()(_erase_beside, pipeline, engine, plan.load_id)
         return cursor.position.scn
@@ -76,7 +76,7 @@ def _erase_polled(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -
 
 
 def _erase_beside(pipeline: Pipeline, engine: Engine, load_id: str) -> None:
-    """Only Oracle can tell which of the rows that were set aside it still has."""
+    """Drop leftover load tables, and refill the exceptions table with the unfit rows that Oracle still has."""
     tables, route = Tables(engine.client, pipeline.owner), engine.target.route
     tables.drop_other_loads(route, load_id)
     if not (table := tables.exceptions_of(route)):

@@ -1,4 +1,4 @@
-"""`pause` and `quiesce`: holds that return only once the writer heeds them."""
+"""`pause` and `quiesce`, which set holds and return only once the writer has obeyed them."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +13,7 @@ from redoline.state.locks import POLL_SECONDS, WRITER_LOCK
 
 def pause(pipeline: Pipeline, routes: Sequence[Route]) -> None:
     set_holds(pipeline.state, pipeline.locks, routes, AT_ONCE)
-    # The step after the last saved one may have begun already. Once yet another has saved, that one has ended.
+    # The writer may be in a step that began before the hold was set. That step is over once two more are saved.
     steps = {pipeline.state.last_step().stepped_at}
     while len(steps) < 3 and pipeline.locks.is_held(WRITER_LOCK):
         time.sleep(POLL_SECONDS)
@@ -26,7 +26,7 @@ def quiesce(
     """Bring all these tables to one SCN, the present one, and stop them there. Return it."""
     if unready := _not_at(pipeline, routes, None):
         raise TableError(f"{unready[0].source} is not live.", remedy="Run `redoline sync`, and then quiesce.")
-    pause(pipeline, routes)  # or the writer could pass the SCN before it hears of it
+    pause(pipeline, routes)  # otherwise the writer could pass the SCN before it sees the hold
     set_holds(pipeline.state, pipeline.locks, routes, scn := current_scn(pipeline))
     catch_up(pipeline, sinks, routes, on_progress)
     if short := _not_at(pipeline, routes, scn):

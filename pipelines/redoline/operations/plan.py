@@ -25,13 +25,15 @@ from redoline.table_errors import as_table_error
 
 @dataclass(frozen=True)
 class TablePlan:
+    """What the next run would do for one table."""
+
     route: Route
     action: Literal["create", "finish load", "follow", "rebuild", "poll", "keep", "skip", "refuse"]
     details: tuple[str, ...]
 
 
 def table_plans(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _: None) -> Iterator[TablePlan]:
-    """`on_refusal` hears of each table that gets no route."""
+    """Yield the plan for each route. `on_refusal` is called with the reason for each table that gets no route."""
     with pipeline.oracle("plan") as session, pipeline.clickhouse() as client:
         found = named_routes(pipeline.config, session, pipeline.state)
         for error in found.refused.values():

@@ -1,4 +1,4 @@
-"""Tests both ends before anything is copied."""
+"""Checks Oracle and ClickHouse before anything is copied."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -34,7 +34,7 @@ from redoline.table_errors import as_table_error
 def check_everything(
     pipeline: Pipeline, on_oracle: Callable[[str], None] = lambda _: None
 ) -> tuple[list[Route], list[Finding]]:
-    """Return the tables that the config names, and all that is amiss. Changes nothing."""
+    """Return the config's routes and every problem found. Changes nothing."""
     with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
         oracle = Preflight(session, pipeline.state.identity_proof())
         findings = list(oracle.database() if _mines(pipeline.config) else ())
@@ -48,7 +48,7 @@ def check_everything(
         except (ConfigError, TableError) as error:
             if not findings:
                 raise
-            return [], [*findings, Finding(error.cause, error.remedy)]  # which the others may well explain
+            return [], [*findings, Finding(error.cause, error.remedy)]  # the earlier findings may be its cause
         polled = list(named.polled)
         findings += [Finding(it.cause, it.remedy) for it in named.refused.values()]
         findings += unseen_tables(pipeline.config, session)
@@ -73,7 +73,7 @@ def check_everything(
                 source,
                 Tables(client, pipeline.owner),
             )
-        if not any(it.blocks for it in findings):  # a release that is too old cannot be asked
+        if not any(it.blocks for it in findings):  # a ClickHouse that is too old could not answer these queries
             findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
             written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
             findings += clickhouse_preflight.findings_for_late_inserts(client, written_directly)
@@ -84,7 +84,7 @@ def check_everything(
 
 
 def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
-    """Stop on what no table could get past. A finding about one table stops only that table's load."""
+    """Raise on a problem that would stop every table. A problem with one table stops only that table's load."""
     routes = [*routes, *(it.route for it in pipeline.state.polled())]
     with pipeline.oracle("check") as session, pipeline.clickhouse() as client:
         findings = [
@@ -95,7 +95,7 @@ def require_both_ends(pipeline: Pipeline, routes: Sequence[Route]) -> None:
 
 
 def require_no_blockers(findings: Sequence[Finding], error: type[RedolineError]) -> None:
-    """Raise on the findings that block, or else log them."""
+    """Raise `error` if any finding is blocking, and otherwise log the findings as warnings."""
     if blocking := [finding for finding in findings if finding.blocks]:
         raise error(
             "\n".join(finding.problem for finding in blocking),
@@ -176,7 +176,7 @@ def _uses_of_parts(config: Config, routes: Sequence[Route]) -> Iterator[str]:
 
 
 def _mines(config: Config) -> bool:
-    """Polling needs no right but SELECT."""
+    """Tell whether any table uses CDC. A config that only polls needs no right but SELECT."""
     return any(entry.mode == "cdc" for entry in config.tables)
 
 

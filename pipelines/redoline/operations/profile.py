@@ -33,13 +33,15 @@ SAMPLED_ROWS = 10_000
 _MOST_BYTES = 64 * 2**20
 # A suggested number has room for values a thousand times the largest that was seen.
 _SPARE_DIGITS = 3
-# More places than this come from a division, and the next one may have any number.
+# More decimal places than this suggest a division, whose next result may have any number of them.
 _MOST_PLACES = 12
 _ROWS_PER_REPEATED_VALUE, _FEWEST_ROWS_TO_JUDGE_REPEATS = 10, 100
 
 
 @dataclass(frozen=True)
 class Profile:
+    """What a sample of one table showed."""
+
     route: Route
     # How much of the table was read.
     extent: str
@@ -59,7 +61,7 @@ def profiles(pipeline: Pipeline, routes: Sequence[Route]) -> Iterator[Profile]:
 
 
 def _profile(session: Session, client: Client, target: Target) -> Profile:
-    """Hidden and large columns are not even read."""
+    """Sample one table, without reading its hidden or large columns."""
     projection, shown = Projection(target, client, None), [it for it in target.stored.columns if not it.mask]
     judged = [it for it in shown if it.kind in (*NUMBERS, *TIMES, Kind.TEXT) and not it.is_lob and not it.opaque_type]
     read = {it.name: as_text(projection.read[it.name]) for it in shown if it in judged or it in target.identity}
@@ -109,7 +111,7 @@ def _unfit(target: Target, column: Column, values: pa.Array, keys: pa.RecordBatc
 
 
 def _narrower(column: Column, values: pa.Array) -> str | None:
-    """Take canonical text."""
+    """Suggest a narrower ClickHouse type for these values, which are canonical text."""
     if not len(values):
         return None
     if column.kind is Kind.TEXT:
@@ -127,14 +129,14 @@ def _narrower(column: Column, values: pa.Array) -> str | None:
 
 
 def _as_config(target: Target, types: dict[str, str]) -> str:
-    """The entry's own rules are repeated, or pasting this over them would unmask columns."""
+    """Return `columns` as YAML. It repeats the entry's rules, so that pasting it over them unmasks nothing."""
     rules = {
         find_column(target.route, target.in_oracle.columns, it.column, "columns").name: it.model_dump(
             exclude={"column"}, exclude_none=True
         )
         for it in target.route.columns
     }
-    # A type that the config gives already stands.
+    # A type that the config already gives takes precedence.
     merged = rules | {name: {"type": it} | rules.get(name, {}) for name, it in types.items()}
     if merged == rules:
         return ""

@@ -30,16 +30,16 @@ def await_heavy_hours(pipeline: Pipeline, meanwhile: Callable[[], None], deadlin
 
 
 def rows_in_one_query(pipeline: Pipeline, wanted: int) -> int:
-    """One query cannot be slowed, so under a limit on the rate it gets only some seconds' worth of rows."""
+    """Cap a query's rows at a few seconds' worth of the rate limit, since a running query cannot be slowed."""
     return int(min(wanted, (pipeline.config.source.rows_per_second or math.inf) * _BURST_SECONDS))
 
 
 def limit_rate(pipeline: Pipeline, rows: int, seconds: float) -> None:
-    """Sleep off rows that have just been read in so many seconds. All of a pipeline's processes share the limit."""
+    """Sleep as long as the rate limit requires after `rows` were read in `seconds`. All processes share the limit."""
     if rate := pipeline.config.source.rows_per_second:
         with pipeline.locks.hold("reads"):
             debt, now = pipeline.state.read_rate(), time.time()
-            set_back = max(0, debt.noted_at - now)  # if the clock has been
+            set_back = max(0, debt.noted_at - now)  # how far the clock has been set back since the last read
             paid_at = max(debt.paid_at - set_back, now - seconds) + rows / rate
             pipeline.state.save_read_rate(ReadRate(paid_at=paid_at, noted_at=now))
         time.sleep(max(0, paid_at - time.time()))

@@ -12,7 +12,7 @@ from redoline.sources.oracle.session import Session
 
 @contextmanager
 def reader(pipeline: Pipeline, purpose: str, scn: int) -> Iterator[Session]:
-    """Give a session that sees every commit up to this SCN."""
+    """Yield a session that sees every commit up to this SCN, on the standby if the config has one."""
     with pipeline.oracle(purpose) as source, reader_beside(source, purpose, scn) as session:
         yield session
 

@@ -9,7 +9,7 @@ from redoline.state.store import State
 
 
 def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
-    """Return the tables whose load can go on. One that was renamed waits until its old copy has got that far."""
+    """Return the tables that need loading. A renamed one waits until its old copy has reached the rename."""
     plans, cursors, before = state.plans(routes), state.cursors(), predecessors(state)
     object_ids = manifest.object_ids if (manifest := state.manifest()) else {}
 
@@ -20,7 +20,8 @@ def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
             return True
         cursor = plan.cursor_from(cursors.get(route.id))
         its_own = plan.target.in_oracle.object_id
-        if (today := object_ids.get(route.id, its_own)) != its_own:  # the writer finds out what has become of it
+        # The name now belongs to another table or none; the writer finds out why.
+        if (today := object_ids.get(route.id, its_own)) != its_own:
             return cursor.wants_reload and today is not None
         return cursor.wants_reload or not (cursor.is_live or cursor.gone or state.loaded_scn(plan) is not None)
 
@@ -28,7 +29,7 @@ def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
 
 
 def predecessors(state: State) -> dict[str, tuple[LoadPlan, TableCursor]]:
-    """Return, by route id, the sound copy that a renamed source had under its former name, with the same settings."""
+    """Return, by route id, the healthy copy with the same settings that a renamed source had under its old name."""
     if not (manifest := state.manifest()) or not manifest.renamed:
         return {}
     plans, cursors, found = state.plans(manifest.routes), state.cursors(), {}
@@ -45,6 +46,6 @@ def predecessors(state: State) -> dict[str, tuple[LoadPlan, TableCursor]]:
             for plan, cursor in copies[manifest.object_ids.get(route.id)]
             if plan.target.route.source != route.source and route.is_like(plan.target.route)
         ]
-        if alike:  # its own target, or else that of its latest name
+        if alike:  # prefer the copy in the route's own target, and then the one that is furthest ahead
             found[route.id] = max(alike, key=lambda it: (it[0].target.route.id == route.id, it[1].position.scn))
     return found

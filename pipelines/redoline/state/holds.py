@@ -1,4 +1,4 @@
-"""An operator's pauses. They are only wishes in the state, so setting one needs no writer and no database."""
+"""Holds: the pauses that an operator requests. They are only stored, so setting one needs no writer or database."""
 
 import uuid
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ AT_ONCE = 0
 
 
 def set_holds(state: State, locks: Locks, routes: Sequence[Route], scn: int | None) -> None:
-    """None resumes the tables, and has the writer try again any that it has paused by itself."""
+    """Stop the tables at this SCN, or AT_ONCE. None resumes them, and retries any that an error has paused."""
     hold = Hold(scn=scn, token=uuid.uuid4().hex[:8])
     with locks.hold("holds"):
         state.save_holds(state.holds() | {route.id: hold for route in routes})
 
 
 def held_tables(state: State, routes: Sequence[Route]) -> dict[str, str]:
-    """Return, by route id, what to tell of each table that has stopped where it was asked to."""
+    """Return, by route id, a message for each table that has stopped as its hold requests."""
     holds = {id: it for id, it in state.holds().items() if it.scn is not None}
     cursors = state.cursors() if holds else {}
     return {

@@ -1,4 +1,4 @@
-"""What the config's sections are made of."""
+"""The base classes and field types of the config's sections."""
 
 import re
 from typing import Annotated, Any
@@ -43,7 +43,7 @@ def _plain_http(url: str) -> str:
 
 
 def _size(value: object) -> object:
-    # pydantic stops at what it cannot read, and so takes 1,5GiB for one byte.
+    # pydantic ignores what it cannot parse, and so would read 1,5GiB as one byte.
     if isinstance(value, str) and not re.fullmatch(r"(?i)\d*\.?\d+\s*([kmgtpe]i?b|b)?", value.strip()):
         raise ValueError("must be a size like 512MB or 1.5GiB")
     return value
@@ -68,6 +68,8 @@ Week = Annotated[
 
 
 class Section(BaseModel):
+    """The base of every config section: immutable, and strict about unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, allow_inf_nan=False)
 
     @field_validator("*", mode="before")
@@ -80,7 +82,7 @@ class Section(BaseModel):
 
 
 class Entry(Section):
-    """In a list, where the value of its first key may stand for all of it."""
+    """A list item that may be written as a bare string, which is then the value of its first key."""
 
     model_config = ConfigDict(json_schema_extra={"type": ["object", "string"]})
 

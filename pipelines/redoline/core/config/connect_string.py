@@ -17,6 +17,8 @@ _OPTION = re.compile(r'(?:"[^"]*"|[^&])+')
 
 
 class ConnectString(NamedTuple):
+    """Oracle's address in a form that the driver accepts."""
+
     # Easy Connect, a descriptor or an alias.
     for_driver: str
     # The folder of tnsnames.ora, if the string names one as JDBC's do.
@@ -24,7 +26,7 @@ class ConnectString(NamedTuple):
 
 
 def parse_connect_string(dsn: str) -> ConnectString:
-    """Raises ValueError, which never quotes a value."""
+    """Parse `source.dsn`. A ValueError from here never quotes the text, which may hold a password."""
     text = dsn.strip()
     if prefix := _JDBC.match(text):
         text = text[prefix.end() :].lstrip()
@@ -45,7 +47,7 @@ def parse_connect_string(dsn: str) -> ConnectString:
         if name.lower() in ("tns_admin", "oracle.net.tns_admin"):
             tns_admin = value.strip('"')
         elif prefix and (java := re.match(r"(?i)(oracle|javax)\.[\w.]+", name)):
-            # The driver would ignore it, even one that demands encryption.
+            # The driver would silently ignore a Java property, even one that demands encryption.
             raise ValueError(f"has the Java property {java[0]}; use the keys `tls`, `wallet`, `thick` or `driver`")
         else:
             kept.append(option)

@@ -6,13 +6,13 @@ from redoline.core.config.sections import Config
 from redoline.core.hashing import Hasher
 from redoline.core.route import digest
 
-# A process builds its connections and its writer from these, once.
+# A process reads these keys once, to build its connections and its writer.
 _READ_AT_START = ("name", "source", "target", "start", "capture", "upload", "archive")
 _READ_AT_EACH_USE = {"password", "rows_per_second", "heavy_hours"}
 
 
 def needing_a_restart(old: Config, new: Config) -> list[str]:
-    """Return the keys whose change a running process cannot follow."""
+    """Return the changed keys that a running process cannot apply."""
     return [key for key in _READ_AT_START if _fixed_part(getattr(old, key)) != _fixed_part(getattr(new, key))]
 
 
@@ -23,7 +23,7 @@ def _fixed_part(section: object) -> object:
 
 
 def routes_digest(config: Config) -> str:
-    """It changes with anything that decides which tables are copied, and how."""
+    """Return a digest of every setting that decides which tables are copied, and how."""
     source = config.source
     return digest(
         [

@@ -1,4 +1,4 @@
-"""What to read out of ClickHouse, and where to put it: the config's `exports`, and the same as options."""
+"""The config's `exports` section, whose models also validate the options of `redoline export`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -39,6 +39,8 @@ class Selection(Entry):
 
 
 class ReadOptions(Section):
+    """How rows are read from ClickHouse."""
+
     batch_size: int = Field(default=65_536, ge=1, le=10_000_000, description="Rows at a time.")
     parallel: int = Field(default=4, ge=1, le=64, description="The most queries at a time.")
     time_zone: TimeZone | None = Field(default=None, description="For `schedule`, and in place of the server's.")
@@ -48,7 +50,9 @@ class ReadOptions(Section):
 
 
 class ExportEntry(ReadOptions):
-    model_config = ConfigDict(json_schema_extra={"required": ["name", "to"]})  # `table` or `query` will do for `tables`
+    """One export from ClickHouse to files."""
+
+    model_config = ConfigDict(json_schema_extra={"required": ["name", "to"]})  # `tables` is optional here
 
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=64)] = Field(
         description="Names its asset and its job."
@@ -113,7 +117,7 @@ Options = TypeVar("Options", bound=Section)
 
 
 def checked(kind: type[Options], given: Mapping[str, object]) -> Options:
-    """Check options that come from a command or a call, and not from the config. None stands for the default."""
+    """Validate options from a command or a Python call. A value of None selects the default."""
     try:
         return kind.model_validate({key: value for key, value in given.items() if value is not None})
     except ValidationError as error:

@@ -16,7 +16,7 @@ from redoline.core.config.sections import Config, EntryCheck
 from redoline.core.errors import ConfigError
 
 MAX_BYTES = 2**20
-# An alias or a variable stands for its whole text each time, so the file's own size bounds nothing.
+# Aliases and variables expand at each use, so the size of the file does not limit the size of the config.
 MAX_EXPANDED = 2**22
 MAX_VALUES = 200_000
 MAX_DEPTH = 20
@@ -34,13 +34,13 @@ def read_config(path: Path, check_entry: EntryCheck | None = None) -> Config:
         with paths_relative_to(path.resolve().parent):
             return Config.model_validate(document.values, context=check_entry)
     except ValidationError as error:
-        # A mistyped key also makes its twin go missing, so unknown keys come first.
+        # A mistyped key is reported both as unknown and as missing. The first is the more useful error.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise document.mistake(document.line_of(first["loc"]), _describe(first)) from None
 
 
 class _Loader(yaml.SafeLoader):
-    """Takes "HR"."Emp" as typed. YAML would end the value at the second quote, and fail at the dot."""
+    """Reads "HR"."Emp" as one value. Standard YAML would end it at the second quote, and fail at the dot."""
 
     def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
         if not (name := _QUOTED_NAME.match(self.buffer, self.pointer)):
@@ -51,7 +51,7 @@ class _Loader(yaml.SafeLoader):
 
 
 class _Document:
-    """The file's values, all as text so that a password like 0123 or no survives, and the line of each."""
+    """The parsed file, with each value's line. Values stay text, so that a password like 0123 or no is unchanged."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -108,7 +108,7 @@ class _Document:
             return [self._convert(item, (*location, index)) for index, item in enumerate(items)]
         if isinstance(node, yaml.MappingNode):
             return self._convert_mapping(node, location)
-        # These look like other text, so a filter or a name would silently match nothing.
+        # Such characters look like ordinary ones, so a filter or a name would silently match nothing.
         if cast(yaml.ScalarNode, node).style not in ("'", '"'):
             if "\xa0" in node.value:
                 raise self.mistake(line, _NO_BREAK)
@@ -180,7 +180,7 @@ def _section_at(location: Location) -> type[BaseModel]:
     section: Any = Config
     for key in location:
         if isinstance(key, str):
-            # In a mapping by name, the key is the user's own.
+            # In a mapping such as `columns`, the key is a name that the user chose, not a field.
             section = get_args(section)[1] if get_origin(section) is dict else section.model_fields[key].annotation
             if get_origin(section) is not dict:
                 section = next(iter(get_args(section)), section)

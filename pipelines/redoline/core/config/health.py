@@ -16,6 +16,8 @@ _WEB_ADDRESS = re.compile(r"https?://([\w-]+(\.[\w-]+)*|\[[\da-f:]+\])(:\d{1,5})
 
 
 class HealthConfig(Section):
+    """The thresholds of the health checks, and where their results are sent."""
+
     interval_seconds: int = Field(default=60, ge=1, le=3600, description="The time between rounds.")
     idle_seconds: int = Field(
         default=600, ge=1, le=86_400, description="The time between the materializations of a table without changes."
@@ -71,5 +73,5 @@ class HealthConfig(Section):
 
     @property
     def valid_seconds(self) -> int:
-        """How long what a pass has seen may be taken for the present."""
+        """How long the results of a health round count as current."""
         return 2 * self.interval_seconds + 60

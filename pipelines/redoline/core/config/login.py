@@ -1,4 +1,4 @@
-"""How each end is reached, and as whom."""
+"""The config's settings for connecting and logging in to Oracle and ClickHouse."""
 
 from typing import Annotated, Self
 
@@ -26,13 +26,15 @@ class _WithPassword(Section):
         return self
 
     def present_password(self, section: str) -> str:
-        """`section` is this one's place in the config, for errors."""
+        """Return the password, reading its file afresh. `section` is the config path to name in errors."""
         if self.password_file:
             return read_secret(self.password_file, f"{section}.password_file")
         return self.password.get_secret_value()
 
 
 class Tls(_WithPassword):
+    """The certificates for a TLS connection."""
+
     ca_file: ConfigPath | None = Field(
         default=None, description="A PEM file of the authorities to trust, instead of the system's."
     )
@@ -54,11 +56,15 @@ class Tls(_WithPassword):
 
 
 class Wallet(_WithPassword):
+    """An Oracle wallet with the certificates for a TLS connection."""
+
     directory: ConfigPath = Field(description="The folder with ewallet.pem, or in thick mode with cwallet.sso.")
     password: SecretStr = Field(default=_NONE, description="The password of the key in ewallet.pem.")
 
 
 class Ssh(_WithPassword):
+    """An SSH tunnel to a database."""
+
     host: HostName = Field(description="The SSH server from which the database can be reached.")
     port: Port = Field(default=22, description="The SSH server's port.")
     user: Text = Field(description="The user on the SSH server.")
@@ -84,6 +90,8 @@ class Ssh(_WithPassword):
 
 
 class OracleLogin(_WithPassword):
+    """How to connect and log in to Oracle."""
+
     dsn: OracleDsn = Field(
         description="The database, as host:port/service, host:port:SID, a JDBC URL, a descriptor or a tnsnames alias."
     )
@@ -116,6 +124,8 @@ class OracleLogin(_WithPassword):
 
 
 class ClickHouseLogin(_WithPassword):
+    """How to connect and log in to ClickHouse."""
+
     user: Text = Field(default="default", description="The ClickHouse user.")
     tls: Tls | None = Field(default=None, description="Certificates for an https address.")
     login_by_certificate: bool = Field(default=False, description="Log in with `tls.cert_file` instead of a password.")

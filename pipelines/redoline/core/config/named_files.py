@@ -16,7 +16,7 @@ _folder: ContextVar[Path] = ContextVar("folder")
 
 @contextmanager
 def paths_relative_to(folder: Path) -> Iterator[None]:
-    """Applies to the sections that are validated meanwhile. Elsewhere, paths start at the working directory."""
+    """Resolve the paths of sections validated in this block against `folder`, not the working directory."""
     token = _folder.set(folder)
     try:
         yield
@@ -28,7 +28,7 @@ def _absolute(path: Path) -> Path:
     if "\0" in str(path):
         raise ValueError("must be a path")
     try:
-        # Links stay, since a mounted secret is rotated by pointing one elsewhere.
+        # Symlinks are not resolved, because a mounted secret is rotated by repointing its link.
         return (_folder.get(Path()) / path.expanduser()).absolute()
     except RuntimeError:
         raise ValueError("begins with ~, but that home folder is unknown") from None
@@ -38,7 +38,7 @@ ConfigPath = Annotated[Path, AfterValidator(_absolute)]
 
 
 def read_named(path: Path, key: str, most: int = -1) -> bytes:
-    """The error leaves the path out: a secret is easily put where its file's name belongs."""
+    """Read a file that the config names. The error omits the path, in case a secret was typed in its place."""
     try:
         with path.open("rb") as file:
             return file.read(most)

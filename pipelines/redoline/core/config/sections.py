@@ -1,4 +1,4 @@
-"""The keys of redoline.yaml. `config_file` reads the file into them."""
+"""The models of redoline.yaml. `core.config.file` reads the file into them."""
 
 import re
 from collections.abc import Callable
@@ -32,7 +32,7 @@ from redoline.core.table import Mask
 def _pattern(value: object) -> NamePattern:
     if not isinstance(value, str):
         raise ValueError("must be a name like SALES.ORDERS or SALES.%")
-    # As an exclusion, a list or a glob would match nothing, and nobody would be told.
+    # In `exclude`, a comma-separated list or a glob would silently match nothing.
     if re.search(r"[*,;]", re.sub(r'"[^"]*"', "", value)):
         raise ValueError("give one name in each entry, with % for any text; a name that holds * , or ; needs quotes")
     return NamePattern.parse(value)
@@ -64,11 +64,13 @@ def without_login(text: str) -> str:
 
 
 Pattern = Annotated[NamePattern, PlainValidator(_pattern, json_schema_input_type=str)]
-# Raises ValueError if an entry's engine is unknown, or does not take its options. The engines are a layer above.
+# Raises ValueError for an unknown engine or an option that it lacks. It is passed in, as `core` cannot import engines.
 EntryCheck = Callable[["TableEntry"], None]
 
 
 class ColumnEntry(Section):
+    """The settings of one column."""
+
     name: Text | None = Field(default=None, description="Its name in ClickHouse.")
     type: Text | None = Field(default=None, description="Its ClickHouse type, in place of the [usual one](tables.md).")
     mask: Annotated[Literal[Mask, "none"], AnyCase] | None = Field(
@@ -80,6 +82,8 @@ class ColumnEntry(Section):
 
 
 class TableEntry(Entry):
+    """The settings of one table, or of all the tables that match a pattern."""
+
     source: Pattern = Field(description="The Oracle table's name, or a pattern.")
     target: Text | None = Field(
         default=None,
@@ -160,6 +164,8 @@ class TableEntry(Entry):
 
 
 class LoadConfig(Section):
+    """How the initial load (the snapshot) reads Oracle."""
+
     piece_size: Size = Field(
         default=ByteSize(256 * 2**20),
         ge=1,
@@ -168,6 +174,8 @@ class LoadConfig(Section):
 
 
 class CaptureConfig(Section):
+    """How change data capture reads the redo."""
+
     poll_seconds: float = Field(default=1, gt=0, le=3600, description="Time from one window to the next.")
     window_size: Size = Field(
         default=ByteSize(512 * 2**20), ge=1, description="Redo read in one window while catching up; at least one log."
@@ -199,6 +207,8 @@ class CaptureConfig(Section):
 
 
 class UploadConfig(Section):
+    """When buffered changes are sent to ClickHouse."""
+
     events: int = Field(default=100_000, ge=1, description="Changes that wait for one table.")
     size: Size = Field(default=ByteSize(12 * 2**20), ge=1, le=2**30, description="Their size.")
     interval_seconds: float = Field(
@@ -213,6 +223,8 @@ class UploadConfig(Section):
 
 
 class StartConfig(Section):
+    """The point from which a new table's changes are captured."""
+
     scn: int | None = Field(default=None, ge=1, lt=10**18, description="Begin at this SCN.")
     time: Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)] | None = Field(
         default=None, description="Begin at this time, given with its zone. It may take in up to three seconds more."
@@ -227,6 +239,8 @@ class StartConfig(Section):
 
 
 class ArchiveConfig(Section):
+    """Where the Parquet archive of changes is kept, and for how long."""
+
     path: Annotated[Text, AfterValidator(without_login)] = Field(
         description="A folder, relative to the config, or an object store's URL."
     )
@@ -235,6 +249,8 @@ class ArchiveConfig(Section):
 
 
 class ScheduleConfig(Section):
+    """How often changes are applied."""
+
     every_minutes: float = Field(default=0, ge=0, description="The time between catch-ups. 0 is all the time.")
     business_hours: Week = Field(default=(), description="Hours such as `Mon-Fri 08:00-18:00 Europe/Berlin`.")
     business_every_minutes: float = Field(default=0, ge=0, description="In place of `every_minutes` in those hours.")
@@ -244,6 +260,8 @@ class ScheduleConfig(Section):
 
 
 class VerifyConfig(Section):
+    """When the copies are compared with Oracle."""
+
     counts: Cron = Field(default="0 2 * * *", description="When rows are counted: a cron schedule in UTC, or `never`.")
     sums: Cron = Field(default="never", description="When numeric columns are added up.")
     checksums: Cron = Field(default="never", description="When every value is compared.")
@@ -263,6 +281,8 @@ class VerifyConfig(Section):
 
 
 class RetryConfig(Section):
+    """How transient errors are retried."""
+
     attempts: int = Field(default=10, ge=1, description="Give up after so many tries.")
     first_wait_seconds: float = Field(default=2, ge=0, description="The first wait. It doubles, with jitter.")
     longest_wait_seconds: float = Field(default=32, ge=0, description="The longest wait.")
@@ -270,6 +290,8 @@ class RetryConfig(Section):
 
 
 class Config(Section):
+    """One pipeline from an Oracle database to ClickHouse."""
+
     name: Annotated[str, Field(max_length=64)] = Field(
         default="redoline",
         description="Names the cursors, the asset group and the jobs. Configs that run at the same time in one "

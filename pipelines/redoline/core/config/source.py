@@ -10,6 +10,8 @@ from redoline.core.config.login import OracleLogin
 
 
 class SourceConfig(OracleLogin):
+    """The Oracle database, and the limits on Redoline's use of it."""
+
     pdb: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_$#]*$")] | None = Field(
         default=None, description="The pluggable database that has the tables, if `dsn` leads to the root container."
     )

@@ -9,6 +9,8 @@ from redoline.core.config.login import ClickHouseLogin
 
 
 class TargetConfig(ClickHouseLogin):
+    """The ClickHouse server or cluster that holds the copies."""
+
     url: Annotated[tuple[ClickHouseUrl, ...], BeforeValidator(as_list)] = Field(
         min_length=1,
         description="ClickHouse's HTTP address, or a list of a cluster's hosts, of which the first to answer is used.",

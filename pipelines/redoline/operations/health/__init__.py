@@ -1,1 +1,1 @@
-"""Health: its checks, and the ways in which they and the tables' figures are made known."""
+"""The health checks, and their outputs: the status table, Prometheus metrics and the webhook."""

@@ -1,4 +1,4 @@
-"""One pass over a pipeline's health. It asks each database the same few questions, however many tables there are."""
+"""One round of health checks. It sends each database the same few queries, however many tables there are."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -45,7 +45,7 @@ def examine(
 
 @contextmanager
 def noting_halt(pipeline: Pipeline) -> Iterator[None]:
-    """Remember an error that stops all tables."""
+    """Record any error from the block as a halt of the whole pipeline."""
     try:
         yield
     except Exception as error:
@@ -55,7 +55,7 @@ def noting_halt(pipeline: Pipeline) -> Iterator[None]:
 
 
 def expect_writer(pipeline: Pipeline, since: float) -> None:
-    """For a caller that knows that one should have been running since then."""
+    """Record a halt if no writer is running, although the caller has expected one since `since`."""
     quiet_for = min(map(seconds_since, (since, pipeline.state.last_step().stepped_at)))
     is_absent = quiet_for > limits_of(pipeline.config).lag_warn_seconds and not pipeline.locks.is_held(WRITER_LOCK)
     if is_absent and pipeline.state.routes() and not standing_halt(pipeline.state):
@@ -106,7 +106,7 @@ def _write_statuses(
             | {"state": "halted" if is_halted else it.state, "problem": without_rows(problem)}
             | {"scn": it.scn, "fresh_as_of": it.fresh_as_of, "updated_at": now, "valid_until": valid_until}
         )
-    # These have no target, and rows are told apart by that column.
+    # The status table is keyed by target, so a refused table, which has none, gets its source's name there.
     refused = [
         {"pipeline": pipeline.config.name, "source": source, "target": f"({source})", "state": "refused"}
         | {"problem": problem, "updated_at": now, "valid_until": valid_until}
@@ -116,7 +116,7 @@ def _write_statuses(
         try:
             write(database, [*rows, *refused])
         except ClickHouseError as error:
-            # The first load creates the database, and the checks tell of a server that is out of reach.
+            # These need no warning: the first load creates the database, and the checks report an unreachable server.
             if error.code not in (UNKNOWN_DATABASE, None, *LOGIN_FAILED):
                 log.warning("The status table of %s was not renewed. %s", database, error.cause)
         except TableError as error:

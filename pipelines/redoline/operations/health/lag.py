@@ -1,4 +1,4 @@
-"""The check `lag`, of the table that readers see. It needs only the stored state, so `status` can evaluate it too."""
+"""The `lag` check, for the table that readers see. It needs only stored state, so `status` can evaluate it too."""
 
 from collections.abc import Sequence
 
@@ -9,19 +9,19 @@ from redoline.operations.health.records import Health, Reading, last_health
 from redoline.state.status import TableStatus
 from redoline.state.store import State
 
-# A writer that has taken no step for so long is taken to be absent, where its lock cannot be seen.
+# Where the writer's lock cannot be seen, the writer counts as absent after this long without a step.
 _QUIET_SECONDS = 60
 
 
 def limits_of(config: Config, poll_minutes: float = 0) -> HealthConfig:
-    """The wait that `schedule` asks for is no lag. Nor is the time between polls, and as long again for the poll."""
+    """Return the lag thresholds, raised by the scheduled wait. A polled table also gets one interval for its poll."""
     minutes = max(config.schedule.every_minutes, config.schedule.business_every_minutes, poll_minutes) + poll_minutes
     limits = {it: getattr(config.health, it) + 60 * minutes for it in ("lag_warn_seconds", "lag_fail_seconds")}
     return config.health.model_copy(update=limits)
 
 
 def read_lags(config: Config, state: State, statuses: Sequence[TableStatus], *, has_writer: bool) -> dict[str, Reading]:
-    """Return them by route id. A snapshot is not meant to be fresh, and has none."""
+    """Return the `lag` results by route id. A table with `mode: snapshot` is not meant to be fresh, and has none."""
     usual = limits_of(config)
     polled = {it.route.id: limits_of(config, it.minutes) for it in state.polled()}
     return {
@@ -37,7 +37,7 @@ def with_lags(tables: dict[str, dict[str, Reading]], lags: dict[str, Reading]) -
 
 
 def current_health(config: Config, state: State, statuses: Sequence[TableStatus]) -> Health:
-    """Return what the last round saw, with the lags as they are now, since rounds stop when all of Redoline does."""
+    """Return the last round's results with up-to-date lags. Stored lags would stay green if Redoline were down."""
     health, has_writer = last_health(state), seconds_since(state.last_step().stepped_at) < _QUIET_SECONDS
     lags = read_lags(config, state, statuses, has_writer=has_writer)
     return health.model_copy(update={"tables": with_lags(health.tables, lags)})

@@ -40,6 +40,8 @@ Sample = tuple[str, dict[str, str], float | None]
 
 
 class Metrics(Collector):
+    """The Prometheus collector for one pipeline."""
+
     def __init__(self, config: Config, state: State) -> None:
         self._config, self._state = config, state
 

@@ -1,4 +1,4 @@
-"""What is remembered of a pipeline's health. Each record is written under the lock that has its key as its name."""
+"""The stored records of a pipeline's health. Each is written under a lock that has the same name as its key."""
 
 from datetime import datetime
 from typing import Literal
@@ -24,7 +24,7 @@ class Reading(Frozen):
 
     @classmethod
     def of(cls, value: float, warn: float, fail: float, problem: str, **figures: float) -> "Reading":
-        """Judge a value that is worse the higher it is."""
+        """Compare a value with its warning and failure thresholds. Higher is worse."""
         level: Level = "fail" if value > fail else "warn" if value > warn else "ok"
         rounded = {name: round(it, 2) for name, it in figures.items()}
         return cls(level=level, problem=None if level == "ok" else problem, figures=rounded)
@@ -35,12 +35,14 @@ class Reading(Frozen):
 
 
 class NeededLog(Frozen):
+    """The oldest log that is still needed from one redo thread."""
+
     thread: int
     sequence: int
 
 
 class NeededRedo(Frozen):
-    """Oracle must keep these logs, and all later ones."""
+    """The oldest redo that a table still needs. Oracle must keep these logs and all later ones."""
 
     scn: int
     # One for each thread, or none if some are lost already.
@@ -49,7 +51,7 @@ class NeededRedo(Frozen):
 
 
 class Health(Frozen):
-    """What the latest pass saw."""
+    """The results of the latest round of health checks."""
 
     checked_at: datetime | None = None
     oracle_checked_at: datetime | None = None
@@ -61,15 +63,17 @@ class Health(Frozen):
 
 
 class Halt(Frozen):
-    """Why replication last stopped as a whole. It stands until a writer takes a step. Whoever writes last wins."""
+    """Why the whole pipeline last stopped. It applies until a writer takes a step, and is saved without a lock."""
 
     problem: str | None = None
     at: float = 0
-    # The last step before it. Unlike the times' order, that holds if the clock is set back.
+    # The time of the last step before the halt. Testing it for equality works even if the clock is set back.
     after_step: float | None = None
 
 
 class Report(Frozen):
+    """A table's position and totals when its figures were last reported to Dagster."""
+
     load_id: str
     scn: int
     totals: Tally
@@ -78,12 +82,14 @@ class Report(Frozen):
 
 
 class Reported(Frozen):
-    """Where each table stood when its figures were last reported, by route id."""
+    """The last report of each table, by route id."""
 
     tables: dict[str, Report] = Field(default_factory=dict)
 
 
 class Alert(Frozen):
+    """The state of one check of one subject, as the webhook is told of it."""
+
     subject: str
     check: str
     level: Level
@@ -91,12 +97,14 @@ class Alert(Frozen):
 
 
 class Announced(Frozen):
-    """The troubles that the webhook has been told of."""
+    """The open alerts that have been sent to the webhook."""
 
     alerts: tuple[Alert, ...] = ()
 
 
 class Pruned(Frozen):
+    """When Dagster's old runs and events were last pruned."""
+
     at: float = 0
 
 

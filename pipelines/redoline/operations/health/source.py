@@ -30,6 +30,8 @@ def oldest_needed(state: State) -> tuple[int, str] | None:
 
 
 class SourceChecks:
+    """Evaluates the checks of Oracle's logs, archive and transactions, sharing their queries."""
+
     def __init__(self, session: Session, limits: HealthConfig, needed: tuple[int, str] | None) -> None:
         self._session, self._limits, self._needed = session, limits, needed
 
@@ -132,7 +134,7 @@ class SourceChecks:
 
     @cached_property
     def _first_needed(self) -> dict[int, Log] | RedoGapError:
-        """By thread."""
+        """The oldest needed log of each thread, or the error that says that it is gone."""
         assert self._needed
         scn, head = self._needed[0], self._head
         try:

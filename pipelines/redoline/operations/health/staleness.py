@@ -1,4 +1,4 @@
-"""What must be said of copies that are read while they may not be fresh."""
+"""Warnings for readers, such as exports, of copies that may be stale."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from redoline.state.store import State
 
 
 class Staleness(NamedTuple):
+    """Why a copy may be stale, and whether that should fail the read."""
+
     problem: str
-    # It is false for a lag that only warns, and for a table that was quiesced so as to be read.
+    # False for a lag that only warns, and for a table that was quiesced in order to be read.
     is_failing: bool
 
 

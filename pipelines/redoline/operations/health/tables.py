@@ -20,7 +20,7 @@ Figure = TypeVar("Figure")
 def read_tables(
     client: Client, timeout: RoundTimeout, limits: HealthConfig, statuses: Sequence[TableStatus]
 ) -> dict[str, dict[str, Reading]]:
-    """Return them by route id and check, for the tables that have been loaded and follow the redo."""
+    """Return the results by route id and check, for the CDC tables that have been loaded."""
     loaded = [it for it in statuses if it.follows_redo and it.is_readable]
     places = {it.route.id: live_table(it.route) for it in loaded}
     asked = limits.table_checks if loaded else []

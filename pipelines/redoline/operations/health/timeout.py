@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 
 
 class RoundTimeout:
-    """For one round. Once a call has taken too long, the others fail at once."""
+    """Runs one health round's ClickHouse calls with a timeout. Once a call has timed out, the rest fail at once."""
 
     def __init__(self) -> None:
         self._has_run_out = False
@@ -27,7 +27,7 @@ class RoundTimeout:
                 outcome.set_exception(error)
 
         if not self._has_run_out:
-            # A pool's thread would keep a command from exiting.
+            # This is a daemon thread, since a hung thread in a pool would keep the process from exiting.
             thread = threading.Thread(target=run, name="redoline-health", daemon=True)
             thread.start()
             thread.join(SECONDS_FOR_A_CALL)

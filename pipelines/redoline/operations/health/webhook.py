@@ -1,4 +1,4 @@
-"""Tells the webhook of each trouble once, and once more when it has ended."""
+"""Sends each alert to the webhook once, and once more when it is resolved."""
 
 import html
 import json
@@ -29,7 +29,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 def announce(pipeline: Pipeline, troubles: Sequence[Alert]) -> None:
-    """Send what has changed since the last message that arrived. If this one does not, the next call sends it."""
+    """Send the alerts that changed since the last delivered message. If delivery fails, the next call retries."""
     if not (url := pipeline.config.health.webhook):
         return
     with pipeline.locks.hold(ANNOUNCED):
@@ -69,9 +69,9 @@ def _message(pipeline: str, changes: Sequence[Alert]) -> bytes:
 def _without_row_data(alert: Alert) -> str | None:
     """Keep a problem's first clause and its remedy, which is its last line.
 
-    Whatever a problem quotes, be it a row, a statement or a server, comes after a colon or a comma.
+    A message quotes a row, a statement or a server's reply only after a colon or a comma.
     """
-    if not alert.problem or alert.subject == SOURCE:  # whose checks read no table
+    if not alert.problem or alert.subject == SOURCE:  # the checks of the database as a whole read no rows
         return alert.problem
     first, *others = alert.problem.split("\n")
     source = found[0] if (found := _SOURCE_PREFIX.match(first)) else ""

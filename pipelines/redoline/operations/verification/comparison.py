@@ -1,4 +1,4 @@
-"""Compares one slice of a table with a still copy, as of the copy's SCN."""
+"""Compares one key range of a table in Oracle with a frozen copy in ClickHouse, as of the copy's SCN."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -32,9 +32,9 @@ from redoline.sources.oracle.expressions import is_read_as_lob
 from redoline.sources.oracle.selection import select, select_by_key
 from redoline.sources.oracle.session import Session
 
-# Each round of narrowing scans the slice again, and splits every bucket that differs into so many.
+# Each round of narrowing scans the slice again, and splits every differing bucket into this many.
 _FAN_OUT = 128
-# Past this, a list of buckets would not fit in a query, and too much differs for narrowing to pay.
+# More buckets than this would not fit in a query, and would mean that too much differs for narrowing to help.
 _MOST_BUCKETS = 5000
 
 
@@ -45,10 +45,12 @@ def ordered_key(target: Target) -> list[Pair]:
 
 
 class Comparison:
+    """Compares one slice by sums, by checksums or row by row."""
+
     def __init__(
         self, pipeline: Pipeline, session: Session, engine: Engine, rows: TableRef, keys: KeyRange, scn: int | None
     ) -> None:
-        """`rows` is the table that has the source's rows. Without an SCN, the session must be read-only."""
+        """`rows` is the ClickHouse table to compare. Without an SCN, the session must be in a read-only transaction."""
         self._pipeline, self._session, self._engine = pipeline, session, engine
         target, cutoff = engine.target, engine.cutoff()
         self._projection = Projection(target, engine.client, pipeline.config.hash_secret)
@@ -82,7 +84,7 @@ class Comparison:
         return found + self._groups()
 
     def checksums(self) -> Found:
-        """Leave the keys that differ in the table of differences."""
+        """Compare by checksums, and save the keys that differ in the table of differences."""
         differences, unspelled = Differences(self._engine.client, self._engine.target), self.unspelled
         if any(it in unspelled for it in self._key):
             found = self.fetch_all(differences)
@@ -97,7 +99,7 @@ class Comparison:
         return found + differences.found() + self._groups()
 
     def listed_keys(self, keys: TableRef, load_id: str) -> Found:
-        """Compare the rows that have a key in this table, which Oracle finds by its index."""
+        """Compare the rows whose keys are listed in the table `keys`. Oracle finds them by its index."""
         engine, names = self._engine, [it.stored.name for it in self._key]
         key = [as_text(self._projection.read[it]) for it in names]
 
@@ -118,7 +120,7 @@ class Comparison:
 
     @cached_property
     def unspelled(self) -> list[Pair]:
-        """The columns of which Oracle can make no checksum."""
+        """The columns for which Oracle cannot compute a checksum."""
         columns = self._pairs.values()
         hashes_lobs = any(is_read_as_lob(it.in_oracle) for it in columns) and in_oracle.may_hash_lobs(self._session)
         return [it for it in columns if not in_oracle.can_spell(it, hashes_lobs=hashes_lobs)]
@@ -137,7 +139,7 @@ class Comparison:
         return self._fetch(differences, list(self._pairs.values()), of_oracle, of_copy)
 
     def set_aside_unfit_rows(self) -> None:
-        """No checksum covers them, as the copy is not meant to have them."""
+        """Copy Oracle's unfit rows to the exceptions table. No checksum covers them, as the copy should lack them."""
         if fitting := self._projection.fitting_rows:
             selection = replace(self._projection.selection, scn=self._oracle.selection.scn)
             unfit = [*self._in_slice, f"NOT ({' AND '.join(fitting)})"]
@@ -200,7 +202,7 @@ class Comparison:
         return differences.add([it.stored for it in columns], rows, copied, of_copy)
 
     def _groups(self) -> Found:
-        """A group's rows may lie in any slice, so all groups are compared with the last."""
+        """Compare a rollup's groups. A group's rows may lie in any slice, so this is done with the last slice only."""
         route = self._engine.target.route
         if not self._is_last:
             return Found()

@@ -22,7 +22,7 @@ from redoline.state.holds import held_tables, require_not_held
 from redoline.state.records import Counts, LoadPlan, TableCursor
 from redoline.table_errors import as_table_error
 
-# One step of the writer serves them all. More would keep their SCN waiting until Oracle's undo has expired.
+# The writer clones this many tables in one step. With more, Oracle's undo could expire before the last is counted.
 _CLONES_AT_ONCE = 50
 
 
@@ -51,7 +51,7 @@ def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: 
 def compare_counts(
     pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]
 ) -> Iterator[tuple[Route, Counts | TableError]]:
-    """Yield each table's counts, or why it is in no state to be counted."""
+    """Yield each table's counts, or the error that prevents counting it."""
     for start in range(0, len(routes), _CLONES_AT_ONCE):
         some = routes[start : start + _CLONES_AT_ONCE]
         unloaded = not_loaded(pipeline.state, some)
@@ -64,7 +64,7 @@ def compare_counts(
             results = [(route, _count(writer, route, replays[route])) for route in loaded]
         if any(isinstance(it, Counts) and it.problem for _, it in results):
             with waiter(pipeline, sinks) as wait:
-                wait.step()  # the writer may be waiting for this verdict
+                wait.step()  # the writer may need this result to decide on the table
         yield from results
 
 
@@ -86,7 +86,7 @@ def _count(writer: CommandClient, route: Route, replays: int) -> Counts | TableE
     except TableError as error:
         cursor = pipeline.state.cursors()[route.id]
         if not cursor.is_flowing or held_tables(pipeline.state, [route]):
-            # As it is of no load, the count is due again once the table flows.
+            # Counts without a load id match no load, so the count is due again once the table resumes.
             pipeline.state.save_counts(route, Counts(load_id="", scn=cursor.position.scn))
             return error
         counts = Counts(load_id=cursor.load_id, scn=cursor.position.scn, problem=str(error), faults=None)

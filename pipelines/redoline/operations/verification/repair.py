@@ -1,4 +1,4 @@
-"""Makes a copy equal in place, while it stays readable and takes changes."""
+"""Repairs a copy in place, while it stays readable and takes changes."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,12 +13,12 @@ from redoline.state.holds import held_tables, require_not_held
 from redoline.state.records import CommandKind, TableCursor, Verification
 from redoline.state.status import standing_differences
 
-# Logs can be lost again meanwhile, and each transaction from the lost logs that ends calls for another pass.
+# More logs can be lost during a repair, and a transaction that began in lost logs needs another pass when it ends.
 _ROUNDS = 3
 
 
 def due_for_repair(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
-    """Return the tables whose repair has been begun and is owed, and those that may be repaired without asking."""
+    """Return the tables with an unfinished repair, and those that `on_lost_redo` allows to be repaired unasked."""
     cursors, config = pipeline.state.cursors(), pipeline.config
 
     def is_due(it: TableCursor) -> bool:
@@ -39,16 +39,16 @@ def due_for_repair(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
 
 
 def rejoin_all(verifier: Verifier, routes: Sequence[Route]) -> None:
-    """So that none stays paused, and loses more logs, while another is compared."""
+    """Resume CDC for all tables that lost redo, so that none loses more logs while another is being compared."""
     for route in routes:
         if (cursor := verifier.pipeline.state.cursors().get(route.id)) and cursor.loss:
-            with suppress(TableError):  # its own repair will tell
+            with suppress(TableError):  # the table's own repair will report the error
                 verifier.require_comparable(route)
                 _prepared(verifier, route)
 
 
 def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verification:
-    """Return the last pass, with all that was mended. Raise if the table is in no state for a repair."""
+    """Repair the table, and return the last pass with the totals of all passes. Raise if it cannot be repaired now."""
     pipeline, earlier = verifier.pipeline, None
     verifier.require_comparable(route)
     for _ in range(_ROUNDS):
@@ -62,7 +62,7 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
                 pipeline.state.save_verification(route, done)
         cursor, earlier = _cursor(verifier, route), done.found
         may_have_moved = cursor.lacks_columns and not is_distrusted and done.slices > 1
-        # A verification may have found something in slices that this pass had already left behind.
+        # A concurrent verification may have found differences in slices that this pass had already finished.
         is_owed = cursor.awaits_repair or may_have_moved or standing_differences(pipeline.state, [route])
         if not cursor.loss and (done.stopped or not is_owed):
             return done

@@ -1,6 +1,6 @@
-"""The rolling comparison: each round compares a fixed number of rows with Oracle, and mends those that differ.
+"""The rolling comparison: each round compares a fixed number of rows with Oracle, and repairs those that differ.
 
-Up to half of a round goes to keys that have changed lately, and the rest to walking on through the tables in turn.
+Up to half of a round's rows are recently changed keys. The rest continue a scan through the tables, one by one.
 """
 
 import math
@@ -32,12 +32,12 @@ from redoline.table_errors import as_table_error
 # A slice costs a clone and a step of the writer however small it is, so it is charged a share of the round.
 _SLICES_PER_ROUND = 10
 _COST_OF_A_ROW_WITH_LOBS = 100
-# Rows say little where Oracle has no index to find them by, so a round is also followed by a rest that grows with it.
+# Without an index, a few rows can cost Oracle a long scan, so the pause after a round grows with the round's duration.
 _REST_PER_SECOND_OF_WORK = 10
 
 
 def is_round_due(pipeline: Pipeline, routes: Sequence[Route]) -> bool:
-    """The first call starts the clock, so that a first copy is not slowed."""
+    """Tell whether a round is due. The first call only starts the timer, so that the initial load is not slowed."""
     config, now = pipeline.config, datetime.now(UTC)
     if not config.verify.rolling_rows:
         return False
@@ -45,13 +45,13 @@ def is_round_due(pipeline: Pipeline, routes: Sequence[Route]) -> bool:
         pipeline.state.save_rolling(Rolling(ended_at=now))
         return False
     minutes = max(config.verify.rolling_minutes, config.schedule.minutes_at(now))
-    # A clock that has been set back must not hold it up.
+    # If the clock has been set back, the elapsed time is negative and the round is due.
     is_resting = 0 <= (now - last.ended_at).total_seconds() < max(minutes * 60, last.seconds * _REST_PER_SECOND_OF_WORK)
     return not is_resting and is_within_heavy_hours(pipeline) and bool(_comparable(pipeline, routes))
 
 
 def compare_a_round(pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequence[Route]) -> Found:
-    """Return what was compared and mended. A table that cannot be compared now is left for its next turn."""
+    """Run one round and return its results. A table that cannot be compared now is skipped until a later round."""
     with pipeline.locks.attempt("rolling") as is_alone:
         return _Round(pipeline, sinks).run(_comparable(pipeline, routes)) if is_alone else Found()
 
@@ -86,12 +86,12 @@ class _Round:
         return self._found
 
     def _take_turn(self, plan: LoadPlan, work: Callable[[Slicer, CommandClient], int]) -> None:
-        """`work` returns how many of Oracle's rows it has read."""
+        """Run `work` on one table if the round has budget left. `work` returns how many Oracle rows it read."""
         pipeline, route = self._pipeline, plan.target.route
         has_time = time.monotonic() < self._began + pipeline.config.verify.slice_seconds
         if self._rows_left <= 0 or not has_time or not is_within_heavy_hours(pipeline):
             return
-        if pipeline.locks.is_held(f"check-{route.id}"):  # a count or a comparison, which may take hours
+        if pipeline.locks.is_held(f"check-{route.id}"):  # a count or a comparison is running, and may take hours
             return
         rows = 0
         try:
@@ -107,20 +107,21 @@ class _Round:
 
     def _compare_recent_keys(self, changes: int, slicer: Slicer, writer: CommandClient) -> int:
         plan, engine = slicer.plan, slicer.engine()
-        # A change of key leaves two.
+        # An update of the key changes two keys.
         most = min(2 * (changes - self._progress(plan).changes), self._rows_for(self._least_cost, plan))
         self._note(
             plan, changes=changes, recent_turn=1 + max((it.recent_turn for it in self._tables.values()), default=0)
         )
         key = [it.name for it in engine.target.identity]
         if not engine.target.is_key_enforced or not Projection(engine.target, engine.client, None).reverses(key):
-            return 0  # Oracle has no index on the key, or cannot be told the keys that the copy has
+            return 0  # Oracle has no index on the key, or the copy's keys are hashed or retyped
         keys = list_recent_keys(engine, plan.load_id, most)
         return self._compare(slicer, writer, KeyRange(), lambda it: it.listed_keys(keys, plan.load_id))
 
     def _walk_on(self, slicer: Slicer, writer: CommandClient) -> int:
         plan, target = slicer.plan, slicer.engine().target
-        # Where the walk stops is stored, and that must not be the key of a row that the filter leaves out.
+        # The scan's position is stored, so a filtered table is scanned by ROWID: an excluded row's key must not be
+        # kept.
         by_key = target.is_key_enforced and len(ordered_key(target)) == len(target.identity) and not target.route.filter
         low, rows = self._progress(plan).next_key, self._rows_for(self._rows_left, plan)
         self._note(plan, walk_turn=1 + max((it.walk_turn for it in self._tables.values()), default=0))
@@ -130,7 +131,7 @@ class _Round:
             with self._pipeline.oracle("verify") as session:
                 high = cut_after(session, target.in_oracle.name, [ROWID], low, rows) or ()
         keys = KeyRange(low=low, high=high)
-        # A slice that can never be compared must not keep the walk from the rest of the table.
+        # Advance first, so that a slice that always fails does not block the rest of the table.
         self._note(plan, next_key=high)
         try:
             if by_key or keys == KeyRange():
@@ -154,7 +155,7 @@ class _Round:
             try:
                 slicer.mend(writer, keys, method, heal=cause)
             except TableError:
-                # One that has paused is not green anyway, and must not be moved past lost redo unasked.
+                # A paused table already shows as failing, and must not skip lost redo unless the user asks.
                 if slicer.plan.cursor_from(pipeline.state.cursors().get(route.id)).is_flowing:
                     writer.have(route, "rejoin")  # the table then awaits a repair, and is not green until one succeeds
                 raise
@@ -169,7 +170,7 @@ class _Round:
         return stored if stored and stored.load_id == plan.load_id else RollingProgress(load_id=plan.load_id)
 
     def _note(self, plan: LoadPlan, **fields: object) -> None:
-        """It is saved at once, so that a table that kills the run does not have the next turn too."""
+        """Save the table's progress at once, so that a table that crashes the run does not go first again."""
         self._tables[plan.target.route.id] = self._progress(plan).model_copy(update=fields)
         self._save()
 

@@ -1,4 +1,4 @@
-"""Cuts a table into slices, compares one with Oracle, and has the writer mend what differs in it."""
+"""Cuts a table into key ranges (slices), compares one with Oracle, and has the writer repair what differs in it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ Method = Callable[[Comparison], Found]
 
 @dataclass(frozen=True)
 class Slicer:
+    """Compares and repairs one loaded table, a slice at a time."""
+
     pipeline: Pipeline
     sinks: Mapping[str, Sink]
     plan: LoadPlan
@@ -40,11 +42,11 @@ class Slicer:
         return self.plan.target.route
 
     def engine(self) -> Engine:
-        """Return it for the table as it is now, which DDL may have changed."""
+        """Return the engine for the table's current layout, which DDL may have changed."""
         return self.sinks[self.route.engine].engine_for(self.pipeline.state.plans([self.route])[self.route.id].target)
 
     def cut(self, low: Cut, rows: int) -> Cut:
-        """Return where the slice ends. Where the key gives no cut that both sides can use, it is the last."""
+        """Return the slice's upper bound. It is empty, for the last slice, if no bound suits both databases."""
         engine = self.engine()
         if not (key := ordered_key(engine.target)):
             return ()
@@ -57,7 +59,7 @@ class Slicer:
         return ()
 
     def last_copied_key(self, keys: KeyRange) -> Cut:
-        """Return that of the slice's last row that meets the filter, if there is one."""
+        """Return the key of the slice's last row that passes the filter, if there is one."""
         engine = self.engine()
         target, key = engine.target, [it.in_oracle for it in ordered_key(engine.target)]
         wanted = Projection(target, engine.client, None).copied_rows(engine.cutoff())
@@ -84,9 +86,9 @@ class Slicer:
         raise TransientError(f"{self.route.source}: DDL has changed it meanwhile.", remedy="Run again.")
 
     def mend(self, writer: CommandClient, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
-        """Mend what the last comparison found. Only another shows that this has worked: return its SCN and its cost.
+        """Repair the keys that the last comparison found, and compare again. Return that comparison's SCN and cost.
 
-        With the text `heal`, the writer counts the mend as the table healing itself.
+        If `heal` gives a cause, the writer counts the repair as an automatic recovery.
         """
         cost = Found()
         for _ in range(_MENDS_PER_SLICE):
@@ -115,5 +117,5 @@ def _fitting_part(engine: Engine, cut: Cut) -> Cut:
 
 
 def _has_same_columns(session: Session, plan: LoadPlan) -> bool:
-    """A query names columns as they are today, even if it is as of an earlier SCN."""
+    """Tell whether DDL has left the columns alone. Even a flashback query uses the current column names."""
     return plan.target.in_oracle.is_stored_at(positions_of(session, plan.target.in_oracle.name))

@@ -1,4 +1,4 @@
-"""Walks a table slice by slice, each at an SCN of its own, so that Oracle's undo must last for one slice only."""
+"""Verifies a table slice by slice, each at its own SCN, so that Oracle's undo must last for one slice only."""
 
 import math
 import time
@@ -30,7 +30,7 @@ _UNDO_IS_GONE = ("ORA-01555", "ORA-22924")
 
 
 def oldest_first(state: State, routes: Sequence[Route], depth: Depth) -> list[Route]:
-    """Runs that each have too little time for all the tables then get round to each."""
+    """Order tables by their last complete verification, so that runs with a time limit eventually cover all."""
     last = state.verifications(routes, depth)
 
     def last_ended(route: Route) -> int:
@@ -42,14 +42,16 @@ def oldest_first(state: State, routes: Sequence[Route], depth: Depth) -> list[Ro
 
 @dataclass(frozen=True)
 class Verifier:
+    """Runs resumable verification and repair passes over whole tables."""
+
     pipeline: Pipeline
     sinks: Mapping[str, Sink]
-    # By `time.monotonic`. No slice begins after it.
+    # No slice begins after this time, by `time.monotonic`.
     deadline: float = math.inf
     on_slice: Callable[[Route, Verification], None] = lambda route, verification: None
 
     def verify(self, route: Route, depth: Depth, *, afresh: bool = False) -> Verification:
-        """Go on with an unfinished pass, or begin one. Raise if the table is in no state for that."""
+        """Resume an unfinished pass, or begin a new one. Raise if the table cannot be compared now."""
         state = self.pipeline.state
         if self.pipeline.locks.is_held(lock := f"verify-{route.id}"):
             log.warning("Waiting for another comparison or repair of %s to end.", route)
@@ -106,7 +108,7 @@ class _Walk:
 
     @property
     def to_keep(self) -> Verification:
-        """A slice may end at the key of a row that the filter leaves out, which must not be stored."""
+        """The progress to save. A slice may end at the key of a filtered-out row, which must not be stored."""
         if not self._route.filter or self.so_far.next_key is None:
             return self.so_far
         found = self.so_far.found.model_copy(update={"rows": self._resumable.found.rows})
@@ -147,7 +149,8 @@ class _Walk:
             except OracleError as error:
                 if error.code not in _UNDO_IS_GONE:
                     raise
-                require_not_held(self._pipeline.state, self._route)  # no retry would have a later SCN
+                # A held table does not advance, so a retry would fail at the same SCN.
+                require_not_held(self._pipeline.state, self._route)
                 self._update(rows_per_slice=rows // 4 + 1)
                 raise TransientError(error.cause, remedy="Raise UNDO_RETENTION, or let the table catch up.") from None
             finally:
@@ -162,7 +165,7 @@ class _Walk:
             rows_per_slice=max(int(rows * growth), min(rows, FIRST_SLICE_ROWS // 25)),
             found=self.so_far.found + found,
         )
-        if last_copied:  # a pass that goes on from that row counts it again
+        if last_copied:  # a pass that resumes from that row counts it again
             again = self.so_far.found + Found(rows=-1)
             self._resumable = self.so_far.model_copy(update={"next_key": last_copied, "found": again})
 

@@ -25,15 +25,17 @@ _THIS_TABLE = "owner = :owner AND table_name = :name"
 
 @dataclass(frozen=True)
 class Listed:
+    """A table or view in the catalog's list."""
+
     name: TableName
-    # Temporary tables and Oracle's own. Patterns pass over them.
+    # True for temporary tables and Oracle's own, which patterns do not match.
     is_internal: bool
     object_id: int | None = None
 
 
 @dataclass(frozen=True)
 class Extent:
-    """What changes when DDL touches a table."""
+    """A table's object ids and last DDL time, which are compared to notice DDL."""
 
     object_id: int
     last_ddl: str
@@ -53,7 +55,7 @@ class Description:
     stored_count: int = 0
     unused_positions: tuple[int, ...] = ()
     has_default_guard: bool = False
-    # Those that Oracle has checked, by name. The primary key is there a second time, under an empty name.
+    # The enabled and validated unique constraints, by name. The primary key is also listed under an empty name.
     constraints: dict[str, tuple[str, ...]] = field(default_factory=dict)
     # The columns for which LogMiner is documented to ignore the whole table, and what each is.
     unmined: dict[str, str] = field(default_factory=dict)
@@ -65,7 +67,7 @@ class Description:
     unique: tuple[tuple[str, ...], ...] = ()
     is_temporary: bool = False
     is_index_organized: bool = False
-    # Those that hold the table or its partitions, where these are NOLOGGING.
+    # The tablespaces of the table's or its partitions' NOLOGGING segments.
     nologging_tablespaces: tuple[str, ...] = ()
     logs_all_columns: bool = False
     logs_primary_key: bool = False
@@ -76,7 +78,7 @@ class Description:
 
 
 def source_database_of(session: Session) -> SourceDatabase:
-    """This needs no grant."""
+    """Identify the database. This needs no grant, but without one on V$DATABASE the DBID is unknown."""
     rows = Rights(session).readable_rows("SELECT dbid FROM v$database")
     return SourceDatabase(dbid=rows[0][0] if rows else None, container=container_of(session))
 
@@ -91,7 +93,7 @@ def list_owners(session: Session) -> list[str]:
 
 
 def list_tables(session: Session, owner: str, view: str = "all_tables") -> list[Listed]:
-    """From DBA_TABLES, a table that the user cannot see comes without its number."""
+    """List a schema's tables. With DBA_TABLES as `view`, a table that the user cannot see has no object id."""
     tables = session.rows(
         f"SELECT t.table_name, o.object_id, t.temporary, t.nested, t.secondary, u.oracle_maintained FROM {view} t "
         "LEFT JOIN all_objects o ON o.owner = t.owner AND o.object_name = t.table_name AND o.object_type = 'TABLE' "
@@ -145,7 +147,7 @@ def describe(session: Session, table: TableName) -> Description:
         "AND user_generated = 'NO' AND segment_column_id IS NOT NULL ORDER BY segment_column_id",
         **binds,
     )
-    # Oracle adds this one with the first nullable column whose default it keeps only in the dictionary.
+    # Oracle adds this hidden column with the first nullable column whose default it keeps only in the dictionary.
     has_default_guard = any(kind == "RAW" and name.startswith("SYS_NC") for name, kind, _ in hidden)
 
     storage = storage_of(session)
@@ -180,7 +182,8 @@ def describe(session: Session, table: TableName) -> Description:
             column.but(
                 has_unstored_default=bool(has_default_guard and default and column.nullable and virtual == "NO"),
                 stored_position=position,
-                is_virtual=virtual == "YES" and data_type != "XMLTYPE",  # which is a view of a hidden column
+                # Oracle lists an XMLTYPE as virtual, though it is stored.
+                is_virtual=virtual == "YES" and data_type != "XMLTYPE",
             )
         )
         if identity == "YES":
@@ -229,12 +232,12 @@ def _virtual_inputs(session: Session, table: TableName) -> dict[str, tuple[str, 
         for name, virtual, expression in rows
         if virtual == "YES"
     }
-    # An expression that is not shown may name any column.
+    # If the catalog does not show the expression, assume that it uses every column.
     return {name: tuple(it for it, *_ in rows if it in named or not named) for name, named in words.items()}
 
 
 def extents_of(session: Session, owner: str, table: str | None = None) -> dict[TableName, Extent]:
-    """Return this table's, or that of each of the owner's tables."""
+    """Return the extent of this table, or of each of the owner's tables."""
     binds = {"owner": owner, "name": table} if table else {"owner": owner}
     rows = session.rows(
         "SELECT object_name, object_id, data_object_id, TO_CHAR(last_ddl_time) FROM all_objects WHERE owner = :owner "
@@ -315,7 +318,7 @@ def periods_of(session: Session, owner: str, table: str | None = None) -> dict[T
 
 
 def _family_of(session: Session, owner: str, name: str) -> str:
-    """ALL_TYPES shows only the types that the user may execute, which a grant on the table does not give."""
+    """Return a user-defined type's family. ALL_TYPES lists only types that the user may execute, so try DBA_TYPES."""
     for views in ("all", "dba"):
         try:
             found = session.rows(
@@ -351,7 +354,7 @@ def unique_indexes(session: Session, table: TableName) -> list[tuple[str, ...]]:
 
 
 def key_index_ids(session: Session, table: TableName, key: tuple[str, ...]) -> tuple[int, ...]:
-    """Return the object numbers of the indexes that keep the key unique. A rebuild keeps them."""
+    """Return the object ids of the indexes that keep the key unique. Rebuilding an index does not change its id."""
     names = [name for name, columns in _unique_indexes(session, table).items() if set(key).issuperset(columns)]
     # ALL_OBJECTS lists the indexes of every table that the user may read.
     sql = "SELECT object_id FROM all_objects WHERE owner = :owner AND object_name = :name AND object_type = 'INDEX'"

@@ -15,9 +15,9 @@ from redoline.sources.oracle.selection import Selection, where
 from redoline.sources.oracle.session import Session
 
 _OF_NOTHING = hashlib.md5(usedforsecurity=False).hexdigest().upper()
-# In UTF-8 they fit the 2,000 bytes of a RAW.
+# This many characters always fit in the 2,000 bytes of a RAW as UTF-8.
 _MOST_CONVERTED_CHARACTERS = 500
-# SUM rounds past 38 digits, so it takes a few of each number's digits at a time.
+# SUM rounds past 38 digits, so each number is split into parts of this many digits, which are summed separately.
 _DIGITS_PER_SUM = 24
 # A query's aggregates must fit one block, or it fails with ORA-01467.
 _SUMS_PER_QUERY = 200
@@ -41,7 +41,7 @@ def can_spell(pair: Pair, *, hashes_lobs: bool) -> bool:
 
 @dataclass(frozen=True)
 class OracleRows:
-    """Some of a table's rows, as of an SCN or of a read-only transaction."""
+    """Computes checksums and sums of a selection of rows, as of an SCN or in a read-only transaction."""
 
     session: Session
     selection: Selection
@@ -117,7 +117,7 @@ def _spelled(pair: Pair) -> str:
         digest = _md5(f"UTL_I18N.STRING_TO_RAW({value}, 'AL32UTF8')")
         is_short = f"LENGTH({value}) <= {_MOST_CONVERTED_CHARACTERS}"
         return f"CASE WHEN {is_short} THEN {digest} WHEN {value} IS NOT NULL THEN 'too long' END"
-    # It hashes the bytes that Oracle stores.
+    # STANDARD_HASH hashes the bytes that Oracle stores.
     return f"CASE WHEN {value} IS NOT NULL THEN {_md5(value)} END"
 
 

@@ -1,4 +1,4 @@
-"""The remedies for what goes wrong before there is a session. Codes with ORA or DPI come from thick mode."""
+"""Explains errors in connecting to Oracle, each with its remedy. ORA and DPI codes come from thick mode."""
 
 import re
 
@@ -33,7 +33,7 @@ _LASTING = {
     ),
     "ORA-29003": "Connect by a name that the server's certificate has, or correct SSL_SERVER_CERT_DN.",
 }
-# The listener says the same while the database is starting.
+# These are retried, since the listener gives the same errors while the database is starting.
 _PASSING = {
     **dict.fromkeys(
         ["DPY-6001", "ORA-12514"], "Check `source.dsn` against the services that `lsnrctl status` lists on the server."

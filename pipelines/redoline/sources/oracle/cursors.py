@@ -1,4 +1,4 @@
-"""What tells which rows of a polled table have changed: a column that rises, or ORA_ROWSCN."""
+"""The `cursor` of a polled table: a rising column, or ORA_ROWSCN, that shows which rows have changed."""
 
 import pyarrow as pa
 
@@ -34,7 +34,7 @@ def cursor_of(target: Target) -> Column | None:
 
 
 def highest(session: Session, selection: Selection, cursor: Column) -> str | None:
-    """Return it as canonical text."""
+    """Return the cursor's highest value, as canonical text."""
     column = as_text(cursor).but(kind=Kind.NUMBER) if cursor.kind in NUMBERS else as_text(cursor)
     sql = exact(column).replace(comparable(column), f"MAX({_value(cursor)})")
     found = session.value(f"SELECT {sql} FROM {selection.source}{where(selection.conditions)}")
@@ -46,7 +46,7 @@ def above(cursor: Column, value: str) -> str:
 
 
 def not_below(cursor: Column, value: str) -> str:
-    """A later write may have the same value, as a DATE has within a second, or none. Its SCN is always higher."""
+    """Also match equal and NULL values, which a later write may have. Only ORA_ROWSCN is sure to be higher."""
     if cursor == ROW_SCN:
         return above(cursor, value)
     lacks_one = f" OR {_value(cursor)} IS NULL" if cursor.nullable else ""

@@ -1,4 +1,4 @@
-"""Where the database stands: which one it is, how far its redo is written, and which transactions are open."""
+"""Reads the database's current state: its identity, how far its redo is written, and its open transactions."""
 
 import re
 from dataclasses import dataclass
@@ -19,9 +19,11 @@ _FIRST_TO_LOG_IN_A_PDB_ALONE = (23,)
 
 @dataclass(frozen=True)
 class Head:
+    """The end of the redo stream, and the database's state at that moment."""
+
     identity: DatabaseIdentity
     current_scn: int
-    # All redo up to here is in the logs, but for that of `open_transactions` and of any commit that appears late.
+    # The logs hold all redo up to this SCN, except that of `open_transactions` and of any commit that appears late.
     written_scn: int
     # No thread has written beyond here.
     furthest_written_scn: int
@@ -29,7 +31,7 @@ class Head:
     has_supplemental_logging: bool
     # The latest SCN at which any datafile was written without redo.
     unlogged_scn: int
-    # Its redo is read without a dictionary and only once archived, and it lists no open transactions.
+    # A standby's redo is mined without a dictionary and only once archived. A standby lists no open transactions.
     is_standby: bool = False
 
 
@@ -55,7 +57,7 @@ def read_head(session: Session, *, archived_only: bool = False) -> Head:
 def written_scns(
     session: Session, identity: DatabaseIdentity, current_scn: int, *, archived_only: bool
 ) -> tuple[int, int]:
-    """Return the SCNs up to which the slowest thread and the fastest have redo that may be mined."""
+    """Return the SCNs up to which the slowest and the fastest redo thread can be mined."""
     if session.deployment.is_standby:
         least = most = _archived_on_standby(session, identity.incarnation, current_scn)
     elif archived_only:
@@ -82,7 +84,7 @@ def logs_in_pdb_alone(session: Session) -> bool:
 
 
 def _has_local_undo(session: Session) -> bool:
-    """With shared undo, a PDB's setting stays listed after the root's is dropped, but has no effect."""
+    """Tell whether PDBs have their own undo. Without it, a PDB's logging has no effect unless the root's is on."""
     sql = "SELECT property_value FROM database_properties WHERE property_name = 'LOCAL_UNDO_ENABLED'"
     return Rights(session).readable_rows(sql) == [("TRUE",)]
 
@@ -90,7 +92,7 @@ def _has_local_undo(session: Session) -> bool:
 def _archived_on_standby(session: Session, incarnation: int, applied_scn: int) -> int | None:
     """Return an SCN below which all redo is both applied and archived. V$THREAD means nothing on a standby.
 
-    What is applied has been received from every thread, so it is archived unless a standby log still holds it.
+    Applied redo has been received from every thread, so it is archived unless a standby log still holds it.
     """
     unarchived = session.value(
         "SELECT MIN(s.first_change#) FROM v$standby_log s WHERE s.status = 'ACTIVE' "

@@ -39,6 +39,8 @@ _USE_A_COMMON_USER = (
 
 
 class DatabaseChecks:
+    """The preflight checks of the database's grants, logging and logs."""
+
     def __init__(self, session: Session) -> None:
         self._session, self._deployment, self._fixes = session, session.deployment, Fixes(session.deployment)
         self.rights = Rights(session)
@@ -53,7 +55,7 @@ class DatabaseChecks:
 
     @cached_property
     def logs_in_every_table(self) -> set[str]:
-        """Which of "key" and "all" columns. A PDB may add levels to the root's, which alone are in V$DATABASE."""
+        """The database-wide supplemental logging levels, "key" and "all". V$DATABASE lacks those that a PDB adds."""
         levels = [(self.settings["supplemental_log_data_pk"], self.settings["supplemental_log_data_all"])]
         if self._deployment.container and self.rights.may_read(PDB_LOGGING_VIEW):
             levels += self._session.rows(f"SELECT primary_key, all_column FROM {PDB_LOGGING_VIEW}")
@@ -98,7 +100,7 @@ class DatabaseChecks:
             )
 
     def of_the_logs(self) -> Iterator[Finding]:
-        """These cost more, and need all that `findings` asks for."""
+        """Check the logs themselves. This is slower, and needs every grant that `findings` checks."""
         it, fixes, head = self._deployment, self._fixes, read_head(self._session)
         kept = health.kept_logs(self._session, head.identity.incarnation).values()
         if it.is_rds and any(logs[0].sequence > 1 and logs[0].began_ago < _SHORTEST_RETENTION_SECONDS for logs in kept):
@@ -129,7 +131,7 @@ class DatabaseChecks:
         yield from self._trial(miner, head.written_scn)
 
     def _trial(self, miner: LogMiner, scn: int) -> Iterator[Finding]:
-        """Grants do not tell all: what else LogMiner asks for depends on the release and the platform."""
+        """Try LogMiner on the newest redo, since what it needs beyond the grants depends on release and platform."""
         try:
             with suppress(RedoGapError, LoggingGapError):  # no table may need this redo
                 list(miner(scn - 1, scn) if scn > 0 else ())
@@ -173,7 +175,7 @@ class DatabaseChecks:
                 f"{fixes.user} may not {what}.", fixes.placed("\n".join(statements), in_root=it.mines_from_root)
             )
 
-        # It must be able to come back too.
+        # The session needs SET CONTAINER both to enter the root and to return to the PDB.
         if it.mines_from_root and not (self.rights.has("SET CONTAINER") and miner.may_run("SELECT 1 FROM dual")):
             yield lacking("enter the root container", fixes.privilege("SET CONTAINER"))
             miner = self.rights

@@ -17,6 +17,8 @@ DEPLOYMENT_QUERY = (
 
 @dataclass(frozen=True)
 class Deployment:
+    """The kind of database behind a session: its role, its container, and where it is mined from."""
+
     user: str
     unique_name: str = ""
     role: str = "PRIMARY"
@@ -29,9 +31,9 @@ class Deployment:
 
     @classmethod
     def of(cls, config: SourceConfig, row: tuple[str, ...]) -> "Deployment":
-        """Take the row of DEPLOYMENT_QUERY."""
+        """Build it from the row that DEPLOYMENT_QUERY returns."""
         user, unique_name, role, container, number, is_rds, is_common, may_switch = row
-        # A standby can be mined nowhere else, so the privilege is then asked for.
+        # A standby's PDB can be mined only from the root, so choose the root even if SET CONTAINER is still missing.
         prefers_root = bool(is_common and not is_rds and (may_switch or role == PHYSICAL_STANDBY))
         return cls(
             user=user,

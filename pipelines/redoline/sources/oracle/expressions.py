@@ -36,7 +36,7 @@ def comparable(column: Column) -> str:
 
 
 def exact(column: Column) -> str:
-    """The driver makes doubles of wide numbers, cuts nanoseconds and drops zones, so those travel as text or UTC."""
+    """Return SQL that reads the column exactly. The driver would round wide numbers, cut nanoseconds and drop zones."""
     value = comparable(column)
     if column.kind in (Kind.DECIMAL, Kind.NUMBER) or (column.kind is Kind.INTEGER and column.name_today):
         return f"TO_CHAR({value}, 'TM9')"
@@ -66,8 +66,8 @@ def from_text(column: Column, text_sql: str, *, has_fraction: bool = False) -> s
 
 
 def constant(column: Column, text: str) -> str:
-    """A literal, since CHAR is padded to compare with one and not with a bind."""
-    # A plain literal passes through the database's character set, which puts other characters for those it lacks.
+    """Return the value as a SQL literal. Oracle pads a CHAR when comparing it with a literal, but not with a bind."""
+    # A plain literal passes through the database's character set, which replaces the characters that it lacks.
     if column.kind is Kind.TEXT and not text.isascii() and column.character_set != "AL32UTF8":
         national = "N" + column.oracle_type.removeprefix("N")
         return f"CAST(UNISTR('{unistr(text)}') AS {national}({len(unistr(text)) // 5}))"
@@ -79,7 +79,7 @@ def unistr(text: str) -> str:
 
 
 def within(column: Column, limits: Limits) -> str:
-    """The condition that `Limits.refuses` negates."""
+    """Return the SQL condition for values that fit, which is the opposite of `Limits.refuses`."""
     value = comparable(column)
     terms = [f"{value} BETWEEN {constant(column, limits.lowest)} AND {constant(column, limits.highest)}"]
     if limits.is_time:

@@ -1,6 +1,6 @@
 """A table's `filter`, parsed once into a condition for Oracle's queries and the same condition for Arrow.
 
-Only comparisons of a column with constants are taken: those mean the same in both, and the same tomorrow.
+Only comparisons of a column with constants are accepted, because they give the same result in both, at any time.
 """
 
 import re
@@ -40,9 +40,11 @@ _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d{1,9})?
 
 @dataclass(frozen=True)
 class Condition:
+    """A filter in two forms: SQL for Oracle, and a function over Arrow rows."""
+
     sql: str
     columns: tuple[Column, ...]
-    # Takes those columns, with numbers and times as canonical text. Null is SQL's UNKNOWN.
+    # Evaluates the filter on `columns`, with numbers and times as canonical text. A null result is SQL's UNKNOWN.
     test: Callable[[pa.RecordBatch], pa.Array]
 
 
@@ -50,7 +52,7 @@ class Condition:
 def filter_of(route: Route, table: Table) -> Condition | None:
     if not route.filter:
         return None
-    import sqlglot  # it takes a tenth of a second
+    import sqlglot  # imported here because it takes a tenth of a second
 
     try:
         return _Parser(route, table).condition(sqlglot.condition(route.filter, dialect="oracle"))
@@ -158,7 +160,7 @@ def _text_of(node: Any) -> str | None:
 
 
 def _as_regex(like: str) -> str:
-    """Arrow's own LIKE takes a backslash for an escape, which Oracle's does not, and misreads one that is doubled."""
+    """Translate a LIKE pattern. Arrow's own LIKE, unlike Oracle's, treats a backslash as an escape."""
     return "(?s)^" + "".join({"%": ".*", "_": "."}.get(it, f"\\x{{{ord(it):x}}}") for it in like) + "$"
 
 

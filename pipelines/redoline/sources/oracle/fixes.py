@@ -1,4 +1,4 @@
-"""The SQL that a DBA runs, as each kind of deployment spells it. It is written for SQL*Plus and SQLcl."""
+"""The SQL that a DBA runs to fix a finding, for SQL*Plus and SQLcl."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,11 @@ NEEDED_VIEWS = (
 STANDBY_VIEW = "V$STANDBY_LOG"
 CONTAINERS_VIEW = "V$CONTAINERS"
 PDB_LOGGING_VIEW = "DBA_SUPPLEMENTAL_LOGGING"
-# Without these, only the database is known to force logging.
+# Without these views, forced logging is seen only if it is set for the whole database.
 PDBS_VIEW, TABLESPACES_VIEW = "DBA_PDBS", "DBA_TABLESPACES"
 EVERY_TABLE_VIEW = "DBA_TABLES"
 MINED_VIEW = "V$LOGMNR_CONTENTS"
-# Without these, some health checks are unknown, and an idle database and others' long transactions are mined in vain.
+# Without these views, some health checks are unknown, and idle periods and unrelated transactions are mined needlessly.
 HELPFUL_VIEWS = ("GV$SYSSTAT", "GV$SESSION", "GV$LOCKED_OBJECT", "V$ARCHIVE_DEST", "V$RECOVERY_FILE_DEST")
 RETENTION_HOURS = 24
 ARCHIVE_LAG_SECONDS = 300
@@ -28,6 +28,8 @@ def literal(text: str) -> str:
 
 @dataclass(frozen=True)
 class Fixes:
+    """Writes each fix in the form that this kind of deployment needs."""
+
     deployment: Deployment
 
     @property
@@ -89,7 +91,7 @@ class Fixes:
         )
 
     def placed(self, sql: str, *, in_root: bool = False) -> str:
-        """Say where it is run, if that is not where `source.dsn` leads."""
+        """Prefix the SQL with where to run it, if that is not the database in `source.dsn`."""
         it = self.deployment
         places = {
             "on the primary": it.is_standby,

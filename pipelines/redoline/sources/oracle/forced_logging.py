@@ -1,4 +1,4 @@
-"""Whether direct-path loads are logged against NOLOGGING. The database overrides a PDB, and a PDB its tablespaces."""
+"""Finds out whether FORCE LOGGING overrides NOLOGGING. A database's setting beats a PDB's, and that a tablespace's."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -9,7 +9,7 @@ from redoline.sources.oracle.session import Session
 
 
 class ForcedLogging:
-    """What the user may not read is taken to force nothing."""
+    """Where logging is forced. A setting that the user may not read counts as off."""
 
     def __init__(self, session: Session, rights: Rights, is_in_database: bool) -> None:
         self._session, self._rights, self._is_in_database = session, rights, is_in_database

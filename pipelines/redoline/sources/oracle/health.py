@@ -9,12 +9,16 @@ _RECOVERY_AREA = "USE_DB_RECOVERY_FILE_DEST"
 
 
 class KeptLog(NamedTuple):
+    """A redo log that Oracle still has, with the ages of its start and end."""
+
     sequence: int
     began_ago: float
     ended_ago: float
 
 
 class Destination(NamedTuple):
+    """A local archive destination, from V$ARCHIVE_DEST."""
+
     name: str
     status: str
     place: str | None
@@ -31,6 +35,8 @@ class Destination(NamedTuple):
 
 @dataclass(frozen=True)
 class OpenTransaction:
+    """An open transaction's age, id and session."""
+
     age: float
     xid: str
     # A distributed transaction that is in doubt has none.
@@ -75,7 +81,7 @@ def recovery_area(session: Session) -> tuple[int, int]:
 
 
 def oldest_transaction(session: Session) -> OpenTransaction | None:
-    # One whose start SCN is 0 is only just beginning.
+    # A transaction whose start SCN is 0 is only just beginning.
     rows = session.rows(
         "SELECT (SYSDATE - t.start_date) * 86400, t.xidusn, t.xidslot, t.xidsqn, s.username, s.sid, s.serial#, "
         "t.inst_id FROM gv$transaction t LEFT JOIN gv$session s ON s.inst_id = t.inst_id AND s.saddr = t.ses_addr "

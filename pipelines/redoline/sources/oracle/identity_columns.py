@@ -26,9 +26,11 @@ _POLL = "give the table `mode: poll`"
 
 
 class IdentityProof:
+    """Searches recent redo for evidence that LogMiner shows changes to tables with an identity column."""
+
     def __init__(self, session: Session, seen_on: str) -> None:
         self._session = session
-        # The database and release on which such a change was seen. Keep it, since the redo that showed it will go.
+        # The database and release on which such a change was seen. The caller stores it, as that redo will be deleted.
         self.seen_on = seen_on
 
     @cached_property
@@ -62,7 +64,7 @@ class IdentityProof:
         if self.seen_on == here:
             return
         self.seen_on = ""
-        if self._session.deployment.is_standby:  # without a dictionary, no change is spelled out
+        if self._session.deployment.is_standby:  # without a dictionary, LogMiner decodes no change
             return
         miner, after = LogMiner(self._session, head.identity, [], CaptureConfig()), head.written_scn
         numbers = [number for (number,) in self._session.rows(_THEIR_OBJECTS)]

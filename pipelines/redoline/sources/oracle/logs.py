@@ -10,15 +10,15 @@ from redoline.core.errors import RedoGapError
 from redoline.sources.oracle.session import Session
 
 _OPEN_ENDED = 2**63 - 1
-# A crash leaves every member of its log STALE, which means only that Oracle suspects it, so one of those serves where
-# no other does. A log with no member to read is still listed, or its absence from the end would go unnoticed.
+# A crash marks every member of its log STALE, which means only that Oracle doubts it, so a STALE member is used if
+# there is no other. A log with no readable member is still listed, or a missing last log would go unnoticed.
 _ONLINE_LOGS = (
     "SELECT l.first_change#, CASE WHEN l.status <> 'CURRENT' THEN l.next_change# END, l.thread#, l.sequence#, "
     "NVL(MIN(CASE WHEN f.status IS NULL THEN f.member END), MIN(CASE WHEN f.status = 'STALE' THEN f.member END)), "
     "l.bytes FROM v$log l JOIN v$logfile f ON f.group# = l.group# WHERE l.status IN ('CURRENT', 'ACTIVE', 'INACTIVE') "
     "GROUP BY l.first_change#, l.next_change#, l.thread#, l.sequence#, l.bytes, l.status"
 )
-# These are never mined. They show that redo which is not archived yet is not lost.
+# Standby logs are never mined. They are listed to show that redo which is not yet archived is not lost.
 _STANDBY_LOGS = (
     "SELECT first_change#, CASE WHEN next_change# > first_change# THEN next_change# END, thread#, sequence#, "
     "'standby log ' || group#, bytes FROM v$standby_log WHERE status = 'ACTIVE' AND first_change# >= :incarnation"
@@ -27,7 +27,7 @@ _STANDBY_LOGS = (
 
 @dataclass(frozen=True, order=True)
 class Log:
-    """Holds SCNs from `first_scn` up to, but not including, `next_scn`."""
+    """A redo log file, which holds the SCNs from `first_scn` up to, but not including, `next_scn`."""
 
     first_scn: int
     next_scn: int
@@ -43,9 +43,9 @@ class Log:
 
 class _ThreadState(NamedTuple):
     is_open: bool
-    # If it is closed, it has no redo above this.
+    # A closed thread has no redo above this SCN.
     last_scn: int
-    # It has no redo between these two.
+    # The thread has no redo between these two SCNs.
     disabled_scn: int
     enabled_scn: int
 
@@ -181,9 +181,9 @@ def first_complete_scn(session: Session, incarnation: int, after: int, end: int)
 
 
 def even_cuts(logs: list[Log], after: int, end: int, parts: int) -> tuple[int, ...]:
-    """Return ends of logs that cut (after, end] into up to so many parts of about one size."""
+    """Return the log boundaries that split (after, end] into at most `parts` ranges of similar size."""
     closed = sorted((it for it in logs if after + 1 < it.next_scn <= end + 1), key=lambda it: it.next_scn)
-    if len(closed) < 2:  # as at the head, where one switch is no reason to open more sessions
+    if len(closed) < 2:  # this is usual once caught up, and one log switch does not justify more sessions
         return ()
     totals = list(accumulate(it.size for it in closed))
     places = (bisect_left(totals, totals[-1] * part / parts - closed[0].size / 2) for part in range(1, parts))

@@ -17,7 +17,7 @@ LONGEST_MINED_NAME = 30
 
 
 def needs_dictionary(target: Target) -> Finding | None:
-    """Without one, it is not known whether LogMiner gives a LOB's changes under its table's number."""
+    """Refuse LOBs and the like on a standby. Without a dictionary, LogMiner may not attribute their changes."""
     copied = [it.name for it in target.stored.columns if it.is_lob and it.mask != "blank"]
     if not copied and not target.in_oracle.hides_rows:
         return None
@@ -40,6 +40,8 @@ def unmined_column(table: TableName, column: str, kind: str) -> Finding:
 
 
 class Preflight:
+    """Checks that Oracle's grants, logging and table definitions allow CDC."""
+
     def __init__(self, session: Session, identity_proof: str = "") -> None:
         self.identity = IdentityProof(session, identity_proof)
         self._session, self._fixes, self._database = session, Fixes(session.deployment), DatabaseChecks(session)
@@ -82,7 +84,7 @@ class Preflight:
             yield self.identity.refusal(name, table.identity_columns[0])
 
     def logging(self, table: Description, target: Target) -> Iterator[Finding]:
-        """The redo of an update must at least say which row it changed."""
+        """Check the table's supplemental logging. An update's redo must at least identify its row."""
         if self._session.deployment.is_standby and (finding := needs_dictionary(target)):
             yield finding
         if not self._database.settings or table.logs_all_columns or "all" in self._database.logs_in_every_table:

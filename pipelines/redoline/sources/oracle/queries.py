@@ -10,7 +10,7 @@ from redoline.sources.oracle.catalog import Description, Extent
 from redoline.sources.oracle.session import Session
 from redoline.sources.oracle.types import Storage, column_of, opaque
 
-# The driver's names for types, where the catalog has others.
+# Maps the driver's type names to the catalog's, where they differ.
 _TYPES = {
     "VARCHAR": "VARCHAR2",
     "NVARCHAR": "NVARCHAR2",

@@ -7,12 +7,14 @@ from redoline.core.errors import OracleError, TransientError
 from redoline.sources.oracle.session import Session
 
 _NOT_GRANTED = ("ORA-00942", "ORA-01031", "ORA-41900")
-# Only one who may read V$LOGMNR_CONTENTS gets this far.
+# A query of V$LOGMNR_CONTENTS fails with this only if the user may read the view.
 _NOT_STARTED = "ORA-01306"
 _FIRST_WITH_SCHEMA_PRIVILEGES = (23,)
 
 
 class Rights:
+    """Answers questions about a session's privileges."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
 
@@ -20,7 +22,7 @@ class Rights:
         return privilege in self._privileges
 
     def has_on_schema(self, privilege: str, owner: str) -> bool:
-        """For an ANY privilege, which an owner needs for none of its own tables."""
+        """Tell whether an ANY privilege applies to this schema. Users need none for their own schema."""
         return owner == self._session.deployment.user or self.has(privilege) or (privilege, owner) in self._by_schema
 
     def has_role(self, role: str) -> bool:

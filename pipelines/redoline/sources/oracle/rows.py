@@ -12,7 +12,7 @@ from redoline.sources.oracle.expressions import comparable, constant
 from redoline.sources.oracle.selection import Selection, sample_clause, select, where
 from redoline.sources.oracle.session import Session
 
-# Each sample is twenty times the last, so the one that suffices is still small.
+# Each sample is about twenty times the last, so the first that is large enough is still small.
 _SAMPLE_PERCENTS = (0.001, 0.02, 0.4, 8, 99)
 _ENOUGH_SAMPLED_ROWS = 5000
 # Smaller pieces cost more in round trips than they gain in parallel reads.
@@ -20,7 +20,7 @@ _FEWEST_ROWS_WORTH_A_PIECE = 500_000
 
 
 class RowRange(NamedTuple):
-    """From one ROWID up to, but not including, another. None leaves that end open."""
+    """The rows from one ROWID up to, but not including, another. None leaves that end open."""
 
     start: str | None = None
     stop: str | None = None
@@ -29,7 +29,7 @@ class RowRange(NamedTuple):
 def cut_points(
     session: Session, table: TableName, rows_per_piece: int, wanted_pieces: int
 ) -> tuple[tuple[str, ...], int]:
-    """Return ROWIDs that cut the table evenly, into `wanted_pieces` or more if it is large, and roughly its rows."""
+    """Return ROWIDs that split the table evenly, and its estimated rows. A large one gets `wanted_pieces` or more."""
     for percent in _SAMPLE_PERCENTS:
         sample = _sample(session, table, percent, RowRange())
         most_rows = (len(sample) + _ENOUGH_SAMPLED_ROWS / 10) * 100 / percent
@@ -50,7 +50,7 @@ def middle_of(session: Session, table: TableName, rows: RowRange) -> str | None:
 
 
 def percent_holding(session: Session, table: TableName, rows: int) -> float | None:
-    """Return the share of the table's blocks that holds about so many rows, or None if all of them do."""
+    """Return the percentage of the table's blocks that holds about `rows` rows, or None for the whole table."""
     for percent in _SAMPLE_PERCENTS[:-1]:
         if (found := session.value(f"SELECT COUNT(*) FROM {table.sql}{sample_clause(percent)}")) >= rows / 20:
             return max(percent * rows / found, 1e-6) if percent * rows / found < 100 else None

@@ -13,7 +13,7 @@ from redoline.core.table import ROWID, TIMES, Column, Kind
 from redoline.sources.oracle.expressions import comparable, exact, from_text, is_read_as_lob, unistr
 from redoline.sources.oracle.session import Session
 
-# Characters or bytes in all of one row's LOBs. At four bytes a character, it stays within Arrow's 2 GiB.
+# The most characters or bytes in one row's LOBs. At four bytes a character, this stays within Arrow's 2 GiB.
 MOST_IN_A_ROWS_LOBS = 256 * 2**20
 _MOST_BYTES_PER_FETCH = 2**30
 # LOBs up to this length come with their rows. The others are fetched afterwards, a few at a time.
@@ -28,6 +28,8 @@ _MOST_BINDS = 30_000
 
 @dataclass(frozen=True)
 class Selection:
+    """A query of some of a table's columns and rows, now or as of an SCN."""
+
     table: TableName
     columns: tuple[Column, ...]
     conditions: tuple[str, ...] = ()
@@ -37,12 +39,12 @@ class Selection:
     sample_percent: float | None = None
     # Such as PARTITION ("P1").
     partition: str = ""
-    # What gives the rows in the table's place. They then have no ROWIDs, and are numbered instead.
+    # A SELECT to read in place of the table. Its rows have no ROWIDs, and are numbered instead.
     query: str | None = None
 
     @property
     def source(self) -> str:
-        """What follows FROM. It needs `binds`."""
+        """The text after FROM. Run it with `binds`."""
         rows = f"(\n{self.query}\n)" if self.query else f"{self.table.sql} {self.partition}".rstrip()
         return rows + sample_clause(self.sample_percent) + ("" if self.scn is None else " AS OF SCN :scn")
 
@@ -67,7 +69,8 @@ def select(
     except ValueError as error:  # a date BC, or text that is not in the database's character set
         as_text = tuple(it.but(travels_as_text=True) if it.kind in TIMES else it for it in selection.columns)
         if not isinstance(error, UnicodeError) and as_text != selection.columns:
-            # The driver does not say which row it was. Whoever converts this text will.
+            # The driver does not say which row failed. Read the times as text, so that the caller's conversion names
+            # it.
             yield from select(session, replace(selection, columns=as_text), conditions, binds)
         raise TableError(
             f"{selection.table} holds a value that the Oracle driver cannot decode ({type(error).__name__}).",
@@ -78,7 +81,7 @@ def select(
 def select_by_key(
     session: Session, selection: Selection, key: Sequence[Column], values: pa.RecordBatch
 ) -> Iterator[pa.RecordBatch]:
-    """`values` has a column for each of `key`: canonical text for numbers and times."""
+    """Select the rows with these keys. `values` has a column for each of `key`, with numbers and times as text."""
     lengths = [it for it in _LIST_LENGTHS if it * len(key) <= _MOST_BINDS]
     for start in range(0, len(values), lengths[-1]):
         some = values.slice(start, lengths[-1])
@@ -99,7 +102,7 @@ def _is_one_of(key: Sequence[Column], values: pa.RecordBatch) -> tuple[list[str]
         )
         items.append([f"UNISTR(:{name})" if is_national else from_text(column, f":{name}") for name in names])
     rows = ", ".join(f"({', '.join(row)})" for row in zip(*items, strict=True))
-    # A local time needs no conversion, as the session's zone is UTC, and one would keep its index from being used.
+    # A LOCAL TIME ZONE column is not converted: the session's zone is UTC, and a conversion would bypass its index.
     columns = (quote(it.name_today or it.name) if "LOCAL" in it.oracle_type else comparable(it) for it in key)
     return [f"({', '.join(columns)}) IN ({rows})"], binds
 

@@ -1,4 +1,4 @@
-"""The whole of what a DBA runs for a config, with no more rights than Redoline uses. It holds no password."""
+"""Writes the DBA's set-up script for a config. It grants only the rights that Redoline uses, and holds no password."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -39,7 +39,7 @@ _EACH_NAME = """'"' || t.owner || '"."' || t.name || '"'"""
 
 
 def deployment_named(kind: str, config: Config) -> Deployment:
-    """For a user that does not exist yet, and so cannot find out."""
+    """Return the deployment that `--oracle` names. It cannot be detected while Redoline's user does not exist."""
     if kind not in KINDS:
         raise ConfigError(
             f"There is no kind of Oracle {kind!r}.",
@@ -78,7 +78,8 @@ class _Script:
         yield from ("", "-- The user.", *(() if it.is_common_user else enter))
         if it.is_common_user and not it.user.startswith("C##"):
             yield "-- Its name must begin with COMMON_USER_PREFIX, which is C## unless you have changed it."
-        # SQL*Plus prints the line that an error points at, and a second run has one at the user's name.
+        # The password has its own line, since SQL*Plus echoes a failing line, and a second run fails at the user's
+        # name.
         yield from (f"CREATE USER {self._fixes.user}", '  IDENTIFIED BY "&password";')
         yield "UNDEFINE password"
         rights = list(self._rights())
@@ -145,7 +146,7 @@ class _Script:
             )
 
     def _for_each(self, noun: str, pattern: NamePattern, conditions: Sequence[str], statement: str) -> str:
-        """The user sees no table until it has a right on it, so the DBA's session must list them."""
+        """Return a PL/SQL loop over the matching objects. Redoline's user cannot list them before it has the grants."""
         name, oracles_own = f"{noun}_name", ORACLES_OWN.pattern.replace("(?:", "(")
         terms = [
             _matches(pattern, name),

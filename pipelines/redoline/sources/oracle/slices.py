@@ -15,7 +15,7 @@ from redoline.sources.oracle.session import Session
 
 
 def within(key: Sequence[Column], keys: KeyRange) -> tuple[list[str], dict[str, object]]:
-    """Binds, since Oracle would pad a CHAR to compare it with a literal."""
+    """Return the range's conditions and binds. Literals would be wrong, since Oracle pads a CHAR to match them."""
     binds: dict[str, object] = {}
 
     def term(at: int, sign: str, value: str) -> str:
@@ -27,11 +27,11 @@ def within(key: Sequence[Column], keys: KeyRange) -> tuple[list[str], dict[str, 
 
 
 def cut_after(session: Session, table: TableName, key: Sequence[Column], low: Cut, rows: int) -> Cut | None:
-    """Return the key that lies about so many rows on, or None if there are fewer. It reads only the key's index."""
+    """Return the key about `rows` rows after `low`, or None if there are fewer. It reads only the key's index."""
     conditions, binds = within(key, KeyRange(low=low))
     if key[0].kind is not Kind.ROWID:
         return _one_key(session, table, key, conditions, binds, skipped=rows)
-    # No index has them in order, but a scan meets them nearly so.
+    # No index orders ROWIDs, but a full scan returns them nearly in order.
     scanned = f"FROM {table.sql}{where([*conditions, f'ROWNUM <= {rows + 1}'])}"
     found = session.rows(f"SELECT ROWIDTOCHAR(MAX({comparable(key[0])})) {scanned} HAVING COUNT(*) > {rows}", **binds)
     return _portable(key[:1], found[0]) if found else None
@@ -40,7 +40,7 @@ def cut_after(session: Session, table: TableName, key: Sequence[Column], low: Cu
 def last_key(
     session: Session, table: TableName, key: Sequence[Column], keys: KeyRange, wanted: Sequence[str]
 ) -> Cut | None:
-    """Return that of the range's last row that meets these conditions."""
+    """Return the key of the range's last row that meets the `wanted` conditions."""
     conditions, binds = within(key, keys)
     return _one_key(session, table, key, [*conditions, *wanted], binds, direction=" DESC")
 
@@ -79,7 +79,7 @@ def _portable(key: Sequence[Column], values: Sequence[str | None]) -> Cut:
             break
         if column.kind in (*NUMBERS, *TIMES):
             value = canonical(column, pa.array([value]))[0].as_py()
-        # Other character sets agree with UTF-8 only in that ASCII comes first.
+        # Other character sets sort like UTF-8 only within ASCII, so the bound ends at the first other character.
         if column.character_set != "AL32UTF8" and not str(value).isascii():
             return (*cut, re.sub(r"(?s)[^\0-\x7f].*", "\x7f", str(value)))
         cut.append(str(value))

@@ -14,9 +14,9 @@ from redoline.network.tls import new_context, present, trust
 
 
 class OracleContext(ssl.SSLContext):
-    """The driver checks a certificate only against the host dialled, a tunnel's too, and overlooks its IP addresses."""
+    """Checks the certificate's name itself. The driver checks the dialled host, even a tunnel, and ignores IP SANs."""
 
-    # Gives the name to check instead, by the host and port dialled.
+    # Maps the dialled host and port to the name that the certificate must have.
     name_at: Callable[[tuple[str, int]], str | None] | None = None
 
     def wrap_socket(self, sock: socket.socket, *args: Any, **options: Any) -> ssl.SSLSocket:
@@ -42,7 +42,7 @@ def is_address(host: str) -> bool:
 
 
 def _addresses_in(certificate: Any) -> set[IPv4Address | IPv6Address]:
-    """Unlike OpenSSL, the driver takes an address that is written as a name, and so does this."""
+    """Return the certificate's IP addresses. Like the driver, and unlike OpenSSL, accept those written as names."""
     names = [name for _, name in certificate.get("subjectAltName", ())]
     names += [name for part in certificate["subject"] for kind, name in part if kind == "commonName"]
     return {ip_address(name) for name in names if isinstance(name, str) and is_address(name)}
@@ -51,7 +51,7 @@ def _addresses_in(certificate: Any) -> set[IPv4Address | IPv6Address]:
 def oracle_context(tls: Tls, wallet: Path | None, wallet_password: str) -> OracleContext:
     context = new_context(OracleContext, tls, "source")
     if wallet:
-        # The driver loads it too, but passes over a wrong password in silence.
+        # The driver loads the wallet too, but silently ignores a wrong password.
         if not (pem := wallet / "ewallet.pem").exists():
             raise ConfigError(
                 f"The wallet {wallet} has no ewallet.pem, the only form that thin mode reads.",

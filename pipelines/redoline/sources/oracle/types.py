@@ -1,4 +1,4 @@
-"""Sorts Oracle's column types into the kinds that Redoline carries."""
+"""Maps Oracle's column types to Redoline's kinds of column."""
 
 import re
 from typing import NamedTuple
@@ -94,7 +94,7 @@ def _number(precision: int | None, scale: int | None) -> tuple[Kind, int, int]:
 
 
 def _character_set(data_type: str, storage: Storage) -> str:
-    # A set's name gives its bits per character. Where that can be more than a byte, CLOBs are kept in UTF-16.
+    # A character set's name gives its bits per character. In a multibyte database, CLOBs are stored as UTF-16.
     is_single_byte = re.match(r"(?!UTF)[A-Z]+[78][A-Z]", storage.character_set)
     if data_type == "NCLOB" or (data_type == "CLOB" and not is_single_byte):
         return "AL16UTF16"
