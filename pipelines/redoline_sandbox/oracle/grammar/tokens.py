@@ -79,6 +79,14 @@ def text_of(tokens: Sequence[Token]) -> str:
     return " ".join(token.raw for token in tokens)
 
 
+@functools.lru_cache(maxsize=1024)
+def _by_first_word(phrases: tuple[str, ...]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for phrase in phrases:
+        groups.setdefault(phrase.split()[0], []).append(phrase)
+    return groups
+
+
 class Cursor:
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.tokens, self.position = tokens, 0
@@ -97,7 +105,7 @@ class Cursor:
 
     def at(self, *phrases: str) -> str:
         """Return the first of the phrases that comes next, or an empty string."""
-        for phrase in phrases:
+        for phrase in _by_first_word(phrases).get(self.peek().key, ()):
             if all(self.peek(ahead).key == word for ahead, word in enumerate(phrase.split())):
                 return phrase
         return ""

@@ -5,6 +5,7 @@ are numbered, and Oracle's special forms become calls to functions whose names s
 """
 
 import functools
+import re
 from typing import Any, ClassVar
 
 import sqlglot
@@ -78,6 +79,13 @@ def parse_expression(text: str) -> Node:
 
 def parse_condition(text: str) -> Node:
     return parse(f"SELECT 1 FROM dual WHERE {text}").args["where"].this
+
+
+def generated_name(node: Node) -> str:
+    """Return the column name of an expression without an alias. The node caches it, as writing SQL is slow."""
+    if "name" not in node.meta:
+        node.meta["name"] = re.sub(r'"\$(\w+)"\(\)|["\s]', r"\1", node.sql()).upper()[:128]
+    return str(node.meta["name"])
 
 
 def only(node: Node, *known: str) -> None:

@@ -1,7 +1,6 @@
 """Query blocks and set operations."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import itemgetter
@@ -9,7 +8,7 @@ from operator import itemgetter
 from sqlglot import exp
 
 from redoline_sandbox.oracle.errors import OracleError, invalid_identifier
-from redoline_sandbox.oracle.grammar.trees import Node, only
+from redoline_sandbox.oracle.grammar.trees import Node, generated_name, only
 from redoline_sandbox.oracle.queries.expressions import condition, value
 from redoline_sandbox.oracle.queries.grouping import Grouping, Windows, has_aggregate, sort, sort_key
 from redoline_sandbox.oracle.queries.joins import compile_from
@@ -110,10 +109,7 @@ def select_item(item: Node, scope: Scope, grouping: Grouping | None = None) -> l
         return [(scope.fields[position].name, scope.read(position)) for position in positions]
     if isinstance(item, exp.Alias):
         return [(item.alias, value(item.this, scope))]
-    name = (
-        item.name if isinstance(item, exp.Column) else re.sub(r'"\$(\w+)"\(\)|["\s]', r"\1", item.sql()).upper()[:128]
-    )
-    return [(name, value(item, scope))]
+    return [(item.name if isinstance(item, exp.Column) else generated_name(item), value(item, scope))]
 
 
 def _output_position(node: Node, fields: list[Field]) -> int | None:

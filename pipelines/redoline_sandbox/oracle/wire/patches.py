@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from seerdb.common import tns
+from seerdb.common import sqltext, tns
 from seerdb.common.tns_consts import TNS_DATA, TNS_FUNC_REEXECUTE
 from seerdb.server import lockout, session
 from seerdb.server.backend import BackendError
@@ -50,6 +50,8 @@ def install() -> None:
     _store_locator_writes()
     session.encode_fetch_response = _failing_in_mid_fetch(session.encode_fetch_response)
     session.encode_query_response = _failing_in_mid_fetch(session.encode_query_response)
+    # seerdb scans a statement's text several times for each execution.
+    sqltext.strip_non_bind_text = functools.lru_cache(maxsize=512)(sqltext.strip_non_bind_text)
     # seerdb counts failed logins for the whole process, so one server's would lock and delay another's user.
     lockout.failed = lambda name: 0.0
 
