@@ -11,6 +11,8 @@ _CONFIG = "redoline.yaml"
 
 
 class RedolineScaffolder(dg.Scaffolder[BaseModel]):
+    """Writes a new component's `defs.yaml` and a commented config for `dg scaffold`."""
+
     def scaffold(self, request: dg.ScaffoldRequest[BaseModel]) -> None:
         dg.scaffold_component(request, {"config": _CONFIG})
         write_config(request.target_path / _CONFIG, re.sub(r"\W", "_", request.target_path.name, flags=re.ASCII))

@@ -13,7 +13,7 @@ retention:
       failure: 30
       success: 7
 
-# A round of health work may wait for a database, and must not keep the other sensor from starting a writer.
+# The health sensor may wait for a database, and must not keep the other sensor from starting a writer.
 sensors:
   use_threads: true
   num_workers: 4

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.assets.capture import capture_asset
 from dagster_redoline.assets.counts import table_checks
 from dagster_redoline.assets.erase import erase_job
@@ -38,7 +39,7 @@ def build_definitions(
 ) -> dg.Definitions:
     name, polled = config.name, [it.route for it in manifest.polled]
     parts = [
-        _following(config, manifest) if manifest.routes else None,
+        _streamed(config, manifest) if manifest.routes else None,
         _with_job(name, POLL_JOB, [poll_asset(config, it, manifest) for it in manifest.polled]) if polled else None,
         _with_job(name, IMPORT_JOB, [import_asset(name)]),
         _with_job(name, ARCHIVE_JOB, [archive_asset(name, manifest.routes)]) if config.archive else None,
@@ -62,11 +63,11 @@ def job_of(name: str, asset: dg.AssetsDefinition, config_path: Path) -> dg.JobDe
     definitions = dg.Definitions.merge(
         _with_job(name, asset.key.path[-1], [asset]), _resources(name, config_path, None)
     )
-    return definitions.resolve_job_def(f"{name}_{asset.key.path[-1]}")
+    return internals.resolve_job(definitions, f"{name}_{asset.key.path[-1]}")
 
 
-def _following(config: Config, manifest: Manifest) -> dg.Definitions:
-    """For the tables that follow the redo."""
+def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
+    """Return the definitions for the tables that are copied by CDC."""
     name, routes = config.name, manifest.routes
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # backfill policies
         loads = [load_asset(name, route, manifest.priorities.get(route.id, 0)) for route in routes]

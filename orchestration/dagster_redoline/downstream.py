@@ -4,6 +4,7 @@ import json
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.naming import DATA_VERSION_TAG, SENSOR_TAG
 
 
@@ -32,13 +33,13 @@ def on_change(asset: dg.AssetsDefinition, *, minimum_interval_seconds: int = 30)
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        versions = {key.to_user_string(): _version(context.instance, key) for key in upstream}
+        versions = {"/".join(key.path): _version(context.instance, key) for key in upstream}
         if missing := [key for key, version in versions.items() if not version]:
             return dg.SensorResult(skip_reason=f"{missing[0]} has not been materialized yet.")
         if (cursor := json.dumps(versions)) == context.cursor:
             return dg.SensorResult(skip_reason="Nothing has changed.")
-        earlier = context.instance.get_runs(dg.RunsFilter(tags={SENSOR_TAG: name}), limit=1)
-        if earlier and not earlier[0].is_finished:
+        earlier = context.instance.get_run_records(dg.RunsFilter(tags={SENSOR_TAG: name}), limit=1)
+        if earlier and not earlier[0].dagster_run.is_finished:
             return dg.SensorResult(skip_reason="The run before is still under way.")
         return dg.SensorResult([dg.RunRequest()], cursor=cursor)
 
@@ -46,8 +47,8 @@ def on_change(asset: dg.AssetsDefinition, *, minimum_interval_seconds: int = 30)
 
 
 def _version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str | None:
-    """Go by the last materialization of any day. Dagster would take each new day's first for a change."""
+    """Use the last materialization of any partition, since Dagster would see each new day's first as a change."""
     last = instance.get_latest_materialization_event(key)
-    if not last or not last.asset_materialization:
+    if not last:
         return None
-    return (last.asset_materialization.tags or {}).get(DATA_VERSION_TAG) or str(last.timestamp)
+    return internals.materialization_tags(last).get(DATA_VERSION_TAG) or str(last.timestamp)

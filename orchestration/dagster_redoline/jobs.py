@@ -1,14 +1,16 @@
 """Runs a pipeline's Dagster jobs in this process, for the commands that need no daemon."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.assets.load import chunk_range_tags
 from dagster_redoline.assets.poll import AFRESH_TAG
+from dagster_redoline.assets.verifying import repair_config
 from dagster_redoline.definitions import build_definitions, job_of
 from dagster_redoline.naming import (
     ARCHIVE_JOB,
@@ -27,30 +29,25 @@ from dagster_redoline.naming import (
 )
 from dagster_redoline.problems import whole
 from dagster_redoline.resources import Progress
-from dagster_redoline.storage.instance import kept_open
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
-from redoline.operations.former_copies import remove_revealing_copies
 from redoline.operations.health.examine import noting_halt
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.preflight import require_both_ends
-from redoline.operations.transfers.poll import due_for_poll, restore_views
-from redoline.operations.verification.count import due_for_count
-from redoline.operations.verification.repair import due_for_repair
-from redoline.operations.verification.rolling import is_round_due
+from redoline.operations.scheduler import Kind, due_work
+from redoline.operations.transfers.poll import restore_views
 from redoline.pipeline import Pipeline
-from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Depth
 from redoline.state.status import table_statuses
 
-# Failures are read from the result, and told once.
+# The command prints the failures from the result, so Dagster must not log them as well.
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
 class Jobs:
-    """Each method returns the problems that it met. One table's problem does not stop the others."""
+    """Runs jobs for a command. Each method returns the problems that it met, and one table's stops no other."""
 
     instance: dg.DagsterInstance
     pipeline: Pipeline
@@ -64,29 +61,42 @@ class Jobs:
         for route in (it for it in afresh if it in routes):
             plan_load(self.pipeline, route, afresh=True)
         restore_views(self.pipeline)
-        due = [it.route for it in due_for_poll(self.pipeline, by_the_clock=False) if it.route not in afresh]
-        problems = [*self.pipeline.state.refusals().values(), *self._follow(routes), *self._poll(due)]
+        polled = [it.route for it in self.pipeline.state.polled() if it.route not in afresh]
+        problems = [*self.pipeline.state.refusals().values(), *self._sync_streamed(routes)]
+        problems += self._run_due(polled, "poll")
         problems += self._poll([it for it in afresh if it not in routes], tags={AFRESH_TAG: "true"})
-        problems += remove_revealing_copies(self.pipeline)
-        return problems + (self.archive() if self.pipeline.config.archive else [])
+        return problems + self._run_due(routes, "archive")
 
-    def _follow(self, routes: Sequence[Route]) -> list[str]:
-        state, has_repaired = self.pipeline.state, False
+    def _sync_streamed(self, routes: Sequence[Route]) -> list[str]:
+        """Load and catch up. Begin again after a repair, or when the writer finds that a table must be reloaded."""
+        has_repaired = False
         while True:
-            problems = self.load(not_loaded(state, routes))
-            unloaded = not_loaded(state, routes)
-            failed = unloaded if problems else []
-            problems += self.capture([route for route in routes if route not in unloaded])
-            if is_round_due(self.pipeline, routes):
-                problems += self._execute(self._definitions.resolve_job_def(f"{self._name}_{ROLLING_JOB}"), {})
-            if not has_repaired and (owed := due_for_repair(self.pipeline, routes)):
+            problems = self._run_due(routes, "load")
+            failed = set(self._due(routes, "load") if problems else ())
+            problems += self._run_due(routes, "catch up") + self._run_due(routes, "rolling")
+            if not has_repaired and (damaged := self._due(routes, "repair")):
                 has_repaired = True
-                if problems := self._repair(owed, {}):
+                if problems := self._repair(damaged, {}):
                     break
-            elif not_loaded(state, routes) == failed:  # else the writer has found that a table must be reloaded
-                problems += [it.problem for it in table_statuses(state) if it.state == "repairing" and it.problem]
+            elif set(self._due(routes, "load")) == failed:
+                statuses = table_statuses(self.pipeline.state)
+                problems += [it.problem for it in statuses if it.state == "repairing" and it.problem]
                 break
-        return problems + self.count(due_for_count(self.pipeline, routes, retry_failed=True))
+        return problems + self._run_due(routes, "check")
+
+    def _due(self, routes: Sequence[Route], kind: Kind) -> list[Route]:
+        return [it for work in due_work(self.pipeline, routes, [kind], on_demand=True) for it in work.routes]
+
+    def _run_due(self, routes: Sequence[Route], kind: Kind) -> list[str]:
+        runners: dict[Kind, Callable[[Sequence[Route]], list[str]]] = {
+            "load": self.load,
+            "catch up": self.capture,
+            "check": self.count,
+            "poll": self._poll,
+            "rolling": lambda _: self._execute(self._job(ROLLING_JOB), {}),
+            "archive": lambda _: self.archive(),
+        }
+        return runners[kind](due) if (due := self._due(routes, kind)) else []
 
     def prepare(self) -> tuple[Route, ...]:
         manifest = discover(self.pipeline)
@@ -126,16 +136,16 @@ class Jobs:
         return self._run(depth, [], keys, {"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
 
     def repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
-        """A count that has failed is taken again."""
+        """Repair the tables, and then repeat any of their counts that had failed."""
         problems = self._repair(routes, options) if routes else []
-        return problems or self.count(due_for_count(self.pipeline, routes, retry_failed=True))
+        return problems or self._run_due(routes, "check")
 
     def _repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
-        return self._run_op(REPAIR_JOB, options | {"tables": list(map(str, routes))})
+        return self._execute(self._job(REPAIR_JOB), repair_config(self._name, routes, options))
 
     def _run_op(self, name: str, config: dict[str, Any]) -> list[str]:
-        job = self._definitions.resolve_job_def(f"{self._name}_{name}")
-        return self._execute(job, {"ops": {job.nodes[0].name: {"config": config}}})
+        job = self._job(name)
+        return self._execute(job, internals.config_of_only_op(job, config))
 
     def archive(self, tables: Sequence[str] = (), *, afresh: bool = False) -> list[str]:
         return (
@@ -147,13 +157,12 @@ class Jobs:
     def materialize(self, asset: dg.AssetsDefinition, config: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
         """Run an asset that needs no list of tables, and return its metadata too."""
         job = job_of(self._name, asset, self.pipeline.config_path)
-        result = self._result(job, {"ops": {job.nodes[0].name: {"config": config}}})
-        events = result.asset_materializations_for_node(job.nodes[0].name)
-        return _problems(result), {name: it.value for event in events for name, it in event.metadata.items()}
+        result = self._result(job, internals.config_of_only_op(job, config))
+        return _problems(result), internals.materialized_metadata(result)
 
     def _poll(self, routes: Sequence[Route], **options: Any) -> list[str]:
         keys = [table_key(self._name, it) for it in routes]
-        defined = self._definitions.resolve_asset_graph().asset_check_keys if keys else set()
+        defined = internals.check_keys_of(self._definitions) if keys else set()
         return self._run(POLL_JOB, keys, [it for it in defined if it.asset_key in keys], **options)
 
     def run(self, job: dg.JobDefinition) -> list[str]:
@@ -174,33 +183,20 @@ class Jobs:
     ) -> list[str]:
         if not assets and not checks:
             return []
-        whole = self._definitions.resolve_job_def(f"{self._name}_{job}")
-        return self._execute(
-            whole.get_subset(asset_selection=set(assets), asset_check_selection=set(checks)), config or {}, **options
-        )
+        return self._execute(internals.subset(self._job(job), assets, checks), config or {}, **options)
+
+    def _job(self, name: str) -> dg.JobDefinition:
+        return internals.resolve_job(self._definitions, f"{self._name}_{name}")
 
     def _execute(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> list[str]:
         return _problems(self._result(job, config, **options))
 
     def _result(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> dg.ExecuteInProcessResult:
-        with kept_open(self.instance, run_id := str(uuid.uuid4())):
+        with internals.kept_open(self.instance, run_id := str(uuid.uuid4())):
             return job.execute_in_process(
                 _QUIET | config, instance=self.instance, raise_on_error=False, run_id=run_id, **options
             )
 
 
 def _problems(result: dg.ExecuteInProcessResult) -> list[str]:
-    problems = [_describe(event) for event in result.get_step_failure_events()]
-    problems += [str(it.metadata["problem"].value) for it in result.get_asset_check_evaluations() if not it.passed]
-    if not result.success and not problems:
-        problems.append(f"Dagster run {result.run_id} failed; its log in the UI says why.")
-    return list(map(whole, problems))
-
-
-def _describe(failure: dg.DagsterEvent) -> str:
-    data = failure.step_failure_data
-    if data.user_failure_data and data.user_failure_data.description:
-        return data.user_failure_data.description
-    if data.error and data.error.cls_name == "DagsterExecutionInterruptedError":
-        raise KeyboardInterrupt
-    return data.error.to_string() if data.error else str(failure.message)
+    return list(map(whole, internals.failures_of(result)))

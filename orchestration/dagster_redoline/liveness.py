@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.naming import PURPOSE_TAG
 from redoline.core.clock import seconds_since
 from redoline.pipeline import Pipeline
@@ -20,11 +21,11 @@ _GRACE_SECONDS = 300
 @contextmanager
 def announced_alive(instance: dg.DagsterInstance, pipeline: Pipeline, run_id: str) -> Iterator[None]:
     with pipeline.locks.hold(_lock_of(run_id)):
-        instance.add_run_tags(run_id, {LOCK_TAG: pipeline.config.name})
+        internals.tag_run(instance, run_id, {LOCK_TAG: pipeline.config.name})
         try:
             yield
         finally:
-            instance.add_run_tags(run_id, {LOCK_TAG: ""})
+            internals.tag_run(instance, run_id, {LOCK_TAG: ""})
     pipeline.locks.forget(_lock_of(run_id))
 
 
@@ -40,14 +41,15 @@ def fail_dead_runs(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
             # It may have ended, or ended a step, since the list was read. While we have its lock, no other step begins.
             now = instance.get_run_by_id(run.run_id) if is_free else None
             if now and not now.is_finished and now.tags == run.tags:
-                instance.add_run_tags(run.run_id, {LOCK_TAG: DIED})
-                instance.report_run_failed(now, "The run's process is gone. Another takes over from the saved cursors.")
+                internals.tag_run(instance, run.run_id, {LOCK_TAG: DIED})
+                why = "The run's process is gone. Another takes over from the saved cursors."
+                internals.fail_run(instance, now, why)
                 pipeline.locks.forget(_lock_of(run.run_id))
 
 
 def has_live_runs(instance: dg.DagsterInstance, pipeline: Pipeline) -> bool:
-    runs = instance.get_run_ids(dg.RunsFilter(statuses=UNDER_WAY))
-    return any(pipeline.locks.is_held(_lock_of(it)) for it in runs)
+    runs = instance.get_run_records(dg.RunsFilter(statuses=UNDER_WAY))
+    return any(pipeline.locks.is_held(_lock_of(it.dagster_run.run_id)) for it in runs)
 
 
 def _lock_of(run_id: str) -> str:

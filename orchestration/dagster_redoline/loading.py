@@ -1,12 +1,12 @@
-"""Loads a pipeline's definitions in a code server, where no trouble of Oracle's may take its neighbours down."""
+"""Loads a pipeline's definitions in a code server, where an error from Oracle must not break the user's other ones."""
 
 import os
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 import dagster as dg
-from dagster._core.definitions.definitions_load_context import DefinitionsLoadContext
 
+from dagster_redoline import internals
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.naming import as_code
 from dagster_redoline.resources import as_failure
@@ -21,7 +21,7 @@ from redoline.pipeline import Pipeline, log
 from redoline.state.records import Manifest
 
 # For each load of a code location, the config that has taken each name.
-_NAMES: WeakKeyDictionary[DefinitionsLoadContext, dict[str, Path]] = WeakKeyDictionary()
+_NAMES: WeakKeyDictionary[object, dict[str, Path]] = WeakKeyDictionary()
 
 
 def redoline_definitions(config_path: str | os.PathLike[str], *, notice_key: str | None = None) -> dg.Definitions:
@@ -70,7 +70,7 @@ def _last_known(pipeline: Pipeline) -> tuple[Manifest | None, str | None]:
 
 
 def _claim(name: str, path: Path) -> None:
-    if (other := _NAMES.setdefault(DefinitionsLoadContext.get(), {}).setdefault(name, path)) != path:
+    if (other := _NAMES.setdefault(internals.current_definitions_load(), {}).setdefault(name, path)) != path:
         raise ConfigError(
             f"{other} and {path} are both named {name}, so they would share cursors, assets and jobs.",
             remedy="Give the one that has not run yet a `name` of its own.",

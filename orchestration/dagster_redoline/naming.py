@@ -17,7 +17,7 @@ IMPORT_JOB, ARCHIVE_JOB, REBUILD_JOB = "import", "archive", "rebuild"
 # Each of these depths is a check, and a job that runs it.
 SUMS: Final = "sums"
 CHECKSUMS: Final = "checksums"
-# Those whose old runs are pruned.
+# The jobs whose old runs are pruned.
 JOBS = (
     CAPTURE_JOB,
     LOAD_JOB,
@@ -32,7 +32,7 @@ JOBS = (
     CHECKSUMS,
 )
 ROW_COUNT, REPLICATING = "row_count", "replicating"
-# Which job the sensor launched a run for.
+# The kind of work that the sensor has launched a run for.
 PURPOSE_TAG = "redoline/purpose"
 DATA_VERSION_TAG, SENSOR_TAG = "dagster/data_version", "dagster/sensor_name"
 

@@ -1,19 +1,19 @@
-"""Tells Dagster of a problem without any row that it quotes. The command that ran the job can still show it whole."""
+"""Removes quoted rows from a problem before Dagster stores it. The command that ran the job still shows them."""
 
 import dagster as dg
 
 from redoline.core.quoted_rows import without_rows
 
-# By what Dagster was told. Only this process has them.
+# Maps each redacted text to the whole one. It is kept only in this process's memory.
 _WHOLE: dict[str, str] = {}
 
 
 def failure(*problems: str) -> dg.Failure:
-    return dg.Failure(_told("\n\n".join(problems)), allow_retries=False)
+    return dg.Failure(_redacted("\n\n".join(problems)), allow_retries=False)
 
 
 def problem_text(problem: str) -> dg.TextMetadataValue:
-    return dg.MetadataValue.text(_told(problem))
+    return dg.MetadataValue.text(_redacted(problem))
 
 
 def problem_metadata(problem: str | None) -> dict[str, dg.TextMetadataValue]:
@@ -21,11 +21,11 @@ def problem_metadata(problem: str | None) -> dict[str, dg.TextMetadataValue]:
     return {"problem": problem_text(problem)} if problem else {}
 
 
-def whole(told: str) -> str:
-    return _WHOLE.get(told, told)
+def whole(redacted: str) -> str:
+    return _WHOLE.get(redacted, redacted)
 
 
-def _told(problem: str) -> str:
-    if (told := without_rows(problem)) != problem:
-        _WHOLE[told] = problem
-    return told
+def _redacted(problem: str) -> str:
+    if (redacted := without_rows(problem)) != problem:
+        _WHOLE[redacted] = problem
+    return redacted

@@ -8,9 +8,10 @@ from typing import Any, cast
 import dagster as dg
 import pandas  # noqa: F401  Arrow would import it on first use, and so stall a new writer's first window.
 
+from dagster_redoline.internals import Context, kept_open
 from dagster_redoline.liveness import announced_alive
 from dagster_redoline.problems import failure
-from dagster_redoline.storage.instance import kept_open, open_pipeline
+from dagster_redoline.storage.instance import open_pipeline
 from redoline.core.errors import RedolineError
 from redoline.core.memory import reuse_freed_memory
 from redoline.core.route import Route
@@ -18,24 +19,22 @@ from redoline.core.verdict import Difference
 from redoline.pipeline import Pipeline
 from redoline.state.records import LoadPlan, Verification
 
-Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
-
 
 class Progress:
-    """Hears of long work. Commands draw it; in Dagster's own runs nobody listens."""
+    """Receives progress reports and ignores them. The commands use a subclass that draws progress bars."""
 
     def examples(self, route: Route) -> tuple[Difference, ...]:
         """Return the keys that were found to differ, which are stored nowhere."""
         return ()
 
     def loaded(self, plan: LoadPlan, rows: int) -> None:
-        """This many more rows have reached ClickHouse."""
+        """Report that this many more rows have reached ClickHouse."""
 
     def caught_up(self, done: int, total: int) -> None:
-        """This many of the SCNs to go have been applied."""
+        """Report how many of the SCNs to catch up on have been applied."""
 
     def compared(self, route: Route, so_far: Verification) -> None:
-        """Another slice has been compared."""
+        """Report that another slice of the table has been compared."""
 
 
 # A code location has one set of resource keys for all its pipelines, and for the user's own assets.

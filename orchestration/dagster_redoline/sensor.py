@@ -1,4 +1,4 @@
-"""The sensor looks for new tables, and launches the runs that the known ones are owed."""
+"""Looks for new tables, and launches the runs that are due for the known ones."""
 
 import time
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from typing import Any
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.liveness import LOCK_TAG, UNDER_WAY, fail_dead_runs
 from dagster_redoline.naming import SENSOR_TAG
-from dagster_redoline.owed_runs import OwedRuns
+from dagster_redoline.run_requests import RunRequests
 from dagster_redoline.storage.instance import open_pipeline
 from redoline.core.clock import seconds_since
 from redoline.core.errors import RedolineError
@@ -30,37 +31,37 @@ def replication_sensor(
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        pipeline = open_pipeline(context.instance, config_path)
+        pipeline, log = open_pipeline(context.instance, config_path), internals.sensor_log(context)
         fail_dead_runs(context.instance, pipeline)
-        _refuse_a_namesake(context, name)
+        _require_unique_name(context, name)
         cursor = context.cursor
         if seconds_since(float(cursor or 0)) >= pipeline.config.discover_seconds and pipeline.has_free_session():
             cursor = str(time.time())
             try:
                 for problem in discover(pipeline).refused.values():
-                    context.log.warning("%s", problem)
-            except RedolineError as error:  # the known tables flow on
-                context.log.warning("New tables could not be looked for. %s", error)
-            with suppress(RedolineError):  # the polls tell of a ClickHouse that is out of reach
+                    log.warning("%s", problem)
+            except RedolineError as error:  # the known tables go on replicating
+                log.warning("New tables could not be looked for. %s", error)
+            with suppress(RedolineError):  # the next poll reports an unreachable ClickHouse
                 restore_views(pipeline)
-        # A table that has left the config since these definitions were built is let be.
+        # A table that has left the config since these definitions were built gets no run.
         current = set(pipeline.state.all_routes())
         known = [it for it in routes if it in current]
-        requests = list(OwedRuns(context.instance, pipeline, known, {it.name for it in jobs}))
+        requests = list(RunRequests(context.instance, pipeline, known, {it.name for it in jobs}))
         reason = "No further run is needed now."
-        if new := len(current) - len(known):  # `up` sees to it, but no sensor can
+        if new := len(current) - len(known):  # `up` reloads them by itself, but a sensor cannot
             reason = f"Reload the definitions to copy the tables that are new or changed: {new}."
         return dg.SensorResult(requests, skip_reason=None if requests else reason, cursor=cursor)
 
     return sensor
 
 
-def _refuse_a_namesake(context: dg.SensorEvaluationContext, name: str) -> None:
+def _require_unique_name(context: dg.SensorEvaluationContext, name: str) -> None:
     """A pipeline of this name in another code location would take this one's runs for its own."""
-    here = context.code_location_origin and context.code_location_origin.location_name
-    alive = dg.RunsFilter(statuses=UNDER_WAY, tags={SENSOR_TAG: context.sensor_name, LOCK_TAG: name})
-    for run in context.instance.get_runs(alive):
-        if here and run.remote_job_origin and (there := run.remote_job_origin.location_name) != here:
+    here = internals.location_of(context)
+    alive = dg.RunsFilter(statuses=UNDER_WAY, tags={SENSOR_TAG: f"{name}_sensor", LOCK_TAG: name})
+    for record in context.instance.get_run_records(alive):
+        if here and (there := internals.location_of(record.dagster_run)) and there != here:
             raise dg.Failure(
                 f"The code location {there} runs a pipeline that is named {name} too.\n"
                 "Give one of them a `name` of its own. If this one has only moved, it goes on when those runs end."

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from dagster_redoline.health.pruning import prune
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
 from dagster_redoline.jobs import Jobs
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
@@ -53,7 +53,7 @@ def tables(replica, instance):
         state.save_cursors(step.model_copy(update={"tables": step.tables | {it.id: cursor for it in idle}}))
         state.save_manifest(real.model_copy(update={"routes": (*real.routes, *idle)}))
         began, cpu = time.monotonic(), time.thread_time()
-        make_round(instance, open_pipeline(instance, replica.path), materialize=True)
+        report_health(instance, open_pipeline(instance, replica.path), materialize=True)
         print(f"A round: {time.monotonic() - began:.1f} s, {time.thread_time() - cpu:.1f} s of CPU", flush=True)
     for command in ("status", "--help"):
         began = time.monotonic()
@@ -72,7 +72,7 @@ def storage(replica, instance):
         for _ in range(ROUNDS):
             change(replica)
             replica.catch_up()
-            make_round(instance, pipeline, materialize=True)
+            report_health(instance, pipeline, materialize=True)
         if day >= KEPT_DAYS:
             prune(instance, pipeline, mornings[-KEPT_DAYS], math.inf)
         size = sum(it.stat().st_size for it in Path(instance.root_directory).rglob("*") if it.is_file())

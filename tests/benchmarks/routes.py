@@ -20,7 +20,7 @@ from pyarrow import csv
 from redoline.core.memory import reuse_freed_memory
 from redoline.discovery.manifest import discover
 from redoline.files.reading import ImportOptions
-from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.archiving import maintain_archive
 from redoline.operations.transfers.importing import import_files
 from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from redoline_sandbox.oracle import OracleServer
@@ -158,7 +158,7 @@ def time_archive(server: dict[str, str], path: Path, rows: int) -> None:
         replica.sync()
         pipeline, route, expected = replica.pipeline, replica.route("orders"), _totals(replica)
         print(f"Archive of {rows:,} rows")
-        _report("base", rows, _seconds(lambda: tend(pipeline, replica.sinks, route)))
+        _report("base", rows, _seconds(lambda: maintain_archive(pipeline, replica.sinks, route)))
         replica.client.execute(f"DROP DATABASE {replica.database} SYNC")
         copies = archived_routes(pipeline, pipeline.archive)[route]
         _report("rebuild", rows, _seconds(lambda: rebuild(pipeline, replica.sinks, route, copies)))

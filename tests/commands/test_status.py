@@ -6,7 +6,7 @@ import sys
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from dagster_redoline.storage.home import has_default_storage
+from dagster_redoline.home import has_default_storage
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.operations.health.examine import examine
 from tests.commands.test_sync import run

@@ -1,30 +1,23 @@
 """Health on a real Dagster instance, in this process."""
 
 import asyncio
-import math
 import re
-import sqlite3
-from contextlib import closing
-from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
 from dagster._core.loader import LoadingContextForTest
-from dagster._core.utils import make_new_run_id
 from typer.testing import CliRunner
 
 from dagster_redoline.cli import app
-from dagster_redoline.health.board import CheckResults
+from dagster_redoline.health.check_results import CheckResults
 from dagster_redoline.health.checks import every_check
-from dagster_redoline.health.pruning import prune
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
 from dagster_redoline.jobs import Jobs
-from dagster_redoline.naming import HEALTH_JOB, load_key, source_key, table_key, today
+from dagster_redoline.naming import load_key, table_key, today
 from dagster_redoline.resources import Progress
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.core.errors import OracleError
 from redoline.operations.health.examine import expect_writer
-from tests.ddl.checks import thorough
 from tests.health.test_checks import fault
 from tests.proving.support import alter
 
@@ -39,7 +32,7 @@ class Deployment:
         self.key = table_key("redoline", self.route)
 
     def tick(self):
-        make_round(self.instance, self.pipeline, materialize=True)
+        report_health(self.instance, self.pipeline, materialize=True)
 
     def change(self, *statements):
         self.replica.commit(*statements)
@@ -130,7 +123,7 @@ def test_materializing_in_the_ui_scans_nothing_and_hides_no_failure(deployment):
     assert scans
 
 
-def test_of_an_idle_tables_materializations_only_the_last_is_kept(deployment):
+def test_an_idle_tables_materializations_leave_out_its_columns(deployment):
     deployment.change("DELETE FROM orders WHERE id = 1")
     config = deployment.pipeline.config
     deployment.pipeline.config = config.model_copy(
@@ -139,9 +132,7 @@ def test_of_an_idle_tables_materializations_only_the_last_is_kept(deployment):
     for _ in range(3):
         deployment.change()
     assert [it["deletes"] for it in deployment.figures()] == [0, 1, 0, 0, 0]
-
-    assert prune(deployment.instance, deployment.pipeline, datetime.fromtimestamp(0, UTC), math.inf)
-    assert [it["deletes"] for it in deployment.figures()] == [0, 1, 0]
+    assert ["dagster/column_schema" in it for it in deployment.figures()] == [True, True, False, False, False]
 
 
 def test_the_webhook_hears_of_each_change_once(deployment, webhook, caplog):
@@ -178,38 +169,3 @@ def test_the_webhook_hears_of_each_change_once(deployment, webhook, caplog):
     assert replica.query("SELECT state FROM {db}.redoline_status_current") == [("halted",)]
     for file in filter(lambda it: it.is_file(), (replica.directory / ".redoline").rglob("*")):
         assert b"hook-secret" not in file.read_bytes()
-
-
-@thorough
-def test_pruning_leaves_the_last_of_everything_and_all_that_is_anothers(deployment):
-    instance, runs = deployment.instance, deployment.replica.directory / ".redoline" / "history" / "runs"
-    fault(deployment.replica, "fill_recovery_area(85)")
-    assert len(deployment.jobs._run(HEALTH_JOB, [], every_check(deployment.pipeline.config, []))) == 1
-    others = instance.add_run(
-        dg.DagsterRun("redoline_eu_capture", make_new_run_id(), status=dg.DagsterRunStatus.SUCCESS)
-    )
-    for key in [dg.AssetKey(["redoline_eu", "orders"])] * 2:
-        instance.report_runless_asset_event(dg.AssetMaterialization(key))
-
-    def events_after_pruning(amount):
-        fault(deployment.replica, f"fill_recovery_area({amount})")
-        for _ in range(2):
-            deployment.change("UPDATE orders SET amount = amount + 1")
-        shown = deployment.shown()
-        assert prune(instance, deployment.pipeline, datetime.now(UTC), math.inf)
-        assert deployment.shown() == shown
-        with closing(sqlite3.connect(runs / "index.db")) as index, closing(sqlite3.connect(runs / ".db")) as runless:
-            tables = [(index, "asset_check_executions"), (index, "asset_event_tags"), (runless, "event_logs")]
-            return [
-                it.execute(f"SELECT count(*) FROM {table}").fetchone() for it, table in [*tables, (index, "event_logs")]
-            ]
-
-    events_after_pruning(99)
-    assert events_after_pruning(1) == events_after_pruning(99)
-    assert instance.get_run_ids() == [others.run_id]
-    assert {it.name for it in runs.glob("*.db")} == {".db", "index.db"}
-    assert len(deployment.figures(key)) == 2
-    assert instance.get_materialized_partitions(deployment.key) == {today()}
-    assert len(instance.get_materialized_partitions(load_key("redoline", deployment.route))) == 8
-    archive = dg.AssetCheckKey(source_key("redoline"), "archive_space")
-    assert not CheckResults(instance, [archive]).results[archive].passed

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
 from dagster_redoline.storage.instance import open_pipeline
 from redoline.operations.health.examine import examine, noting_halt
 from redoline.operations.loading.planning import plan_load
@@ -29,7 +29,7 @@ def test_a_table_that_is_frozen_by_its_reload_is_red_everywhere(deployment, webh
     plan_load(replica.pipeline, deployment.route)
     replica.catch_up()
     replica.configure(health=NO_LAG)
-    make_round(deployment.instance, open_pipeline(deployment.instance, replica.path))
+    report_health(deployment.instance, open_pipeline(deployment.instance, replica.path))
 
     assert webhook.events() == [("replicating", "fail"), ("lag", "fail")]
     assert replica.query("SELECT state, lag_seconds > 0 FROM {db}.redoline_status_current") == [("loading", 1)]

@@ -15,12 +15,12 @@ from dagster.components.testing import create_defs_folder_sandbox
 
 from dagster_redoline import RedolineComponent, on_change, redoline_definitions
 from dagster_redoline.assets.load import chunk_range_tags
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
 from dagster_redoline.jobs import Jobs
 from dagster_redoline.liveness import LOCK_TAG
 from dagster_redoline.naming import SENSOR_TAG, today
 from dagster_redoline.resources import Progress
-from dagster_redoline.sensor import _refuse_a_namesake
+from dagster_redoline.sensor import _require_unique_name
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.core.config.file import read_config
 from tests.support.processes import free_port
@@ -106,7 +106,7 @@ def test_a_namesake_in_another_code_location_is_refused(instance):
 
     def tick(origin):
         context = SimpleNamespace(instance=instance, sensor_name="sales_sensor", code_location_origin=origin)
-        _refuse_a_namesake(context, "sales")
+        _require_unique_name(context, "sales")
 
     tick(there)
     with pytest.raises(dg.Failure, match="there runs a pipeline that is named sales too"):
@@ -174,7 +174,7 @@ def test_a_downstream_asset_runs_for_changes_and_not_for_reports_of_an_idle_tabl
     def report():
         before = instance.get_latest_materialization_event(keys["orders"]).timestamp
         replica.sync()
-        make_round(instance, replica.pipeline, materialize=True)
+        report_health(instance, replica.pipeline, materialize=True)
         assert instance.get_latest_materialization_event(keys["orders"]).timestamp > before
 
     assert requested() == []
@@ -189,7 +189,7 @@ def test_a_downstream_asset_runs_for_changes_and_not_for_reports_of_an_idle_tabl
     assert jobs.sync() == []
     assert requested() == ["polled"]
 
-    monkeypatch.setattr("dagster_redoline.health.rounds.today", lambda: "2099-01-01")
+    monkeypatch.setattr("dagster_redoline.health.reporting.today", lambda: "2099-01-01")
     at_once = replica.pipeline.config.health.model_copy(update={"idle_seconds": 0})
     replica.pipeline.config = replica.pipeline.config.model_copy(update={"health": at_once})
     report()

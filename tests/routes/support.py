@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.archiving import maintain_archive
 from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from tests.ddl.checks import thorough
 from tests.support.faults import Faults, FaultyClient, FaultyStorage, Killed
@@ -20,7 +20,7 @@ def current_scn(replica):
 
 
 def archive(replica, **options):
-    return [tend(replica.pipeline, replica.sinks, it, **options) for it in replica.pipeline.state.routes()]
+    return [maintain_archive(replica.pipeline, replica.sinks, it, **options) for it in replica.pipeline.state.routes()]
 
 
 def rebuild_all(replica):

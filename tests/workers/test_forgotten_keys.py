@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sql
 
+from dagster_redoline.internals import kept_open
 from dagster_redoline.storage.backup import back_up, restore
-from dagster_redoline.storage.instance import kept_open, open_instance, open_pipeline
+from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.discovery.manifest import discover
 from redoline.operations.erase import erase
 from redoline.operations.loading.planning import plan_load

@@ -17,10 +17,10 @@ from dagster._core.test_utils import freeze_time
 from dagster._daemon.sensor import get_elapsed
 
 from dagster_redoline.cli import ui
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
 from dagster_redoline.jobs import Jobs
-from dagster_redoline.owed_runs import OwedRuns
 from dagster_redoline.resources import Progress
+from dagster_redoline.run_requests import RunRequests
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.discovery.manifest import discover
 from redoline.operations import rate_limit
@@ -63,7 +63,7 @@ def test_sync_works_after_a_first_run_with_the_clock_ahead(replica):
         replica.pipeline = pipeline = open_pipeline(instance, replica.path)
         with clock_ahead():
             assert Jobs(instance, pipeline, Progress()).sync() == []
-            make_round(instance, pipeline)
+            report_health(instance, pipeline)
         replica.commit("INSERT INTO orders VALUES (2)")
 
         assert Jobs(instance, pipeline, Progress()).sync() == []
@@ -91,7 +91,7 @@ def test_times_in_the_future_hide_no_trouble_and_keep_none_alive(orders):
 
 def test_times_in_the_future_put_no_work_off(replica, monkeypatch):
     def owed():
-        return [it.job_name for it in OwedRuns(instance, pipeline, pipeline.state.routes(), ())]
+        return [it.job_name for it in RunRequests(instance, pipeline, pipeline.state.routes(), ())]
 
     replica.commit(*ORDERS)
     replica.configure(
@@ -104,7 +104,7 @@ def test_times_in_the_future_put_no_work_off(replica, monkeypatch):
         with clock_ahead():
             replica.sync()
             replica.poll()
-            for it in list(OwedRuns(instance, pipeline, discover(pipeline).routes, ())):
+            for it in list(RunRequests(instance, pipeline, discover(pipeline).routes, ())):
                 instance.add_run(dg.DagsterRun(it.job_name, tags=it.tags, status=dg.DagsterRunStatus.FAILURE))
         records = instance.get_run_records
         later = dict.fromkeys(("create_timestamp", "update_timestamp"), datetime.now(UTC) + AHEAD)

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from dagster_redoline.health.board import CheckResults
+from dagster_redoline import internals
+from dagster_redoline.health.check_results import CheckResults
 from dagster_redoline.health.checks import every_check
 from dagster_redoline.health.exceptions import exceptions_result
 from dagster_redoline.health.figures import SCHEMA, freshness_policy, reporting, schema_of
-from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
+from dagster_redoline.io_managers import all_resources, destinations_in, io_manager_key
 from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key, today
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
@@ -22,13 +23,13 @@ from redoline.runtime.waiting import catch_up, follow
 from redoline.state.holds import held_tables
 from redoline.state.records import Manifest
 
-# A run for each window could not get the lag under seven seconds, so one run writes many. It ends all the same, so
-# that its paused tables are tried again.
+# With a run for each window the lag would be over seven seconds, so one run writes many windows. The run still ends
+# after this time, so that its paused tables are tried again.
 FOLLOW_SECONDS = 600
 
 
 def capture_asset(config: Config, manifest: Manifest) -> dg.AssetsDefinition:
-    # The clock may have been ahead on the first day.
+    # The first day lies in the future if the clock was ahead then.
     name, first_day = config.name, min(manifest.first_day.isoformat(), today())
 
     @dg.multi_asset(
@@ -43,13 +44,13 @@ def capture_asset(config: Config, manifest: Manifest) -> dg.AssetsDefinition:
         pipeline, selected = pipeline_in(context, name), context.selected_asset_keys
         routes = [route for route in manifest.routes if table_key(name, route) in selected]
         with as_failure(), noting_halt(pipeline):
-            if context.run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}":
+            if internals.op_context(context).run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}":
                 # The health sensor materializes the tables meanwhile, so that reporting adds no lag.
-                for _ in follow(pipeline, sinks_in(context, name), FOLLOW_SECONDS):
+                for _ in follow(pipeline, destinations_in(context, name), FOLLOW_SECONDS):
                     if pipeline.config.schedule.minutes_at(datetime.now(UTC)):
                         break
                 return
-            catch_up(pipeline, sinks_in(context, name), routes, progress_in(context, name).caught_up)
+            catch_up(pipeline, destinations_in(context, name), routes, progress_in(context, name).caught_up)
         with as_failure():
             yield from _report(context.instance, pipeline, routes)
 
@@ -74,10 +75,10 @@ def _report(
                 figures.note_reported(route)
             elif not (cursor and cursor.gone):
                 problems.append((cursor and cursor.paused) or f"{route.source} is not loaded yet.")
-    board = CheckResults(instance, every_check(pipeline.config, routes))
+    checks = CheckResults(instance, every_check(pipeline.config, routes))
     for result in filter(None, (exceptions_result(pipeline, route) for route in routes)):
-        board.post(result)
-    board.keep_shown()
+        checks.post(result)
+    checks.keep_shown()
     if problems:
         raise failure(*problems)
 

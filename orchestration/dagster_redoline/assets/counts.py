@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from dagster_redoline.health.checks import gone_metadata, replicating
-from dagster_redoline.io_managers import all_resources, sinks_in
+from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import REPLICATING, ROW_COUNT, table_checks_of, table_key
 from dagster_redoline.problems import problem_metadata
 from dagster_redoline.resources import as_failure, pipeline_in
@@ -50,9 +50,10 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
                 why = f"{route.source} is copied without a load or without some transactions, so its counts may differ."
                 yield _result(table_key(name, route), ROW_COUNT, why, severity=dg.AssetCheckSeverity.WARN)
         with as_failure():
-            for route, counts in compare_counts(pipeline, sinks_in(context, name), [it for it in routes if asked[it]]):
+            counted = [it for it in routes if asked[it]]
+            for route, counts in compare_counts(pipeline, destinations_in(context, name), counted):
                 key = table_key(name, route)
-                # It may be the count's own step that has met the DDL.
+                # The count itself may have been the first to read the DDL that dropped the table.
                 if isinstance(counts, TableError) and (sql := pipeline.state.gone([route]).get(route.id)):
                     yield from (_result(key, check, None, gone_metadata(sql)) for check in asked[route])
                 else:

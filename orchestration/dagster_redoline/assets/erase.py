@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from dagster_redoline.io_managers import all_resources, sinks_in
+from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import ERASE_JOB, table_key
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in
@@ -25,7 +25,7 @@ def erase_job(name: str) -> dg.JobDefinition:
                 raise ConfigError("No table is named, so nothing was erased.", remedy="List them in `tables`.")
             for route in tables_named(pipeline.state, pipeline.state.all_routes(), names):
                 try:
-                    scn = erase(pipeline, sinks_in(context, name), route)
+                    scn = erase(pipeline, destinations_in(context, name), route)
                 except TableError as error:
                     problems.append(str(error))
                     continue

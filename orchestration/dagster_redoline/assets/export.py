@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.naming import as_code, table_key
 from dagster_redoline.resources import as_failure, asset_job, pipeline_in, pipeline_key, pipeline_resource
 from redoline.core.config.export import ExportEntry, Selection
@@ -40,7 +41,7 @@ def command_job(pipeline: Pipeline, entry: ExportEntry, exporter: Exporter) -> d
     if entry in pipeline.config.exports:
         asset = _asset(name, entry, pipeline.state.manifest(), exporter)
         own = asset_job(_job_name(name, entry), [asset])
-        return dg.Definitions(assets=[asset], jobs=[own], resources=resources).resolve_job_def(own.name)
+        return internals.resolve_job(dg.Definitions(assets=[asset], jobs=[own], resources=resources), own.name)
 
     @dg.op(required_resource_keys={pipeline_key(name)})
     def export_files(context: dg.OpExecutionContext) -> None:

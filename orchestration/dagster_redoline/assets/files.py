@@ -1,11 +1,12 @@
-"""The assets that work with files: importing them, tending the archive, and rebuilding from it."""
+"""The assets that work with files: importing them, maintaining the archive, and rebuilding from it."""
 
 from collections import Counter
 from dataclasses import fields
 
 import dagster as dg
 
-from dagster_redoline.io_managers import all_resources, sinks_in
+from dagster_redoline import internals
+from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import ARCHIVE_JOB, IMPORT_JOB, REBUILD_JOB, table_key
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in
@@ -14,7 +15,7 @@ from redoline.core.route import Route
 from redoline.destinations.archive.store import Folder
 from redoline.discovery.matching import tables_named
 from redoline.files.reading import ImportOptions
-from redoline.operations.transfers.archiving import tend
+from redoline.operations.transfers.archiving import maintain_archive
 from redoline.operations.transfers.importing import import_files
 from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from redoline.state.store import State
@@ -33,7 +34,7 @@ def import_asset(name: str) -> dg.AssetsDefinition:
         required_resource_keys=all_resources(name),
     )
     def files(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        pipeline, given = pipeline_in(context, name), context.op_execution_context.op_config
+        pipeline, given = pipeline_in(context, name), internals.op_context(context).op_config
         paths = [pipeline.config_path.parent / it for it in given["files"]]
         with as_failure():
             options = ImportOptions(**{flag: given[flag] for flag in flags if flag in given})
@@ -42,7 +43,7 @@ def import_asset(name: str) -> dg.AssetsDefinition:
             # The SCN is for those targets that follow the redo, if any does.
             scns = {it: scn for it in routes if it.mode == "cdc"} or dict.fromkeys(routes, scn)
             rows = {
-                str(it): import_files(pipeline, sinks_in(context, name), it, paths, options, scns.get(it))
+                str(it): import_files(pipeline, destinations_in(context, name), it, paths, options, scns.get(it))
                 for it in routes
             }
         return dg.MaterializeResult(metadata={"rows": rows})
@@ -75,12 +76,14 @@ def archive_asset(name: str, routes: tuple[Route, ...]) -> dg.AssetsDefinition:
         required_resource_keys=all_resources(name),
     )
     def archive(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        pipeline, given = pipeline_in(context, name), context.op_execution_context.op_config
+        pipeline, given = pipeline_in(context, name), internals.op_context(context).op_config
         totals, problems = Counter[str](), []
         with as_failure():
             for route in tables_named(pipeline.state, routes, given["tables"]) or routes:
                 try:
-                    totals.update(tend(pipeline, sinks_in(context, name), route, afresh=given["afresh"]))
+                    totals.update(
+                        maintain_archive(pipeline, destinations_in(context, name), route, afresh=given["afresh"])
+                    )
                 except TableError as error:
                     problems.append(str(error))
         if problems:
@@ -99,7 +102,7 @@ def rebuild_asset(name: str) -> dg.AssetsDefinition:
         required_resource_keys=all_resources(name),
     )
     def tables(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-        pipeline, given = pipeline_in(context, name), context.op_execution_context.op_config
+        pipeline, given = pipeline_in(context, name), internals.op_context(context).op_config
         built, warnings, problems = {}, [], []
         with as_failure():
             archive = Folder.at(given["from"], pipeline.config_path.parent) if "from" in given else pipeline.archive
@@ -109,7 +112,7 @@ def rebuild_asset(name: str) -> dg.AssetsDefinition:
                 )
             for route in tables_named(pipeline.state, tuple(found), given["tables"]) or found:
                 try:
-                    end, earlier_scn = rebuild(pipeline, sinks_in(context, name), route, found[route])
+                    end, earlier_scn = rebuild(pipeline, destinations_in(context, name), route, found[route])
                     built[str(route)] = f"SCN {end.position.scn}, of {end.time:%Y-%m-%d %H:%M:%S} UTC"
                     if earlier_scn:
                         warnings.append(

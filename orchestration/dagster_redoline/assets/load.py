@@ -4,7 +4,7 @@ from functools import partial
 
 import dagster as dg
 
-from dagster_redoline.io_managers import all_resources, io_manager_key, sinks_in
+from dagster_redoline.io_managers import all_resources, destinations_in, io_manager_key
 from dagster_redoline.naming import load_key
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
 from redoline.core.route import Route
@@ -39,7 +39,7 @@ def load_asset(name: str, route: Route, priority: int) -> dg.AssetsDefinition:
             plan,
             [int(key) for key in context.partition_keys],
             on_rows=partial(progress_in(context, name).loaded, plan),
-            after_piece=partial(occasional_capture, pipeline, sinks_in(context, name)),
+            after_piece=partial(occasional_capture, pipeline, destinations_in(context, name)),
         )
         return dg.Output(chunks)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.health.figures import SCHEMA, data_version, freshness_policy, schema_of
-from dagster_redoline.io_managers import all_resources, sinks_in
+from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import ROW_COUNT, table_key
 from dagster_redoline.resources import as_failure, pipeline_in
 from redoline.core.config.sections import Config
@@ -42,10 +43,10 @@ def poll_asset(config: Config, polled: Polled, manifest: Manifest) -> dg.AssetsD
         required_resource_keys=all_resources(name),
     )
     def copy(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-        pipeline, sink = pipeline_in(context, name), sinks_in(context, name)[route.engine]
+        pipeline, sink = pipeline_in(context, name), destinations_in(context, name)[route.engine]
         before = pipeline.state.polls([route]).get(route.id)
         with as_failure():
-            done = poll(pipeline, sink, polled, afresh=AFRESH_TAG in context.run.tags)
+            done = poll(pipeline, sink, polled, afresh=AFRESH_TAG in internals.op_context(context).run.tags)
             set_aside = count_exceptions(pipeline.clickhouse(), route)
         assert done.target, "a poll that has ended has one"
         tally = done.totals - (before.totals if before and before.load_id == done.load_id else Tally())

@@ -7,11 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.health.board import RESTATED, CheckResults
-from dagster_redoline.io_managers import all_resources, sinks_in
+from dagster_redoline import internals
+from dagster_redoline.health.check_results import RESTATED, CheckResults
+from dagster_redoline.internals import Context
+from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, table_key
 from dagster_redoline.problems import failure, problem_text
-from dagster_redoline.resources import Context, as_failure, pipeline_in, progress_in
+from dagster_redoline.resources import as_failure, pipeline_in, progress_in
 from redoline.core.errors import ConfigError, TableError
 from redoline.core.route import Route
 from redoline.discovery.matching import tables_named
@@ -40,9 +42,9 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
         config_schema=_OPTIONS,
     )
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
-        options, selected = context.op_execution_context.op_config, context.selected_asset_check_keys
-        if context.op_execution_context.job_def.asset_layer.selected_asset_keys:
-            yield from _as_last_time(context.instance, selected)
+        options, selected = internals.op_context(context).op_config, context.selected_asset_check_keys
+        if internals.materializes_assets(context):
+            yield from _previous_results(context.instance, selected)
             return
         verifier = _verifier(context, name, options)
         asked = [it for it in routes if dg.AssetCheckKey(table_key(name, it), depth) in selected]
@@ -57,7 +59,7 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
     return checks
 
 
-def _as_last_time(instance: dg.DagsterInstance, keys: Set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
+def _previous_results(instance: dg.DagsterInstance, keys: Set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
     """The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle then."""
     for key, it in CheckResults(instance, list(keys)).results.items():
         yield dg.AssetCheckResult(
@@ -109,17 +111,22 @@ def repair_job(name: str) -> dg.JobDefinition:
     return job
 
 
+def repair_config(name: str, routes: Sequence[Route], options: dict[str, Any]) -> dict[str, Any]:
+    """Return the run config with which the repair job repairs these tables."""
+    return {"ops": {f"{name}_{REPAIR_JOB}_rows": {"config": options | {"tables": list(map(str, routes))}}}}
+
+
 def rolling_job(name: str) -> dg.JobDefinition:
     @dg.op(name=f"{name}_{ROLLING_JOB}_round", required_resource_keys=all_resources(name))
     def compare_rows(context: dg.OpExecutionContext) -> None:
         pipeline = pipeline_in(context, name)
         with as_failure():
-            found = compare_a_round(pipeline, sinks_in(context, name), pipeline.state.routes())
+            found = compare_a_round(pipeline, destinations_in(context, name), pipeline.state.routes())
         context.add_output_metadata(found.figures)
 
     @dg.job(
         name=f"{name}_{ROLLING_JOB}",
-        description="Compares some rows with Oracle's, recently changed ones first, and mends those that differ.",
+        description="Compares some rows with Oracle's, recently changed ones first, and repairs those that differ.",
         executor_def=dg.in_process_executor,
     )
     def job() -> None:
@@ -144,7 +151,7 @@ def _verifier(context: Context, name: str, options: Mapping[str, Any]) -> Verifi
     pipeline = pipeline_in(context, name)
     minutes = options["minutes"] or pipeline.config.verify.minutes or math.inf
     return Verifier(
-        pipeline, sinks_in(context, name), time.monotonic() + minutes * 60, progress_in(context, name).compared
+        pipeline, destinations_in(context, name), time.monotonic() + minutes * 60, progress_in(context, name).compared
     )
 
 

@@ -13,6 +13,8 @@ from redoline.state.records import LoadPlan, Verification
 
 
 class Bars(Progress):
+    """Draws the progress of a command's jobs in the terminal."""
+
     def __init__(self, display: progress.Progress) -> None:
         self._display = display
         self._task = display.add_task("Connecting", total=None)

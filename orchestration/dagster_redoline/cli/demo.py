@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dagster_redoline.cli.terminal import DEFAULT_PORT, PortOption, exit_on, out
-from dagster_redoline.storage.home import DEMO_HOME, DEMO_LINE
+from dagster_redoline.home import DEMO_HOME, DEMO_LINE
 from redoline.core.errors import RedolineError
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from pathlib import Path
 import dagster as dg
 
 from dagster_redoline.cli.bars import progress_bars
-from dagster_redoline.health.rounds import make_round
+from dagster_redoline.health.reporting import report_health
+from dagster_redoline.home import home_for, naming_a_full_disk
 from dagster_redoline.jobs import Jobs
 from dagster_redoline.resources import Progress
-from dagster_redoline.storage.home import home_for, naming_a_full_disk
 from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.core.config.file import read_config
 from redoline.destinations.clickhouse.engines import check_entry
@@ -22,7 +22,7 @@ from redoline.pipeline import Pipeline, log
 
 @contextmanager
 def opened(config: Path) -> Iterator[tuple[dg.DagsterInstance, Pipeline]]:
-    """For a command that changes nothing. The others end with a round of health work."""
+    """Open the pipeline for a command that changes nothing. The other commands end by reporting health."""
     warnings.simplefilter("ignore", dg.BetaWarning)  # Dagster warns of its own calls
     read_config(config, check_entry)  # a bad config leaves no Dagster home behind
     with naming_a_full_disk(home := home_for(config)), open_instance(home) as instance:
@@ -31,7 +31,7 @@ def opened(config: Path) -> Iterator[tuple[dg.DagsterInstance, Pipeline]]:
 
 @contextmanager
 def pipeline_of(config: Path) -> Iterator[Pipeline]:
-    with opened(config) as (instance, pipeline), _then_a_round(Jobs(instance, pipeline, Progress())):
+    with opened(config) as (instance, pipeline), _reporting_health_after(Jobs(instance, pipeline, Progress())):
         yield pipeline
 
 
@@ -41,17 +41,17 @@ def jobs_of(config: Path) -> Iterator[Jobs]:
     with (
         opened(config) as (instance, pipeline),
         progress_bars() as bars,
-        _then_a_round(jobs := Jobs(instance, pipeline, bars)),
+        _reporting_health_after(jobs := Jobs(instance, pipeline, bars)),
     ):
         yield jobs
 
 
 @contextmanager
-def _then_a_round(jobs: Jobs) -> Iterator[None]:
+def _reporting_health_after(jobs: Jobs) -> Iterator[None]:
     def end() -> None:
         try:
             # Some commands must work without Oracle, and one more wrong login could lock the account.
-            make_round(jobs.instance, jobs.pipeline, ask_oracle=jobs.has_reached_oracle)
+            report_health(jobs.instance, jobs.pipeline, ask_oracle=jobs.has_reached_oracle)
         except Exception as failure:  # the command's own outcome is what counts
             log.warning("Health was not reported (%s). `redoline health` says more.", type(failure).__name__)
 

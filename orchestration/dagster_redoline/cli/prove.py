@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Depth(StrEnum):
+    """The values of `verify --depth`."""
+
     COUNTS = "counts"
     SUMS = "sums"
     CHECKSUMS = "checksums"

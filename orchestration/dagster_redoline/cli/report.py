@@ -24,6 +24,8 @@ _COLOURS = {"ok": None, "warn": "yellow", "unknown": "yellow", "fail": "red"}
 
 @dataclass(frozen=True)
 class Overview:
+    """Everything that `status` and `health` print about a pipeline."""
+
     name: str
     tables: list[TableStatus]
     health: Health

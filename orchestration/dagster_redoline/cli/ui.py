@@ -21,8 +21,8 @@ import psutil
 from dagster_redoline.cli.opening import opened, pipeline_of
 from dagster_redoline.cli.terminal import DEFAULT_HOST, tell_problem
 from dagster_redoline.cli.watching import serving_metrics
-from dagster_redoline.storage.home import home_for
-from dagster_redoline.storage.instance import wake_sensors
+from dagster_redoline.home import home_for
+from dagster_redoline.internals import wake_sensors
 from redoline.core.errors import RedolineError
 from redoline.discovery.manifest import discover
 from redoline.operations.preflight import require_both_ends
@@ -36,12 +36,14 @@ _RELOAD = {"query": "mutation { reloadWorkspace { __typename } }"}
 
 
 class DagsterUi:
+    """Starts, watches and stops the `dagster dev` process of `redoline up`."""
+
     def __init__(self, config: Path, address: Address, port: int, state: State) -> None:
         self._state, self._address = state, address
         near = _near(address)
         self.url = f"http://{f'[{near}]' if ':' in near else near}:{port}"
         self._config, self._port, self._home = config, port, home_for(config)
-        # All its processes. They are noted while it lives, as they can no longer be found once it has died.
+        # Dagster's child processes are noted while it runs, since they cannot be found once it has died.
         self._family: set[psutil.Process] = set()
 
     def start(self, log_mode: str = "wb") -> None:
@@ -88,7 +90,7 @@ class DagsterUi:
         return manifest and manifest.shown
 
     def stop(self) -> None:
-        """Interrupt every process, as Ctrl+C does. Told alone, `dagster dev` leaves its runs writing."""
+        """Interrupt every process, as Ctrl+C does. If only `dagster dev` is stopped, its runs go on writing."""
         if self._family:
             self._is_running()
         for stop in (signal.SIGINT, signal.SIGKILL):

@@ -57,11 +57,11 @@ def health(config: ConfigOption = DEFAULT_CONFIG, as_json: JsonOption = False) -
     """Evaluate the health checks now. The exit status is 0 only if all of them pass."""
     from dagster_redoline.cli.opening import opened
     from dagster_redoline.cli.report import Overview
-    from dagster_redoline.health.rounds import make_round
+    from dagster_redoline.health.reporting import report_health
     from redoline.operations.health.records import last_health
 
     with opened(config) as (instance, pipeline):
-        make_round(instance, pipeline)
+        report_health(instance, pipeline)
         overview = Overview.of(pipeline.config, pipeline.state, last_health(pipeline.state))
     if as_json:
         print(json.dumps(overview.checks_as_json(), indent=2))
@@ -114,7 +114,7 @@ def serving_metrics(config: Path, port: int | None = None) -> Iterator[None]:
 
 @contextmanager
 def _stored(config: Path) -> Iterator[tuple["Config", "State"]]:
-    from dagster_redoline.storage.home import SqliteCursors, has_default_storage, home_for
+    from dagster_redoline.home import SqliteCursors, has_default_storage, home_for
     from redoline.core.config.file import read_config
     from redoline.state.store import state_of
 

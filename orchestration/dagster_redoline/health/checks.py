@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.health.board import as_result
+from dagster_redoline.health.check_results import as_result
 from dagster_redoline.health.exceptions import EXCEPTIONS
 from dagster_redoline.naming import CHECKSUMS, HEALTH_JOB, REPLICATING, SUMS, check_keys, source_key, table_key
 from dagster_redoline.problems import problem_metadata

@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from dagster_redoline import internals
 from dagster_redoline.naming import as_code, load_key
 from redoline.core.config.health import HealthConfig
 from redoline.core.route import Route, digest
@@ -19,8 +20,8 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.operations.health.records import REPORTED, Report, Reported
 from redoline.pipeline import Pipeline
 
-SCHEMA = "dagster/column_schema"
-# How a rollup names what it makes of a column. A column's own name wins.
+SCHEMA, LINEAGE = "dagster/column_schema", "dagster/column_lineage"
+# The prefixes of a rollup's aggregate columns. The empty one is last, so that a column's own name wins.
 _PREFIXES = ("count_", "min_", "max_", "")
 
 
@@ -31,18 +32,20 @@ def schema_of(columns: Mapping[str, str], sources: Mapping[str, Column] | None =
 
 
 def data_version(load_id: str | None, totals: Tally, *more: object) -> str:
-    """It moves when the table's rows or columns may have, and not when an idle table is reported."""
+    """The version changes when the table's rows or columns may have changed, and not when an idle table is reported."""
     return digest([load_id, totals.changes, totals.ddls, *more])
 
 
 def freshness_policy(limits: HealthConfig) -> dg.FreshnessPolicy:
-    """Dagster goes by the last materialization alone, and a table without changes has one only now and then."""
-    between = max(60, limits.idle_seconds + limits.interval_seconds)  # it takes no window under a minute
+    """Dagster judges by the last materialization alone, so the limits allow for the wait between an idle table's."""
+    between = max(60, limits.idle_seconds + limits.interval_seconds)  # Dagster takes no window under a minute
     warn, fail = (timedelta(seconds=int(between + it)) for it in (limits.lag_warn_seconds, limits.lag_fail_seconds))
-    return dg.FreshnessPolicy.time_window(fail, warn if warn < fail else None)
+    return internals.time_window_policy(fail, warn if warn < fail else None)
 
 
 class Figures:
+    """Builds the metadata of the tables' materializations, and remembers how far each table has been reported."""
+
     def __init__(self, pipeline: Pipeline, client: Client, routes: Sequence[Route]) -> None:
         self._name, self._client = pipeline.config.name, client
         self._plans, stored = pipeline.state.plans(routes), pipeline.state.cursors()
@@ -73,15 +76,15 @@ class Figures:
             # As text too, since a browser rounds numbers past 2^53.
             "scn": str(cursor.position.scn),
             SCHEMA: schema_of(columns, sources),
-            "dagster/column_lineage": dg.TableColumnLineage(lineage),
+            LINEAGE: dg.TableColumnLineage(lineage),
         }
 
     def version(self, route: Route) -> str:
         cursor, repair = self.cursors[route.id], self._repairs.get(route.id)
-        mended = (
+        repaired = (
             (repair.began_at.isoformat(), repair.found.differences) if repair and repair.found.differences else None
         )
-        return data_version(cursor.load_id, cursor.totals, mended)
+        return data_version(cursor.load_id, cursor.totals, repaired)
 
     def note_reported(self, route: Route, *, as_fresh: bool = True) -> None:
         cursor = self.cursors[route.id]

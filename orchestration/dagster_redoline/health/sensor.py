@@ -1,4 +1,4 @@
-"""Evaluates the health checks, materializes the tables with their figures, calls the webhook and prunes old events."""
+"""Evaluates the health checks, materializes the tables with their figures, calls the webhook and prunes old runs."""
 
 import json
 import time
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from dagster_redoline.health.rounds import ROUND_LOCK, make_round
+from dagster_redoline.health.reporting import HEALTH_LOCK, report_health
 from dagster_redoline.naming import HEALTH_JOB
 from dagster_redoline.storage.instance import open_pipeline
 from redoline.core.config.sections import Config
@@ -33,16 +33,16 @@ def health_sensor(config: Config, config_path: Path) -> dg.SensorDefinition:
         expect_writer(pipeline, since=_LOADED_AT)
         began, earlier = json.loads(context.cursor or "[0, null]")
         now, states, seconds = time.time(), _states(pipeline.state), float(pipeline.config.health.interval_seconds)
-        # A round would wake a ClickHouse that the schedule lets sleep, so it follows the work that does.
+        # An evaluation would wake a ClickHouse that the schedule lets sleep, so it waits for other work to do so.
         if began >= _last_work(pipeline.state):
             seconds += pipeline.config.schedule.minutes_at(datetime.now(UTC)) * 60
-        # Ticks come a hair early or late.
+        # Ticks come slightly early or late, hence the second of slack.
         if states == earlier and 0 <= now - began < seconds - 1:
-            return dg.SensorResult(skip_reason="The next round is not due yet.")
-        if pipeline.locks.is_held(ROUND_LOCK):  # ticks that waited would use up the code server's threads
-            return dg.SensorResult(skip_reason="Another round is under way.")
-        make_round(context.instance, pipeline, materialize=True)
-        return dg.SensorResult(skip_reason="A round was made. It needs no run.", cursor=json.dumps([now, states]))
+            return dg.SensorResult(skip_reason="The next evaluation is not due yet.")
+        if pipeline.locks.is_held(HEALTH_LOCK):  # ticks that waited would use up the code server's threads
+            return dg.SensorResult(skip_reason="Another evaluation is under way.")
+        report_health(context.instance, pipeline, materialize=True)
+        return dg.SensorResult(skip_reason="Health was evaluated. That needs no run.", cursor=json.dumps([now, states]))
 
     return sensor
 
@@ -53,7 +53,7 @@ def _last_work(state: State) -> float:
 
 
 def _states(state: State) -> str:
-    """A change in these is worth a round at once."""
+    """Return a digest of the states whose change starts an evaluation at once."""
     tables = {
         id: (it.is_live, it.paused, it.gone, it.awaits_repair, it.shown.paused) for id, it in state.cursors().items()
     }

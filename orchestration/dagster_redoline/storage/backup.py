@@ -8,10 +8,9 @@ from typing import Any
 
 import dagster as dg
 import sqlalchemy as sql
-from dagster._core.storage.runs import SqlRunStorage
-from dagster._core.storage.runs.schema import KeyValueStoreTable
 from pydantic import BaseModel, ValidationError
 
+from dagster_redoline import internals
 from dagster_redoline.liveness import has_live_runs
 from dagster_redoline.storage.sqlite import overwrite_what_is_deleted
 from redoline.core.errors import RedolineError
@@ -19,28 +18,32 @@ from redoline.pipeline import Pipeline
 from redoline.state.locks import WRITER_LOCK
 from redoline.state.store import FORMAT, prefix_of
 
-_KEY, _VALUE = KeyValueStoreTable.c.key, KeyValueStoreTable.c.value
-# Its key depends on where the config is.
+_KEY, _VALUE = internals.KEY_VALUES.c.key, internals.KEY_VALUES.c.value
+# The manifest's stored key depends on the config's path, so a backup has it under this name.
 _MANIFEST = "manifest"
 
 
 class Stored(BaseModel):
+    """One record as the run storage has it, with the number of its format."""
+
     format: int
     value: dict[str, Any]
 
 
 class Backup(BaseModel):
+    """The file that `redoline backup` writes."""
+
     redoline_backup: int
     pipeline: str
     made_at: datetime
-    # By key, as they were stored.
+    # The keys lack the pipeline's prefix.
     records: dict[str, Stored]
 
 
 def back_up(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path) -> Backup:
-    """One query reads them all, so they are of one moment even while the pipeline runs."""
+    """One query reads all the records, so the backup is consistent even while the pipeline runs."""
     prefix = prefix_of(pipeline.config.name)
-    with _storage_of(instance).connect() as connection:
+    with internals.connect(_storage_of(instance)) as connection:
         rows = connection.execute(sql.select(_KEY, _VALUE).where(_begins_with(prefix))).all()
     texts = {key.removeprefix(prefix): text for key, text in rows}
     records = {key: Stored.model_validate_json(it) for key, it in texts.items() if not key.startswith(_MANIFEST)}
@@ -72,12 +75,12 @@ def restore(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path, *, may
             raise RedolineError("The pipeline is running.", remedy="Stop `redoline up`, or its sensor and its runs.")
         if not may_replace and (pipeline.state.cursors() or pipeline.state.polls(pipeline.state.all_routes())):
             raise RedolineError("This Dagster instance has cursors already.", remedy="Add --replace to discard them.")
-        with _storage_of(instance).connect() as connection:
+        with internals.connect(_storage_of(instance)) as connection:
             engine = connection.engine.execution_options(isolation_level="SERIALIZABLE")  # Dagster's commits each one
         with engine.begin() as transaction:
             overwrite_what_is_deleted(transaction)
-            transaction.execute(KeyValueStoreTable.delete().where(_begins_with(prefix)))
-            transaction.execute(KeyValueStoreTable.insert(), rows)
+            transaction.execute(internals.KEY_VALUES.delete().where(_begins_with(prefix)))
+            transaction.execute(internals.KEY_VALUES.insert(), rows)
     return backup
 
 
@@ -98,7 +101,7 @@ def _begins_with(prefix: str) -> sql.ColumnElement[bool]:
     return sql.func.substr(_KEY, 1, len(prefix)) == prefix  # SQLite's LIKE would ignore case
 
 
-def _storage_of(instance: dg.DagsterInstance) -> SqlRunStorage:
-    if not isinstance(storage := instance.run_storage, SqlRunStorage):
+def _storage_of(instance: dg.DagsterInstance) -> internals.SqlStorage:
+    if not (storage := internals.sql_storage(instance)):
         raise RedolineError("This Dagster instance's run storage cannot be listed.", remedy="Use its own backups.")
     return storage

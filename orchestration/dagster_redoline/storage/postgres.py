@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import sqlalchemy as sql
-from dagster._core.storage.runs import SqlRunStorage
 
+from dagster_redoline import internals
 from redoline.core.config.sections import Config
 from redoline.core.errors import LeaseLostError, RedolineError
 from redoline.core.route import digest
@@ -50,7 +50,7 @@ def lock_number(pipeline: str, lock: str) -> int:
 class PostgresLease(LeasedLocks):
     """The connection is opened when it is needed, and kept for as long as any lock is held."""
 
-    def __init__(self, storage: SqlRunStorage, config: Config) -> None:
+    def __init__(self, storage: internals.SqlStorage, config: Config) -> None:
         self._storage, self._name, self._seconds = storage, config.name, config.lease_seconds
         self._database = config.target.database
         self._mutex = threading.RLock()
@@ -63,7 +63,7 @@ class PostgresLease(LeasedLocks):
         self._is_lost = False
 
     def scope(self) -> str:
-        return digest([self._storage.get_run_storage_id(), self._name, self._database])[:12]
+        return digest([internals.storage_id(self._storage), self._name, self._database])[:12]
 
     def get(self, keys: Collection[str]) -> Mapping[str, str]:
         return self._value(_GET, keys=list(keys)) or {}
@@ -121,7 +121,7 @@ class PostgresLease(LeasedLocks):
                 raise LeaseLostError from None
 
     def _connect(self) -> sql.Connection:
-        connection = self._opened.enter_context(self._storage.connect())
+        connection = self._opened.enter_context(internals.connect(self._storage))
         self._opened.callback(connection.invalidate)  # or a pool would keep the session, with its locks
         if (connection.dialect.server_version_info or ()) < (OLDEST_RELEASE,):
             self._disconnect()

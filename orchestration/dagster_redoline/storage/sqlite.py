@@ -6,8 +6,8 @@ A record may hold a row's key, which may come to be hidden. Dagster's own call o
 import time
 
 import sqlalchemy as sql
-from dagster._core.storage.runs import SqlRunStorage
 
+from dagster_redoline import internals
 from redoline.core.errors import TransientError
 
 _SET = "INSERT INTO kvs (key, value) VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
@@ -21,16 +21,16 @@ def overwrite_what_is_deleted(connection: sql.Connection) -> None:
         connection.exec_driver_sql("PRAGMA secure_delete = ON")
 
 
-def set_record(storage: SqlRunStorage, key: str, text: str) -> None:
-    with storage.connect() as connection:
+def set_record(storage: internals.SqlStorage, key: str, text: str) -> None:
+    with internals.connect(storage) as connection:
         overwrite_what_is_deleted(connection)
         connection.exec_driver_sql(_SET, (key, text))
 
 
-def empty_write_ahead_log(storage: SqlRunStorage) -> None:
+def empty_write_ahead_log(storage: internals.SqlStorage) -> None:
     """It has earlier versions of the pages. Each try is short, since writers wait while it waits for readers."""
     deadline = time.monotonic() + _CHECKPOINT_SECONDS
-    with storage.connect() as connection:
+    with internals.connect(storage) as connection:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {_TRY_SECONDS * 1000:.0f}")
         while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():  # 1 if it was blocked
             if time.monotonic() > deadline:

@@ -18,7 +18,7 @@ _WEB_ADDRESS = re.compile(r"https?://([\w-]+(\.[\w-]+)*|\[[\da-f:]+\])(:\d{1,5})
 class HealthConfig(Section):
     """The thresholds of the health checks, and where their results are sent."""
 
-    interval_seconds: int = Field(default=60, ge=1, le=3600, description="The time between rounds.")
+    interval_seconds: int = Field(default=60, ge=1, le=3600, description="The time between evaluations.")
     idle_seconds: int = Field(
         default=600, ge=1, le=86_400, description="The time between the materializations of a table without changes."
     )
@@ -54,6 +54,10 @@ class HealthConfig(Section):
     metrics_port: int = Field(default=9464, ge=0, le=65_535, description="Their port. With 0, `up` serves none.")
     keep_days: float = Field(
         default=3, gt=0, le=36_500, description="How long [runs and events](health.md#pruning) are kept."
+    )
+    dedicated_home: bool = Field(
+        default=False,
+        description="`DAGSTER_HOME` holds only Redoline's pipelines, so [prune it all](health.md#pruning).",
     )
 
     @field_validator("webhook")

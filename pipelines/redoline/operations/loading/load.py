@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from redoline.core.errors import OracleError, TableError
 from redoline.discovery.manifest import require_current
 from redoline.enrichment.projection import Projection
-from redoline.operations.loading.planning import plan_owed_reloads, remembering_failure
+from redoline.operations.loading.planning import plan_pending_reloads, remembering_failure
 from redoline.operations.loading.staging import write_rows
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.standby import reader_beside
@@ -42,7 +42,7 @@ class ChunkLoad:
             progress = state.progress(self.plan)[chunk]
             bounds = (None, *(self.plan.cuts or ()), None)
             for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
-                await_heavy_hours(self.pipeline, self._meanwhile)
+                await_heavy_hours(self.pipeline, self._between_pieces)
                 self.pipeline.retrying()(require_current, self.pipeline, route)
                 with remembering_failure(state, route):
                     if (hold := state.holds().get(route.id)) and hold.scn == AT_ONCE:
@@ -57,12 +57,12 @@ class ChunkLoad:
                     scn=max(scn, progress.scn),
                 )
                 state.save_progress(route, chunk, progress)
-                self._meanwhile()
+                self._between_pieces()
             return progress.rows
 
-    def _meanwhile(self) -> None:
+    def _between_pieces(self) -> None:
         self.after_piece()
-        plan_owed_reloads(self.pipeline)
+        plan_pending_reloads(self.pipeline)
 
     def _load_range(self, whole: RowRange, sink: Sink) -> tuple[int, int]:
         remaining, total, scn = [whole], 0, 0
@@ -72,7 +72,7 @@ class ChunkLoad:
         return total, scn
 
     def _read_last(self, remaining: list[RowRange], sink: Sink) -> tuple[int, int]:
-        """Copy the last range and strike it off, or halve it if Oracle's undo does not last that long."""
+        """Copy the last range and remove it from the list, or halve it if Oracle's undo does not last that long."""
         target = self.plan.target
         engine = sink.engine_for(target)
         projection = Projection(target, engine.client, self.pipeline.config.hash_secret)

@@ -1,6 +1,5 @@
 """Decides which tables need a load, and begins one: its start in the redo, its pieces and its stage."""
 
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
+from redoline.destinations.clickhouse.new_load import create_load
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.former_names import keep_previous_layout, previous_layout_of
 from redoline.discovery.manifest import require_current
@@ -54,13 +54,13 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
                 f"{route.source}: its settings in the config have changed since its load began.",
                 remedy="Undo the edit, or run `redoline reload` for this table.",
             )
-        # Only now: had we died before saving, the earlier load would still need its stage.
+        # This comes after saving the plan, since after a crash before that the earlier load would need its stage.
         with as_table_error(route):
             pipeline.retrying()(_drop_other_loads, pipeline, plan)
         return plan
 
 
-def plan_owed_reloads(pipeline: Pipeline) -> None:
+def plan_pending_reloads(pipeline: Pipeline) -> None:
     """A table that DDL has paused takes changes again once its reload is planned, which must not wait for a load."""
     state = pipeline.state
     cursors = state.cursors()
@@ -68,7 +68,7 @@ def plan_owed_reloads(pipeline: Pipeline) -> None:
     plans, failed = state.plans(paused), state.load_failures(paused)
     for route in not_loaded(state, paused) if paused else ():
         if route.id not in failed and plans[route.id].load_id == cursors[route.id].load_id:
-            with suppress(TableError):  # it is remembered as that table's
+            with suppress(TableError):  # `plan_load` has saved it as that table's failure
                 plan_load(pipeline, route)
 
 
@@ -122,7 +122,7 @@ def begin_import(pipeline: Pipeline, route: Route, scn: int | None) -> LoadPlan:
 
 
 def put_in_place(pipeline: Pipeline, plan: LoadPlan) -> None:
-    """Only the holder of the table's plan lock may."""
+    """Make this the table's current load. The caller must hold the table's plan lock."""
     route = plan.target.route
     _replace(pipeline.state, pipeline.state.plans([route]).get(route.id), plan)
     pipeline.state.save_load_failure(route, None)
@@ -185,10 +185,7 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
             )
         table = target.in_oracle
         key_indexes = catalog.key_index_ids(session, table.name, table.key) if table.key_constraints == () else ()
-        load_id = uuid.uuid4().hex[:16]
-        tables.create_stage(target, load_id)
-        tables.drop_outdated_exceptions(target)
-        tables.create_exceptions(target, load_id)
+        load_id = create_load(tables, target)
         replaces_a_table = tables.has_rows(route)
     return LoadPlan(
         load_id=load_id,

@@ -11,7 +11,7 @@ from redoline.state.records import LoadPlan, TableCursor
 
 
 def adopted(pipeline: Pipeline, route: Route, plan: LoadPlan, cursor: TableCursor) -> LoadPlan:
-    """The predecessor has stopped at the rename."""
+    """Begin a load from the rows of the copy under the former name, which has stopped at the rename."""
     old = plan.target
     tables = {
         it: table.model_copy(update={"name": route.source})

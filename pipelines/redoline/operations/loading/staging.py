@@ -1,6 +1,5 @@
 """Fills a new load's stage with rows that come in one stream: from Oracle, from files or from the archive."""
 
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,6 +11,7 @@ from redoline.core.errors import ClickHouseError
 from redoline.core.owner import Owner
 from redoline.destinations.clickhouse.client import quoted
 from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.destinations.clickhouse.new_load import create_load
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 
 _MOST_BYTES_OF_KEYS = 2**29
@@ -19,11 +19,8 @@ _MOST_BYTES_OF_KEYS = 2**29
 
 @contextmanager
 def new_stage(engine: Engine, owner: Owner) -> Iterator[str]:
-    """Give the new load's id. Only the holder of the table's plan lock may have one."""
-    tables, load_id = Tables(engine.client, owner), uuid.uuid4().hex[:16]
-    tables.create_stage(engine.target, load_id)
-    tables.drop_outdated_exceptions(engine.target)
-    tables.create_exceptions(engine.target, load_id)
+    """Yield a new load's id, and drop its stage on failure. The caller must hold the table's plan lock."""
+    load_id = create_load(Tables(engine.client, owner), engine.target)
     with dropped_on_failure(engine, owner, load_id):
         yield load_id
 
@@ -62,7 +59,7 @@ def write_rows(
 
 
 def keys_in_stage(engine: Engine, load_id: str) -> int:
-    """Fewer than were written means that some were the same, or have expired. The stage must have no changes yet."""
+    """Count the distinct keys, to detect duplicate or expired rows. The stage must have no changes yet."""
     key = quoted(it.target_name for it in engine.target.identity)
     groups = f"SELECT 1 FROM {stage_table(engine.target.route, load_id).sql} GROUP BY {key}"
     # Hashing takes a quarter of the time that merging the parts in order does, and works with any sorting key.

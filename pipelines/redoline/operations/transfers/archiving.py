@@ -22,7 +22,7 @@ from redoline.table_errors import as_table_error
 
 
 def lacking_a_base(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
-    """Tell from the state alone."""
+    """Return the tables whose archive has no base snapshot yet. This reads only the stored state."""
     if not pipeline.config.archive:
         return []
     state = pipeline.state
@@ -38,14 +38,16 @@ def lacking_a_base(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
     return [it for it in routes if it.id in cursors and it.id not in held and lacks_one(it, cursors[it.id])]
 
 
-def tend(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, *, afresh: bool = False) -> dict[str, int]:
-    """Return figures of the table's current chain."""
+def maintain_archive(
+    pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, *, afresh: bool = False
+) -> dict[str, int]:
+    """Write a base if one is due, expire and merge files, and return figures of the table's current chain."""
     config, archive = pipeline.config.archive, pipeline.archive
     if not config or not archive:
         raise ConfigError("The config has no `archive`.", remedy="Add `archive: {path: FOLDER}`.")
     table, keep = archive.of_table(route.database, route.name), timedelta(days=config.keep_days)
     with pipeline.locks.hold(f"archive-{route.id}"), as_table_error(route):
-        for _ in range(2):  # the writer begins a chain with the first window after the table is sound
+        for _ in range(2):  # the writer begins a chain with the first window after the table is healthy
             if lacking_a_base(pipeline, [route]) and not pipeline.state.cursors()[route.id].chain:
                 catch_up(pipeline, sinks, [route])
         cursor = pipeline.state.cursors().get(route.id)

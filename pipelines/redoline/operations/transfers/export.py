@@ -25,19 +25,21 @@ from redoline.operations.health.staleness import Staleness, staleness_of
 from redoline.operations.transfers.selections import Finder, Found, routes_in
 from redoline.pipeline import Pipeline
 
-# Hears which table is being written, and how many of its rows have been.
+# Is called with the table that is being written, and the number of its rows so far.
 OnRows = Callable[[str, int], None]
 
 
 @dataclass(frozen=True)
 class Exported:
+    """Describes one file that an export has written."""
+
     path: Path
     rows: int
     bytes: int
     how: str
     # What the user must know to read the file rightly.
     notices: Sequence[str]
-    # Whether one of them is that a copy is too far behind, or in trouble.
+    # Whether a notice says that a copy is too far behind, or has an error.
     is_stale: bool
 
 

@@ -83,12 +83,12 @@ class _Files:
         self._projection = Projection(self._target, self.engine.client, self.pipeline.config.hash_secret)
 
     def write(self, load_id: str) -> int:
-        """What is wrong with the rows shows cheaply, but only a second reading tells where."""
+        """Fill the stage. If a row is invalid, read the files again to find its line, which is slower."""
         try:
             count = write_rows(self.engine, load_id, (it.batch for it in self._rows()))
         except TableError:
             for rows in self._rows():
-                self._blame(rows)
+                self._require_storable(rows)
             raise
         if keys_in_stage(self.engine, load_id) < count:
             self._require_distinct_keys()
@@ -122,7 +122,7 @@ class _Files:
         if len(empty) == len(self.paths) and not self.options.allow_empty:
             raise empty[0] if empty else FileError("No file is named.", remedy="Name the files to import.")
 
-    def _blame(self, rows: Rows) -> None:
+    def _require_storable(self, rows: Rows) -> None:
         """Raise for the first of these rows that ClickHouse cannot keep, if there is one."""
         try:
             storable(self._target.stored, rows.batch, self.engine.client.years)
@@ -130,7 +130,7 @@ class _Files:
             if (count := len(rows.batch)) == 1:
                 raise FileError(f"{rows.location(0)}: {error.cause}", remedy=error.remedy) from None
             for half in (np.arange(count) < count // 2, np.arange(count) >= count // 2):
-                self._blame(_some(rows, half))
+                self._require_storable(_some(rows, half))
 
     def _require_distinct_keys(self) -> None:
         with closing(SpillBuffer(self.pipeline.config.capture)) as held:

@@ -1,7 +1,7 @@
 """Copies what has no redo to follow: by reading it again whole, or only the rows that have changed.
 
-A poll reads in one read-only transaction, and trusts nothing but what it finds on both sides. So one that was cut short
-is made up for by the next, and no late commit or delete can slip between two.
+A poll reads in one read-only transaction, and trusts nothing but what it finds on both sides. So the next poll makes up
+for an interrupted one, and no late commit or delete is lost between two polls.
 """
 
 import time
@@ -39,12 +39,12 @@ from redoline.table_errors import as_table_error
 
 
 def is_refreshed_whole(route: Route) -> bool:
-    """A history would gain all the rows again each time."""
+    """A table of history is never refreshed whole, since it would gain all the rows again each time."""
     return not route.cursor and not ENGINES[route.engine].keeps_history(route)
 
 
 def needs_reload(route: Route, last: Poll) -> bool:
-    """Nothing is read whole because of an edit, unless every poll reads it whole."""
+    """An edit of the config needs an explicit reload, unless every poll reads the table whole anyway."""
     is_edited = last.target is not None and last.target.route != route
     return is_edited and not (route.mode == "poll" and is_refreshed_whole(route))
 
@@ -78,7 +78,7 @@ def poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool = False
         await_heavy_hours(pipeline, lambda: None)
     with pipeline.locks.hold(f"plan-{route.id}"):
         pipeline.retrying()(require_current, pipeline, route)
-        state.save_poll(route, _last(pipeline, route))  # so that one which crashes is not begun again at once
+        state.save_poll(route, _last(pipeline, route))  # so that a poll that crashes is not repeated at once
         try:
             with as_table_error(route):
                 return pipeline.retrying()(_poll, pipeline, sink, polled, afresh=afresh)
@@ -88,7 +88,7 @@ def poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool = False
 
 
 def restore_views(pipeline: Pipeline) -> None:
-    """Do for polled tables, and for those that are copied once, what the writer does for its own."""
+    """Recreate the missing views of polled and snapshot tables, as the writer does for the others."""
     routes = [it.route for it in pipeline.state.polled()]
     if not (polls := pipeline.state.polls(routes)):
         return

@@ -26,6 +26,8 @@ from redoline.state.records import Poll
 
 
 class PolledChanges:
+    """Brings a polled table up to date by applying only its differences from Oracle."""
+
     def __init__(
         self, pipeline: Pipeline, session: Session, engine: Engine, load_id: str, next_number: Callable[[], Poll]
     ) -> None:

@@ -44,8 +44,10 @@ class Archived:
 
 
 class Rebuilt(NamedTuple):
+    """The position in the archive that a rebuilt table has reached."""
+
     end: ResumePoint
-    # Where the table stood before, if that was further.
+    # The table's SCN before the rebuild, if that was later than the archive's end.
     earlier_scn: int | None
 
 
@@ -132,12 +134,12 @@ def _choose(route: Route, copies: list[Archived]) -> tuple[Archived, Target]:
 
 
 def _end(chain: ArchivedChain, last: ResumePoint, cursor: TableCursor | None) -> ResumePoint:
-    """The cursor of the table that writes the chain knows of a missing last file, and of a time without changes."""
+    """Return the chain's end. Only the table's cursor shows a missing last file, or a later time without changes."""
     if not cursor or not cursor.chain or cursor.chain.id != chain.id:
         return last
     if cursor.chain.last_scn > last.position.scn:
         raise chain.lacks(last.position.scn + 1, cursor.chain.last_scn)
-    # One that has just been moved past lost redo still has its chain.
+    # A cursor that has just been moved past lost redo still has its chain.
     if cursor.position.scn <= last.position.scn or cursor.awaits_repair:
         return last
     return ResumePoint(position=cursor.position, time=cursor.fresh_as_of or last.time)
@@ -188,7 +190,7 @@ def _archive_afresh(
 
 
 def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> None:
-    """A writer would do this, but none takes a step without Oracle."""
+    """Swap the stage in. A running writer does this itself, but no writer can run without Oracle."""
     route = plan.target.route
     while not (cursor := plan.cursor_from(pipeline.state.cursors().get(route.id))).is_live:
         with pipeline.locks.attempt(WRITER_LOCK) as is_writer, as_table_error(route):

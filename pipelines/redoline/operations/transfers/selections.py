@@ -37,6 +37,8 @@ class Found:
 
 @dataclass(frozen=True)
 class Finder:
+    """Resolves an export's table names in ClickHouse, and opens the tables for reading."""
+
     target: TargetConfig
     options: ReadOptions
     config: Config | None = None

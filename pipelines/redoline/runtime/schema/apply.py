@@ -3,12 +3,11 @@
 It ends by saving the table's plan. Until then it can be cut short and repeated.
 """
 
-import uuid
-
 from redoline.core.errors import ReloadNeededError
 from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.journal import Journal
+from redoline.destinations.clickhouse.new_load import create_load
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.pipeline import Pipeline, Sink, log
@@ -67,9 +66,7 @@ def seeded_plan(
 ) -> LoadPlan:
     """Begin a load that takes its rows from an earlier target, and nothing from Oracle."""
     target = tables.settle(engine.target.copied_from(plan.database.source_database), keeps_premade=True)
-    load_id = uuid.uuid4().hex[:16]
-    tables.create_stage(target, load_id)
-    tables.create_exceptions(target, load_id)
+    load_id = create_load(tables, target, copies_live_rows=True)
     engine.seed(stage_table(target.route, load_id), alteration.values, rows.query())
     return plan.model_copy(
         update={

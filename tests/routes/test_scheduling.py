@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from dagster_redoline.naming import PURPOSE_TAG
-from dagster_redoline.owed_runs import OwedRuns
+from dagster_redoline.run_requests import RunRequests
 from redoline.discovery.manifest import discover
 from redoline.state.holds import AT_ONCE, set_holds
 from tests.routes.support import archive
@@ -18,7 +18,7 @@ class Sensor:
         """Return the tables of each run that is asked for, by its purpose. The runs are then in this status."""
         pipeline = self.replica.pipeline
         discover(pipeline)
-        requests = list(OwedRuns(self.instance, pipeline, pipeline.state.all_routes(), {"redoline_archive"}))
+        requests = list(RunRequests(self.instance, pipeline, pipeline.state.all_routes(), {"redoline_archive"}))
         for it in requests:
             assert it.job_name != "redoline_capture" or not it.asset_selection or it.asset_check_keys == []
             self.instance.add_run(dg.DagsterRun(job_name=it.job_name, tags=it.tags, status=status))

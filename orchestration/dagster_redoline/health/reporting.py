@@ -1,4 +1,4 @@
-"""One round of health work. The sensor makes one every minute, and each command one at its end."""
+"""Evaluates a pipeline's health and reports it. The sensor does so every minute, and each command at its end."""
 
 import time
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import dagster as dg
 
-from dagster_redoline.health.board import RUNLESS, CheckResults, as_result, level_of, problem_of
+from dagster_redoline.health.check_results import CheckResults, as_result, level_of, problem_of
 from dagster_redoline.health.checks import every_check, readings_by_key, replicating
 from dagster_redoline.health.exceptions import exceptions_result
-from dagster_redoline.health.figures import reporting
-from dagster_redoline.health.pruning import IDLE, prune_if_due
+from dagster_redoline.health.figures import LINEAGE, SCHEMA, reporting
+from dagster_redoline.health.pruning import prune_if_due
+from dagster_redoline.internals import RUNLESS, kept_open
 from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, source_key, table_key, today
-from dagster_redoline.storage.instance import kept_open
 from redoline.core.clock import seconds_since
 from redoline.core.errors import ClickHouseError
 from redoline.core.route import Route
@@ -24,34 +24,34 @@ from redoline.operations.health.webhook import announce
 from redoline.pipeline import Pipeline
 from redoline.state.status import TableStatus
 
-ROUND_LOCK = "round"
+HEALTH_LOCK = "round"
 # How often a result is reported again although its level is the same.
 _OFTEN, _SELDOM = 15 * 60, 12 * 3600
 # Dagster allows a sensor's tick a minute. Tables that are left over come first next time.
 _SECONDS_TO_MATERIALIZE = 20
 
 
-def make_round(
+def report_health(
     instance: dg.DagsterInstance,
     pipeline: Pipeline,
     *,
     materialize: bool = False,
     ask_oracle: bool = True,
 ) -> None:
-    with pipeline.locks.hold(ROUND_LOCK):
+    with pipeline.locks.hold(HEALTH_LOCK):
         health, everything = examine(pipeline, ask_oracle=ask_oracle, timeout=(timeout := RoundTimeout()))
         statuses = [it for it in everything if it.follows_redo]
-        if not ask_oracle:  # an earlier round has reported what it saw
+        if not ask_oracle:  # keep the last results that came from Oracle
             health = health.model_copy(update={"source": {}})
         routes = [it.route for it in statuses]
         with kept_open(instance, RUNLESS):
             if materialize:
                 _materialize(instance, pipeline, statuses, timeout)
-            board = CheckResults(instance, every_check(pipeline.config, routes))
-            _offer_results(board, pipeline.config.name, health, statuses)
-        _void_outdated_failures(board, pipeline, routes)
-        board.keep_shown()
-        announce(pipeline, _troubles(board, pipeline, health, everything))
+            checks = CheckResults(instance, every_check(pipeline.config, routes))
+            _offer_results(checks, pipeline.config.name, health, statuses)
+        _clear_outdated_failures(checks, pipeline, routes)
+        checks.keep_shown()
+        announce(pipeline, _alerts(checks, pipeline, health, everything))
         prune_if_due(instance, pipeline)
 
 
@@ -72,13 +72,16 @@ def _materialize(
             return cursor.is_flowing and (cursor.totals != last.totals or has_waited)
 
         due = sorted(filter(is_due, lags), key=lambda it: figures.last(it).at)
-        board = CheckResults(instance, every_check(pipeline.config, due))
-        board.keep_shown(before_materializing=[table_key(name, it) for it in due])
+        checks = CheckResults(instance, every_check(pipeline.config, due))
+        checks.keep_shown(before_materializing=[table_key(name, it) for it in due])
         deadline = time.monotonic() + _SECONDS_TO_MATERIALIZE
         for route in (it for it in due if time.monotonic() < deadline):
             event = dg.AssetMaterialization if route in fresh else dg.AssetObservation
             is_idle = figures.cursors[route.id].totals == figures.last(route).totals
-            metadata = figures.metadata(route) | ({IDLE: True} if is_idle else {})
+            metadata = figures.metadata(route)
+            if is_idle:  # the columns are unchanged too, and would be most of the event's size
+                del metadata[SCHEMA], metadata[LINEAGE]
+                metadata["had_no_changes"] = True
             tags = {DATA_VERSION_TAG: figures.version(route)}
             instance.report_runless_asset_event(
                 event(table_key(name, route), partition=today(), metadata=metadata, tags=tags)
@@ -86,51 +89,51 @@ def _materialize(
             figures.note_reported(route, as_fresh=route in fresh)
             with suppress(ClickHouseError):
                 if result := timeout(exceptions_result, pipeline, route):
-                    board.offer(result, _SELDOM, heed_text=True)
+                    checks.offer(result, _SELDOM, compare_text=True)
 
 
-def _offer_results(board: CheckResults, name: str, health: Health, statuses: Sequence[TableStatus]) -> None:
+def _offer_results(checks: CheckResults, name: str, health: Health, statuses: Sequence[TableStatus]) -> None:
     for key, reading in readings_by_key(name, [it.route for it in statuses], health).items():
         is_of_interest = key.asset_key == source_key(name) or reading.level != "ok"
-        board.offer(dg.AssetCheckEvaluation(**as_result(key, reading)), _OFTEN if is_of_interest else _SELDOM)
+        checks.offer(dg.AssetCheckEvaluation(**as_result(key, reading)), _OFTEN if is_of_interest else _SELDOM)
     for status in statuses:
         if status.scn is not None or status.problem:
-            board.offer(dg.AssetCheckEvaluation(**replicating(name, status)), _SELDOM, heed_text=True)
+            checks.offer(dg.AssetCheckEvaluation(**replicating(name, status)), _SELDOM, compare_text=True)
 
 
-def _void_outdated_failures(board: CheckResults, pipeline: Pipeline, routes: Sequence[Route]) -> None:
+def _clear_outdated_failures(checks: CheckResults, pipeline: Pipeline, routes: Sequence[Route]) -> None:
     """A difference in a table that has since been loaded again says nothing of the new one."""
     for depth in (SUMS, CHECKSUMS):
-        void = Reading.unknown(
+        unknown = Reading.unknown(
             f"The table has been reloaded since it differed.\nRun `redoline verify --depth {depth}`."
         )
         keys = {it: dg.AssetCheckKey(table_key(pipeline.config.name, it), depth) for it in routes}
-        failed = [route for route, key in keys.items() if (it := board.results.get(key)) and level_of(it) == "fail"]
+        failed = [route for route, key in keys.items() if (it := checks.results.get(key)) and level_of(it) == "fail"]
         plans, passes = pipeline.state.plans(failed), pipeline.state.verifications(failed, depth)
         for route in failed:
             if (last := passes.get(route.id)) and last.differs and last.load_id != plans[route.id].load_id:
-                board.post(dg.AssetCheckEvaluation(**as_result(keys[route], void)))
+                checks.post(dg.AssetCheckEvaluation(**as_result(keys[route], unknown)))
 
 
-def _troubles(board: CheckResults, pipeline: Pipeline, health: Health, statuses: Sequence[TableStatus]) -> list[Alert]:
+def _alerts(checks: CheckResults, pipeline: Pipeline, health: Health, statuses: Sequence[TableStatus]) -> list[Alert]:
     name = pipeline.config.name
     subjects = {source_key(name): SOURCE} | {table_key(name, it.route): str(it.route) for it in statuses}
-    troubles = [
+    alerts = [
         Alert(subject=subjects[key.asset_key], check=key.name, level=level_of(it), problem=problem_of(it))
-        for key, it in board.results.items()
+        for key, it in checks.results.items()
         if not it.passed
     ]
     for status in (it for it in statuses if not it.follows_redo):  # these have no such checks in Dagster
         polled = {"poll": Reading(level="fail", problem=status.problem)} | health.tables.get(status.route.id, {})
-        troubles += [
+        alerts += [
             Alert(subject=str(status.route), check=check, level=it.level, problem=it.problem)
             for check, it in polled.items()
             if it.problem
         ]
-    troubles += [
+    alerts += [
         Alert(subject=source, check="discovery", level="fail", problem=problem)
         for source, problem in pipeline.state.refusals().items()
     ]
     if halt := standing_halt(pipeline.state):
-        troubles.insert(0, Alert(subject="the pipeline", check="writer", level="fail", problem=halt))
-    return troubles
+        alerts.insert(0, Alert(subject="the pipeline", check="writer", level="fail", problem=halt))
+    return alerts

@@ -15,6 +15,9 @@ _OTHER_STORAGE = ("storage", "run_storage", "instance_class")
 # The demo keeps out of the user's own home, and says so in its config, so that every command finds its cursors.
 DEMO_HOME = "demo-dagster-home"
 DEMO_LINE = f"# Its cursors are in {DEMO_HOME}, whatever DAGSTER_HOME says.\n"
+_DEFAULT_HOME = ".redoline"
+# The names of the folders that Redoline makes for itself. Any other home may hold a user's own runs and events.
+OWN_HOMES = (_DEFAULT_HOME, DEMO_HOME)
 
 
 def home_for(config_path: Path) -> Path:
@@ -22,7 +25,7 @@ def home_for(config_path: Path) -> Path:
         with suppress(OSError):
             if DEMO_LINE in config_path.read_text(errors="replace"):
                 return demo_home.resolve()
-    return Path(os.environ.get("DAGSTER_HOME") or config_path.parent / ".redoline").expanduser().resolve()
+    return Path(os.environ.get("DAGSTER_HOME") or config_path.parent / _DEFAULT_HOME).expanduser().resolve()
 
 
 def has_default_storage(home: Path) -> bool:
@@ -53,14 +56,14 @@ def naming_a_full_disk(home: Path) -> Iterator[None]:
 
 
 def _is_lack_of_room(error: BaseException) -> bool:
-    """SQLite tells of a quota, and of no room for its journal's index, as an I/O error."""
+    """SQLite reports an exceeded quota, and no room for its journal's index, as an I/O error."""
     if isinstance(error, sqlite3.OperationalError):
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class SqliteCursors:
-    """Dagster's default run storage, for reading only. It is empty until some command has created it."""
+    """Reads the cursors from Dagster's default run storage, which is empty until some command has created it."""
 
     def __init__(self, home: Path) -> None:
         self._path = home / "history" / "runs.db"

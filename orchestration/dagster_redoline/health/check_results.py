@@ -1,7 +1,7 @@
-"""The results of checks as the UI shows them.
+"""Reads and reports asset check results so that the UI keeps showing them.
 
-It shows a result only if that names the asset's latest materialization, or comes from the same run. Events without a
-run count as of one run, so a runless result outlasts any number of runless materializations.
+The UI shows a result only if it names the asset's latest materialization, or comes from the same run. All events
+without a run count as one run, so a runless result stays visible after any number of runless materializations.
 """
 
 import time
@@ -10,24 +10,17 @@ from functools import cache
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.asset_checks.asset_check_evaluation import (
-    AssetCheckEvaluationTargetMaterializationData as Target,
-)
-from dagster._core.storage.asset_check_execution_record import (
-    COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES,
-    AssetCheckExecutionRecord,
-)
 
+from dagster_redoline import internals
 from dagster_redoline.problems import problem_text
 from redoline.core.clock import seconds_since
 from redoline.operations.health.records import Level, Reading
 
-RUNLESS = ""
 RESTATED = "restates_an_earlier_result"
 _UNKNOWN = "could_not_be_evaluated"
 # SQLite takes only so many values in a query.
 _KEYS_AT_ONCE = 4000
-# For results that tell nothing new. With many tables, the rest wait for a later pass.
+# The time allowed for repeating unchanged results. With many tables, the rest wait for the next evaluation.
 _SPARE_SECONDS = 5
 
 
@@ -58,19 +51,16 @@ def problem_of(result: dg.AssetCheckEvaluation) -> str | None:
 
 
 class CheckResults:
-    """These checks' latest results, as of when it is made."""
+    """Holds the latest results of these checks, read once, and reports new ones."""
 
     def __init__(self, instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]) -> None:
         self._instance = instance
-        self._records: dict[dg.AssetCheckKey, AssetCheckExecutionRecord] = {}
-        self._targets: dict[dg.AssetKey, Target] = {}
+        self._records: dict[dg.AssetCheckKey, internals.CheckRecord] = {}
+        self._targets: dict[dg.AssetKey, internals.CheckTarget] = {}
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             some = keys[start : start + _KEYS_AT_ONCE]
-            self._records |= instance.event_log_storage.get_latest_asset_check_execution_by_key(some)
-            for asset in instance.get_asset_records(list({it.asset_key for it in some})):
-                if last := asset.asset_entry.last_materialization_record:
-                    target = Target(storage_id=last.storage_id, run_id=last.run_id, timestamp=last.timestamp)
-                    self._targets[asset.asset_entry.asset_key] = target
+            self._records |= internals.latest_check_records(instance, some)
+            self._targets |= internals.latest_materializations(instance, list({it.asset_key for it in some}))
         self.results = {key: it for key in keys if (it := self._last_result(key))}
         self._posted: set[dg.AssetCheckKey] = set()
         self._spare_until = time.monotonic() + _SPARE_SECONDS
@@ -86,25 +76,26 @@ class CheckResults:
                 target_materialization_data=self._targets.get(result.asset_key),
             )
         )
-        self.results[result.asset_check_key] = result
-        self._posted.add(result.asset_check_key)
+        key = dg.AssetCheckKey(result.asset_key, result.check_name)
+        self.results[key] = result
+        self._posted.add(key)
 
-    def offer(self, result: dg.AssetCheckEvaluation, every_seconds: float, *, heed_text: bool = False) -> None:
-        """Post it if its level has changed, and otherwise only now and then."""
-        key = result.asset_check_key
+    def offer(self, result: dg.AssetCheckEvaluation, every_seconds: float, *, compare_text: bool = False) -> None:
+        """Post the result if its level has changed, and otherwise only once in `every_seconds`."""
+        key = dg.AssetCheckKey(result.asset_key, result.check_name)
         last = self.results.get(key)
-        is_news = level_of(result) != (level_of(last) if last else "ok")
-        is_news |= heed_text and last is not None and problem_of(last) != problem_of(result)
+        has_changed = level_of(result) != (level_of(last) if last else "ok")
+        has_changed |= compare_text and last is not None and problem_of(last) != problem_of(result)
         is_old = not last or seconds_since(self._records[key].create_timestamp) > every_seconds or self._is_hidden(key)
-        if is_news or (is_old and self._has_time):
+        if has_changed or (is_old and self._has_time):
             self.post(result)
 
     def keep_shown(self, before_materializing: Iterable[dg.AssetKey] = ()) -> None:
         """Restate the results that are hidden, or that a runless materialization of these assets would hide."""
         assets = set(before_materializing)
         for key, result in self._not_under_way():
-            is_doomed = key.asset_key in assets and self._records[key].run_id != RUNLESS
-            if (is_doomed or self._is_hidden(key)) and (not result.passed or self._has_time):
+            will_be_hidden = key.asset_key in assets and self._records[key].run_id != internals.RUNLESS
+            if (will_be_hidden or self._is_hidden(key)) and (not result.passed or self._has_time):
                 self.post(result, **{RESTATED: True})
 
     @property
@@ -112,7 +103,7 @@ class CheckResults:
         return time.monotonic() < self._spare_until
 
     def _not_under_way(self) -> Iterator[tuple[dg.AssetCheckKey, dg.AssetCheckEvaluation]]:
-        """A result that is posted while a run evaluates the check would stay on top of that run's."""
+        """Skip the checks that a run is evaluating, since a result posted now would hide that run's."""
         run_of = cache(self._instance.get_run_by_id)
         for key in self.results.keys() - self._posted:
             record = self._records[key]
@@ -121,7 +112,7 @@ class CheckResults:
 
     def _is_hidden(self, key: dg.AssetCheckKey) -> bool:
         record, latest = self._records[key], self._targets.get(key.asset_key)
-        if not (result := _result_in(record)):  # by a run that never got to it
+        if not (result := _result_in(record)):  # a run has planned the check, and not evaluated it
             return True
         if not latest or record.run_id == latest.run_id:
             return False
@@ -131,12 +122,9 @@ class CheckResults:
     def _last_result(self, key: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
         record = self._records.get(key)
         if record and not _result_in(record):
-            ended = self._instance.event_log_storage.get_asset_check_execution_history(
-                key, limit=1, status=COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
-            )
-            record = next(iter(ended), None)
+            record = internals.last_completed_check(self._instance, key)
         return _result_in(record) if record else None
 
 
-def _result_in(record: AssetCheckExecutionRecord) -> dg.AssetCheckEvaluation | None:
+def _result_in(record: internals.CheckRecord) -> dg.AssetCheckEvaluation | None:
     return it if isinstance(it := record.evaluation, dg.AssetCheckEvaluation) else None
