@@ -5,8 +5,8 @@ import struct
 
 from redoline_sandbox.oracle import OracleServer
 from redoline_sandbox.oracle.local import LocalSession
-from redoline_sandbox.oracle.redo.records import Operation, Record, Verbatim
-from redoline_sandbox.oracle.storage.transactions import Transaction, Xid
+from redoline_sandbox.oracle.redo.records import Operation, Record, Transaction, Verbatim
+from redoline_sandbox.oracle.storage.transactions import Xid
 from redoline_sandbox.oracle.values.rowids import make_rowid, rowid_text
 from tests.recorded.recording import Change
 from tests.recorded.scenario import CannotRunError

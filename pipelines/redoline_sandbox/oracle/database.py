@@ -8,21 +8,20 @@ import math
 import random
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from redoline_sandbox.oracle.profiles import Profile
 from redoline_sandbox.oracle.redo.journal import Journal
 from redoline_sandbox.oracle.redo.members import MemberStatuses
+from redoline_sandbox.oracle.redo.records import Transaction
 from redoline_sandbox.oracle.settings import Settings
 from redoline_sandbox.oracle.storage.anomalies import AnomalyDraw
 from redoline_sandbox.oracle.storage.tables import Constraint, SchemaObject, Segment, Table
+from redoline_sandbox.oracle.storage.transactions import TransactionStatus
 from redoline_sandbox.oracle.storage.users import CAPTURE_GRANTS, User
 from redoline_sandbox.oracle.values.datetimes import SECOND, Zoned, parse_zone
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 ROOT, PDB, OTHER_PDB = "CDB$ROOT", "ORCLPDB1", "OTHERPDB"
 # Ends the service names of the second site, which starts as the standby.
@@ -68,6 +67,31 @@ class PlannedFailure:
     code: int
     sql_fragment: str
     after_rows: int | None
+
+
+class OpenSession(Protocol):
+    """What V$SESSION, lock waits and the faults need from the sessions that the database lists."""
+
+    id: int
+    serial: int
+    thread: int
+    logon_time: int
+    user: User
+    tags: dict[str, str | None]
+    transaction: Transaction | None
+    waiting_for: TransactionStatus | None
+    disconnect: Callable[[], None] | None
+
+    @property
+    def on_standby(self) -> bool: ...
+
+    def join_an_instance(self) -> None: ...
+
+    def rollback(self) -> None: ...
+
+    def close(self) -> None: ...
+
+    def kill(self) -> None: ...
 
 
 class Database:
@@ -133,7 +157,7 @@ class Database:
         self.recovery_area_use: tuple[int, int] | None = (1, 0)
         """The percent that is used, and the percent that is reclaimable."""
         self.archive_error: str | None = None
-        self.sessions: dict[int, Session] = {}
+        self.sessions: dict[int, OpenSession] = {}
         self.session_numbers = itertools.count(101)
         self.counters = Counters()
         self.mining_throttle = MiningThrottle()

@@ -8,10 +8,10 @@ from typing import Literal, Self, get_args
 
 from redoline_sandbox.oracle.database import ROOT, SECOND_SITE, Counters, Database, MiningThrottle
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.execution import SqlSession
 from redoline_sandbox.oracle.local import LocalSession
+from redoline_sandbox.oracle.noise import ship_redo, write_noise
 from redoline_sandbox.oracle.profiles import PROFILES
-from redoline_sandbox.oracle.redo.noise import ship_redo, write_noise
-from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.settings import RELEASES, LobDialect, Settings
 from redoline_sandbox.oracle.storage.anomalies import DEFAULT_ANOMALY_RATE
 from redoline_sandbox.oracle.values.charsets import CHARACTER_SETS
@@ -95,14 +95,14 @@ class OracleServer:
         database = self._database
         if user.upper() not in database.users:
             raise OracleError(1017, "invalid username/password; logon denied")
-        return LocalSession(Session(database, database.users[user.upper()], database.home_container))
+        return LocalSession(SqlSession(database, database.users[user.upper()], database.home_container))
 
     def dba_session(self) -> LocalSession:
         """SYSTEM, in the root if there is one; or the master user of RDS."""
         database = self._database
         if database.profile.rds or not database.multitenant:
             return self.session("admin" if database.profile.rds else "system")
-        return LocalSession(Session(database, database.root_users["SYSTEM"], ROOT))
+        return LocalSession(SqlSession(database, database.root_users["SYSTEM"], ROOT))
 
     def _announce(self, user: str, sql: str) -> None:
         if hook := self.before_statement:

@@ -1,40 +1,38 @@
-"""One session: its settings, its transaction, and the running of statements."""
+"""One session: its settings, its transaction and its locks."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from redoline_sandbox.oracle.commands.dispatch import run_command
 from redoline_sandbox.oracle.database import ROOT, Database
 from redoline_sandbox.oracle.errors import OracleError, resource_busy
 from redoline_sandbox.oracle.grammar.datatypes import parse_type
-from redoline_sandbox.oracle.grammar.statements import analyse
 from redoline_sandbox.oracle.grammar.tokens import Cursor
-from redoline_sandbox.oracle.queries.parallel import require_settled
-from redoline_sandbox.oracle.queries.plans import Plan, compile_statement
-from redoline_sandbox.oracle.queries.scope import Context, Field, Frame, Outcome
-from redoline_sandbox.oracle.queries.select import compile_query
-from redoline_sandbox.oracle.queries.sources import compile_view
 from redoline_sandbox.oracle.redo.miner import Miner
-from redoline_sandbox.oracle.redo.records import Operation
+from redoline_sandbox.oracle.redo.records import Operation, Transaction
 from redoline_sandbox.oracle.redo.undo import write_undo
+from redoline_sandbox.oracle.results import Field, Outcome
 from redoline_sandbox.oracle.storage import tables
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
 from redoline_sandbox.oracle.storage.tables import SchemaObject, Table, View
-from redoline_sandbox.oracle.storage.transactions import LATEST, RowLockedError, Transaction
+from redoline_sandbox.oracle.storage.transactions import LATEST, RowLockedError, TransactionStatus
 from redoline_sandbox.oracle.storage.users import User
-from redoline_sandbox.oracle.values.charsets import UTF8
 from redoline_sandbox.oracle.values.masks import Nls
-from redoline_sandbox.oracle.values.python import bind_values
-from redoline_sandbox.oracle.values.types import TEXT, DataType
+from redoline_sandbox.oracle.values.types import DataType
 
-_CACHED_PLANS = 500
 _REMOTE_SCN_LEAD = 1_000_000
 
 
-class Session:
+class Session(ABC):
+    """A logged-in user's settings and transaction.
+
+    Queries and commands act on a session, and some of them run SQL of their own. They do so through the abstract
+    methods, which `SqlSession` implements in the layer above them.
+    """
+
     def __init__(
         self,
         database: Database,
@@ -65,10 +63,8 @@ class Session:
         """ENABLE or FORCE."""
         self.tags: dict[str, str | None] = {}
         self.closed = False
-        self.waiting_for: Transaction | None = None
+        self.waiting_for: TransactionStatus | None = None
         self._suspended: list[Transaction | None] = []
-        self._plans: dict[tuple[str, tuple[int, ...]], tuple[Plan, Frame]] = {}
-        self._planned_at = database.catalog_version
         self._temporary: dict[Table, Table] = {}
         self._sequence_values: dict[tables.Sequence, int] = {}
         with database.lock:
@@ -76,6 +72,18 @@ class Session:
             self.serial = self.id * 7919 % 65_535 + 1
             self.join_an_instance()
             database.sessions[self.id] = self
+
+    @abstractmethod
+    def execute(self, sql: str, binds: Sequence[Any] = ()) -> Outcome:
+        """Run a statement. Binds come as on the wire: one for each placeholder in SQL, one for each name in PL/SQL."""
+
+    @abstractmethod
+    def forget_plans(self) -> None:
+        """Make the session compile its statements again, because something that they depend on has changed."""
+
+    @abstractmethod
+    def view_fields(self, view: View) -> list[Field]:
+        """Compile the view's query, and return its columns."""
 
     def join_an_instance(self) -> None:
         threads = self.database.journal.open_threads
@@ -102,61 +110,15 @@ class Session:
         if self.on_standby:
             raise OracleError(16000, "database or pluggable database open for read-only access")
 
-    def execute(self, sql: str, binds: Sequence[Any] = ()) -> Outcome:
-        """Binds come as the wire has them: one for each placeholder in SQL, one for each name in PL/SQL."""
-        charset = self.database.settings.charset
-        sql = charset.admit(sql)
-        shape = analyse(sql)
-        if len(binds) != len(shape.bind_names):
-            raise OracleError(1008, "not all variables bound")
-        with self.database.lock:
-            self._require_open()
-            if shape.is_command:
-                return run_command(self, sql, dict(zip(shape.bind_names, binds, strict=True)))
-            bind_types, values = bind_values(binds)
-            if charset is not UTF8:
-                # Only a bind that is declared national escapes conversion, whatever column it is meant for.
-                pairs = zip(bind_types, values, strict=True)
-                values = tuple(charset.admit(each) if of is TEXT and each else each for of, each in pairs)
-            while True:
-                plan, frame = self._plan(sql, bind_types)
-                frame.binds = values
-                frame.execution += 1
-                mark = self.mark()
-                try:
-                    return plan()
-                except RowLockedError as locked:
-                    self.undo_to(mark)
-                    self.wait_for(locked.holder, patient=locked.wait)
-                except BaseException:
-                    self.undo_to(mark)
-                    raise
-
     def _require_open(self) -> None:
         if self.closed:
             raise OracleError(1012, "not logged on")
 
-    def context(self, bind_types: Sequence[DataType] = ()) -> Context:
-        return Context(self, Frame(bind_types), self.user, self.schema, compile_query)
-
-    def _plan(self, sql: str, bind_types: tuple[DataType, ...]) -> tuple[Plan, Frame]:
-        if self._planned_at != self.database.catalog_version or len(self._plans) > _CACHED_PLANS:
-            self.forget_plans()
-        # The frame keeps the types alive, so their identities are safe to use, and far cheaper to hash.
-        key = (sql, tuple(map(id, bind_types)))
-        if key not in self._plans:
-            context = self.context(bind_types)
-            self._plans[key] = compile_statement(sql, context), context.frame
-        return self._plans[key]
-
-    def forget_plans(self) -> None:
-        self._plans, self._planned_at = {}, self.database.catalog_version
-
-    def wait_for(self, holder: Transaction, *, patient: bool = True) -> None:
+    def wait_for(self, holder: TransactionStatus, *, patient: bool = True) -> None:
         holder.require_decided()
         if not (patient and self.disconnect):
             raise resource_busy()
-        blocker: Transaction | None = holder
+        blocker: TransactionStatus | None = holder
         while blocker and blocker.open and not blocker.is_in_doubt:
             if blocker is self.transaction or blocker in self._suspended:
                 raise OracleError(60, "deadlock detected while waiting for resource")
@@ -171,11 +133,16 @@ class Session:
         while (left := deadline - time.monotonic()) > 0 and not self.closed:
             self.database.lock.wait(left)
 
+    def require_settled(self, table: Table) -> None:
+        """Before 23ai, a transaction cannot use a table that its parallel execution servers have changed."""
+        if self.transaction and table in self.transaction.parallel_tables and not self.database.settings.is_23ai:
+            raise OracleError(12838, "cannot read/modify an object after modifying it in parallel")
+
     def writing_transaction(self, table: Table) -> Transaction:
         self.require_writable()
         if self.read_only:
             raise OracleError(1456, "may not perform insert/delete/update operation inside a READ ONLY transaction")
-        require_settled(self, table)
+        self.require_settled(table)
         if self.transaction is None:
             self.transaction = self.new_transaction()
         self.transaction.tables.add(table)
@@ -324,9 +291,6 @@ class Session:
     def user_type(self, owner: str, name: str) -> DataType | None:
         found = self.visible_objects().get((owner, name))
         return found.type if isinstance(found, tables.UserType) else None
-
-    def view_fields(self, view: View) -> list[Field]:
-        return compile_view(view, self.context()).fields
 
     def sequence_value(self, sequence: tables.Sequence, *, advance: bool) -> int:
         if advance:

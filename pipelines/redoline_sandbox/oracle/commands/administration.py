@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle import dictionary
 from redoline_sandbox.oracle.commands.definition import Definition
@@ -12,12 +11,10 @@ from redoline_sandbox.oracle.database import PDB, ROOT
 from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, no_such_table, not_simulated
 from redoline_sandbox.oracle.grammar.tokens import Cursor
 from redoline_sandbox.oracle.redo.miner import Miner
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.users import OBJECT_PRIVILEGES, ROLES, SYSTEM_PRIVILEGES, User
 from redoline_sandbox.oracle.values import masks
 from redoline_sandbox.oracle.values.datetimes import parse_zone
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _FORMATS = ("NLS_DATE_FORMAT", "NLS_TIMESTAMP_FORMAT", "NLS_TIMESTAMP_TZ_FORMAT")
 _WITHOUT_EFFECT = (

@@ -15,6 +15,7 @@ from redoline_sandbox.oracle.commands.objects import rename_object, set_table_sw
 from redoline_sandbox.oracle.commands.partitions import existing_partition, maintain_partition, move, shrink
 from redoline_sandbox.oracle.errors import OracleError, invalid_identifier, not_simulated
 from redoline_sandbox.oracle.grammar.tokens import tokenize
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.writer import default_of
 from redoline_sandbox.oracle.storage.tables import Column, Constraint, Segment, Table
 from redoline_sandbox.oracle.values import types
@@ -101,7 +102,7 @@ class _Alteration:
         if added := table.columns[known:]:
             if any(column.not_null and not column.default for column in added) and committed_rows(table):
                 raise OracleError(1758, "table must be empty to add mandatory (NOT NULL) column")
-            defaults = [default_of(table, column, self._ddl.session.context()) for column in added]
+            defaults = [default_of(table, column, new_context(self._ddl.session)) for column in added]
             rewrite_rows(table, lambda row: (*row[:-1], *(default(row) for default in defaults), row[-1]))
         elements.finish()
 

@@ -7,18 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.commands import procedures
 from redoline_sandbox.oracle.errors import OracleError, not_simulated, plsql_error
 from redoline_sandbox.oracle.grammar.tokens import Cursor, Token
-from redoline_sandbox.oracle.queries.scope import Outcome
+from redoline_sandbox.oracle.results import Outcome
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.locators import Locator, located
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.python import Typed, bind_value
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 Step = Callable[[], object]
 Tokens = Sequence[Token]

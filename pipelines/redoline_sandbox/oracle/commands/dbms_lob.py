@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.errors import OracleError
 from redoline_sandbox.oracle.queries import lob_edits
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.session import Session
 
 CONSTANTS = {"LOB_READONLY": 0, "LOB_READWRITE": 1, "SESSION": 10, "CALL": 12}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.commands.definition import Definition, committed_rows
 from redoline_sandbox.oracle.errors import OracleError
@@ -13,13 +13,12 @@ from redoline_sandbox.oracle.grammar.trees import parse_expression
 from redoline_sandbox.oracle.queries.expressions import value
 from redoline_sandbox.oracle.queries.functions.registry import builds
 from redoline_sandbox.oracle.queries.scope import Expr, Scope
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.sources import table_fields
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Column, Statistics, Table
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.stored import STORED_BYTES
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _NAME_LENGTH = 30
 
@@ -106,7 +105,7 @@ def _expression(session: Session, table: Table, extension: str) -> tuple[str, ty
         group = ",".join(f'"{table.columns[table.position(part[0].value)].name}"' for part in parts)
         return f"SYS_OP_COMBINED_HASH({group})", types.NUMBER
     text = " ".join(token.value if token.kind == "word" else text_of([token]) for token in parts[0])
-    return text, value(parse_expression(text), Scope(session.context(), table_fields(table, table.name))).type
+    return text, value(parse_expression(text), Scope(new_context(session), table_fields(table, table.name))).type
 
 
 PROCEDURES = (gather_table_stats, gather_schema_stats, drop_extended_stats)

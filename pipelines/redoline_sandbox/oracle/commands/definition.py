@@ -5,18 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, no_such_table, resource_busy
 from redoline_sandbox.oracle.grammar.tokens import Cursor
-from redoline_sandbox.oracle.queries.scope import Outcome
-from redoline_sandbox.oracle.redo.records import Operation, Record, Verbatim
+from redoline_sandbox.oracle.redo.records import BEGINNING, Operation, Record, Verbatim
+from redoline_sandbox.oracle.results import Outcome
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import SchemaObject, Table, Version
-from redoline_sandbox.oracle.storage.transactions import BEGINNING, LATEST
+from redoline_sandbox.oracle.storage.transactions import LATEST
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _USER_DDL, _INTERNAL_DDL = "USER DDL (PlSql=0 RecDep=0)", "INTERNAL DDL (PlSql=0 RecDep=1)"
 _SWITCHES = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.commands import administration, indexes, materialized_views, objects, user_types
 from redoline_sandbox.oracle.commands.alter_table import alter_table
@@ -12,11 +12,9 @@ from redoline_sandbox.oracle.commands.blocks import run_block
 from redoline_sandbox.oracle.commands.definition import Definition
 from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, not_simulated
 from redoline_sandbox.oracle.grammar.tokens import Cursor, tokenize
-from redoline_sandbox.oracle.queries.scope import Outcome
+from redoline_sandbox.oracle.results import Outcome
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Sequence, View
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 
 def _force(session: Session, cursor: Cursor, end: Callable[[], None]) -> None:

@@ -10,6 +10,7 @@ from redoline_sandbox.oracle.grammar.trees import parse_condition, parse_express
 from redoline_sandbox.oracle.queries.constraints import ForeignKey
 from redoline_sandbox.oracle.queries.expressions import condition, value
 from redoline_sandbox.oracle.queries.scope import Scope
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.sources import table_fields
 from redoline_sandbox.oracle.queries.writer import default_of
 from redoline_sandbox.oracle.storage.tables import Column, Constraint, Index, LogGroup, Sequence, Table
@@ -157,7 +158,7 @@ class Elements:
         cursor.expect("COLUMNS")
 
     def check_columns(self) -> None:
-        table, context = self._table, self._ddl.session.context()
+        table, context = self._table, new_context(self._ddl.session)
         scope = Scope(context, table_fields(table, table.name))
         table.columns = tuple(
             replace(each, type=value(parse_expression(each.default or ""), scope).type)
@@ -231,7 +232,7 @@ def apply_constraint_state(ddl: Definition, table: Table, constraint: Constraint
     """Build or drop the constraint's index, and validate the rows."""
     label = f"({table.owner}.{constraint.name})"
     if constraint.condition:
-        scope = Scope(ddl.session.context(), table_fields(table, table.name))
+        scope = Scope(new_context(ddl.session), table_fields(table, table.name))
         test = condition(parse_condition(constraint.condition), scope)
         constraint.columns = [table.columns[at].name for at in sorted(set(scope.reads))]
         if constraint.validated and any(test(row) is False for row in committed_rows(table)):

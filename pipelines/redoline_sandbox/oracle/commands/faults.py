@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.database import MiningThrottle, PlannedFailure
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.noise import ship_redo, write_noise
 from redoline_sandbox.oracle.redo.members import STATUSES
-from redoline_sandbox.oracle.redo.noise import ship_redo, write_noise
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
 from redoline_sandbox.oracle.values.datetimes import SECOND
 from redoline_sandbox.oracle.values.numbers import Number
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 
 def purge_logs(session: Session, keep_listed: int = 0) -> None:

@@ -10,6 +10,7 @@ from redoline_sandbox.oracle.grammar.trees import parse_expression
 from redoline_sandbox.oracle.queries.constraints import index_parts
 from redoline_sandbox.oracle.queries.expressions import value
 from redoline_sandbox.oracle.queries.scope import Scope
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.sources import table_fields
 from redoline_sandbox.oracle.storage.tables import Column, Index, Table
 from redoline_sandbox.oracle.values import types
@@ -37,7 +38,7 @@ def create_index(ddl: Definition, *, unique: bool = False) -> None:
 
 
 def _scope(ddl: Definition, table: Table) -> Scope:
-    return Scope(ddl.session.context(), table_fields(table, table.name))
+    return Scope(new_context(ddl.session), table_fields(table, table.name))
 
 
 def _add_part(ddl: Definition, table: Table, index: Index, tokens: Sequence[Token]) -> None:

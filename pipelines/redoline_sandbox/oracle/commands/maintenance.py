@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.commands import dbms_stats
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Table
 from redoline_sandbox.oracle.values import types
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 
 def run_maintenance(session: Session) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlglot import exp
 
@@ -12,13 +12,12 @@ from redoline_sandbox.oracle.commands.objects import columns_from_query, fill, s
 from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, not_simulated
 from redoline_sandbox.oracle.grammar.tokens import Cursor, text_of, tokenize
 from redoline_sandbox.oracle.grammar.trees import parse
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.sources import compile_view, find_object
 from redoline_sandbox.oracle.queries.writer import RowWriter
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Column, Constraint, Materialization, Table, View
 from redoline_sandbox.oracle.values import types
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _WITHOUT_EFFECT = ("REFRESH", "ON DEMAND", "WITH PRIMARY KEY", "ENABLE QUERY REWRITE", "DISABLE QUERY REWRITE")
 
@@ -68,7 +67,7 @@ def _inherited_key(ddl: Definition, table: Table, query: str) -> list[str]:
     if not isinstance(node, exp.Select) or any(map(node.args.get, ("joins", "group", "distinct"))):
         return []
     source = node.args["from_"].this
-    master = find_object(source, ddl.session.context(), "SELECT") if isinstance(source, exp.Table) else None
+    master = find_object(source, new_context(ddl.session), "SELECT") if isinstance(source, exp.Table) else None
     if not isinstance(master, Table) or not master.primary_key:
         return []
     selected: list[str | None] = []
@@ -91,10 +90,10 @@ def refresh(session: Session, list: str, method: str | None = None, atomic_refre
         assert table.materialization
         names = [column.name for column in table.columns]
         query = View(table.owner, table.name, 0, text=table.materialization.query, column_names=names)
-        rows = [*compile_view(query, session.context()).rows()]
+        rows = [*compile_view(query, new_context(session)).rows()]
         if not atomic_refresh:
             session.execute(f'TRUNCATE TABLE "{table.owner}"."{table.name}"')
-        writer = RowWriter(table, session.context(), direct_path=not atomic_refresh)
+        writer = RowWriter(table, new_context(session), direct_path=not atomic_refresh)
         for row in committed_rows(table):
             writer.delete(row)
         for row in rows:

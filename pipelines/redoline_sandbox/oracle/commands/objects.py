@@ -9,9 +9,9 @@ from redoline_sandbox.oracle.commands.partitions import parse_partitioning
 from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges, no_such_table
 from redoline_sandbox.oracle.grammar.tokens import text_of
 from redoline_sandbox.oracle.grammar.trees import parse
-from redoline_sandbox.oracle.queries.scope import Field
-from redoline_sandbox.oracle.queries.select import compile_query
+from redoline_sandbox.oracle.queries.select import compile_query, new_context
 from redoline_sandbox.oracle.queries.writer import RowWriter
+from redoline_sandbox.oracle.results import Field
 from redoline_sandbox.oracle.storage.tables import Column, SchemaObject, Sequence, Table, View
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.types import Row
@@ -95,7 +95,7 @@ def _column_names(fields: list[Field], declared: list[str]) -> list[str]:
 
 
 def columns_from_query(ddl: Definition, table: Table, text: str) -> list[Row]:
-    query = compile_query(parse(text), ddl.session.context())
+    query = compile_query(parse(text), new_context(ddl.session))
     names = _column_names(query.fields, [column.name for column in table.columns])
     if any(each.type.kind is types.Kind.NULL for each in query.fields):
         raise OracleError(1723, "zero-length columns are not allowed")
@@ -113,7 +113,7 @@ def fill(ddl: Definition, table: Table, rows: list[Row]) -> None:
     session = ddl.session
     if not rows:
         return
-    writer = RowWriter(session.storage_of(table), session.context(), direct_path=True)
+    writer = RowWriter(session.storage_of(table), new_context(session), direct_path=True)
     try:
         for row in rows:
             writer.insert(list(row))
@@ -187,7 +187,7 @@ def create_view(ddl: Definition, *, replacing: bool = False) -> None:
     declared = cursor.bracketed(cursor.name) if cursor.at("(") else []
     cursor.expect("AS")
     text = text_of(cursor.until("WITH READ ONLY", "WITH CHECK OPTION"))
-    names = _column_names(compile_query(parse(text), ddl.session.context()).fields, declared)
+    names = _column_names(compile_query(parse(text), new_context(ddl.session)).fields, declared)
     view = View(owner, name, ddl.database.new_object_id(), text=text, column_names=names)
     ddl.database.objects[owner, name] = view
     ddl.record(view)

@@ -6,9 +6,10 @@ from typing import Any
 from redoline_sandbox.oracle.commands.definition import Definition
 from redoline_sandbox.oracle.errors import OracleError, not_simulated
 from redoline_sandbox.oracle.grammar.tokens import text_of
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.writer import RowWriter
+from redoline_sandbox.oracle.redo.records import BEGINNING
 from redoline_sandbox.oracle.storage.tables import Partitioning, Segment, Table, Version
-from redoline_sandbox.oracle.storage.transactions import BEGINNING
 from redoline_sandbox.oracle.values.conversions import conversion
 from redoline_sandbox.oracle.values.types import Row
 
@@ -79,7 +80,7 @@ def move(ddl: Definition, segment: Segment) -> None:
 
 def shrink(ddl: Definition, table: Table, segments: list[Segment]) -> None:
     """The last rows go to the first free slots, by logged deletes and inserts. The data object stays."""
-    writer = RowWriter(table, ddl.session.context())
+    writer = RowWriter(table, new_context(ddl.session))
     for segment in () if table.index_organized else segments:
         segment.free.sort(reverse=True)
         for row in sorted(rows_of(segment), key=lambda row: row[-1], reverse=True):

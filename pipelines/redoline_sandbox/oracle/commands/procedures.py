@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.commands import (
     dbms_lob,
@@ -20,9 +20,7 @@ from redoline_sandbox.oracle.errors import OracleError, insufficient_privileges,
 from redoline_sandbox.oracle.grammar.tokens import Cursor
 from redoline_sandbox.oracle.redo import miner
 from redoline_sandbox.oracle.redo.logs import member_name
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.session import Session
 
 _LOGMNR_CONSTANTS = {"NEW": miner.NEW, "ADDFILE": miner.ADDFILE, "REMOVEFILE": miner.REMOVEFILE} | {
     name: int(option) for name, option in miner.Option.__members__.items()

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.commands.administration import is_sys_object
 from redoline_sandbox.oracle.errors import OracleError
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.session import Session
 
 
 def _as_system(session: Session, sql: str) -> None:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.commands.faults import crash, heartbeat
 from redoline_sandbox.oracle.database import SECOND_SITE
 from redoline_sandbox.oracle.errors import OracleError
 from redoline_sandbox.oracle.redo.logs import Thread
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
+from redoline_sandbox.oracle.session import Session
 
 
 def _thread(session: Session, number: int) -> Thread:

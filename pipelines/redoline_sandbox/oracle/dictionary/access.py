@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import view, y_n, yes_no
 from redoline_sandbox.oracle.errors import no_such_table
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.users import ROLES
 from redoline_sandbox.oracle.values.masks import Nls
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _USERS = "USERNAME, USER_ID NUMBER, CREATED DATE, COMMON VARCHAR2(3), ORACLE_MAINTAINED VARCHAR2(1)"
 

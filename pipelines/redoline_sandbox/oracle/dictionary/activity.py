@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import instance_view, shared_view, view
 from redoline_sandbox.oracle.redo import contents
+from redoline_sandbox.oracle.redo.records import Transaction
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
-from redoline_sandbox.oracle.storage.transactions import Transaction
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _ROW_EXCLUSIVE = 3
 

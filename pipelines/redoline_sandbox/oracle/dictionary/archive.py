@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import shared_view
 from redoline_sandbox.oracle.redo.logs import DESTINATIONS
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _PARAMETERS = range(1, 32)
 _LIMIT_BYTES = 100 * 2**30

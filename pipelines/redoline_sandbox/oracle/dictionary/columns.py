@@ -5,15 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from redoline_sandbox.oracle.dictionary.registry import object_view, y_n, yes_no
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Column, SchemaObject, Table, UserType, View
 from redoline_sandbox.oracle.values.types import BLOB, CLOB, STRINGS, DataType, Kind, Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _COLUMNS = """TABLE_NAME, COLUMN_NAME, DATA_TYPE, DATA_TYPE_OWNER, DATA_LENGTH NUMBER, DATA_PRECISION NUMBER,
     DATA_SCALE NUMBER, NULLABLE VARCHAR2(1), COLUMN_ID NUMBER, DEFAULT_LENGTH NUMBER, DATA_DEFAULT LONG,

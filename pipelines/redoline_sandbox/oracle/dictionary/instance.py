@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import instance_view, shared_view, view, yes_no
 from redoline_sandbox.oracle.redo import contents
 from redoline_sandbox.oracle.redo.logs import DESTINATIONS, MEMBERS, Log, member_name
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _FIRST_STANDBY_GROUP = 100
 _RANGE = "FIRST_CHANGE# NUMBER, FIRST_TIME DATE, NEXT_CHANGE# NUMBER, NEXT_TIME DATE"

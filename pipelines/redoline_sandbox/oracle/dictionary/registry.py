@@ -5,16 +5,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.grammar.datatypes import parse_type
 from redoline_sandbox.oracle.grammar.tokens import Cursor, tokenize
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import SchemaObject, UserType
 from redoline_sandbox.oracle.storage.users import User
 from redoline_sandbox.oracle.values.types import DataType, Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 Producer = Callable[["Session"], Iterable[Row]]
 ObjectProducer = Callable[["Session", SchemaObject], Iterable[Row]]

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import ObjectProducer, object_view, y_n, yes_no
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import BLOCK_BYTES, Constraint, SchemaObject, Sequence, Table, View
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _EXTENT_BLOCKS = 8
 _LOG_GROUP_TYPES = {"ALL": "ALL COLUMN LOGGING", "UNIQUE": "UNIQUE KEY LOGGING", "USER": "USER LOG GROUP"}

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.dictionary.registry import instance_view
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.values.types import Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 _USER_CLASS = 1
 

@@ -12,8 +12,8 @@ from redoline_sandbox.oracle.grammar.trees import Node
 from redoline_sandbox.oracle.queries.expressions import members, value
 from redoline_sandbox.oracle.queries.operators import comparable
 from redoline_sandbox.oracle.queries.scope import Evaluate, Scope
+from redoline_sandbox.oracle.redo.records import Transaction
 from redoline_sandbox.oracle.storage.tables import Table
-from redoline_sandbox.oracle.storage.transactions import Transaction
 from redoline_sandbox.oracle.values.types import Row
 
 Access = Callable[[Transaction | None, int], Iterable[Row]]

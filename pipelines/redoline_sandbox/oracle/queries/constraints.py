@@ -6,8 +6,9 @@ from redoline_sandbox.oracle.errors import OracleError
 from redoline_sandbox.oracle.grammar.trees import parse_expression
 from redoline_sandbox.oracle.queries.expressions import value
 from redoline_sandbox.oracle.queries.scope import Evaluate, Scope
+from redoline_sandbox.oracle.redo.records import Transaction
 from redoline_sandbox.oracle.storage.tables import Constraint, Index, KeyMap, Table, Version
-from redoline_sandbox.oracle.storage.transactions import RowLockedError, Transaction
+from redoline_sandbox.oracle.storage.transactions import RowLockedError
 from redoline_sandbox.oracle.values.types import Row
 
 

@@ -9,8 +9,9 @@ from redoline_sandbox.oracle.errors import OracleError, not_simulated
 from redoline_sandbox.oracle.grammar.trees import Node, only
 from redoline_sandbox.oracle.queries.expressions import all_of, condition, conjuncts, value
 from redoline_sandbox.oracle.queries.operators import comparable
-from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Field, Scope
+from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Scope
 from redoline_sandbox.oracle.queries.sources import Rows, Source, compile_source
+from redoline_sandbox.oracle.results import Field
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.types import Row
 

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.queries.select import new_context
 from redoline_sandbox.oracle.queries.writer import RowWriter
 from redoline_sandbox.oracle.redo.records import Operation
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.locators import Locator, located
 from redoline_sandbox.oracle.storage.transactions import LATEST
 from redoline_sandbox.oracle.values.types import Kind
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 
 def write(session: Session, lob: Any, offset: int | None, data: Any) -> Any:
@@ -69,5 +68,5 @@ def _edit(session: Session, lob: Any, operation: Operation, change: Callable[[An
     content, part = change(rows[0][cell.position])
     if cell.table.columns[cell.position].type.kind is Kind.CLOB:
         content = session.database.settings.charset.admit(content)
-    RowWriter(cell.table, session.context()).edit_lob(rows[0], cell.position, content, operation, part)
+    RowWriter(cell.table, new_context(session)).edit_lob(rows[0], cell.position, content, operation, part)
     return located(content, cell)

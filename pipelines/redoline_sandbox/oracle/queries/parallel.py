@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.redo.records import Transaction
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.tables import Table
-from redoline_sandbox.oracle.storage.transactions import Transaction
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 DEFAULT_DEGREE = 2
 _HINTS = re.compile(r"\s*\w+\s*/\*\+(.*?)\*/", re.DOTALL)
@@ -27,14 +24,8 @@ def degree_of(sql: str, session: Session) -> int:
     return DEFAULT_DEGREE if session.parallel_dml == "FORCE" else 1
 
 
-def require_settled(session: Session, table: Table) -> None:
-    """Before 23ai, a transaction cannot see what its servers have changed."""
-    if session.transaction and table in session.transaction.parallel_tables and not session.database.settings.is_23ai:
-        raise OracleError(12838, "cannot read/modify an object after modifying it in parallel")
-
-
 def require_unchanged(session: Session, table: Table) -> None:
-    require_settled(session, table)
+    session.require_settled(table)
     if session.transaction and table in session.transaction.tables and not session.database.settings.is_23ai:
         raise OracleError(12839, "cannot modify an object in parallel after modifying it")
 

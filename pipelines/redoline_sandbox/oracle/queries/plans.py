@@ -21,10 +21,11 @@ from redoline_sandbox.oracle.queries.expressions import (
 )
 from redoline_sandbox.oracle.queries.joins import compile_from, filtered
 from redoline_sandbox.oracle.queries.parallel import degree_of
-from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Expr, Field, Outcome, Relation, Scope
+from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Expr, Relation, Scope
 from redoline_sandbox.oracle.queries.select import compile_query, select_item
 from redoline_sandbox.oracle.queries.sources import Rows, compile_source, find_object, table_fields, table_source
 from redoline_sandbox.oracle.queries.writer import RowWriter, assignable, default_of
+from redoline_sandbox.oracle.results import Field, Outcome
 from redoline_sandbox.oracle.storage.locators import Cell, located
 from redoline_sandbox.oracle.storage.tables import Table
 from redoline_sandbox.oracle.storage.transactions import RowLockedError

@@ -6,19 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from redoline_sandbox.oracle.errors import OracleError
 from redoline_sandbox.oracle.grammar.trees import Node
+from redoline_sandbox.oracle.results import Field
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.settings import Settings
 from redoline_sandbox.oracle.storage.users import User
 from redoline_sandbox.oracle.values.conversions import conversion
 from redoline_sandbox.oracle.values.masks import Nls
-from redoline_sandbox.oracle.values.python import python_value
 from redoline_sandbox.oracle.values.types import MAX_RAW_BYTES, MAX_STRING_BYTES, DataType, Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.session import Session
 
 T = TypeVar("T")
 Evaluate = Callable[[Row], Any]
@@ -32,35 +30,9 @@ class Expr(NamedTuple):
     nullable: bool = True
 
 
-class Field(NamedTuple):
-    name: str
-    type: DataType
-    nullable: bool = True
-    qualifier: str = ""
-    hidden: bool = False
-    """Left out of `*`."""
-    derive: Callable[[Row], Any] | None = None
-    """Computes the value from the row so far, where the row does not hold it."""
-
-
 class Relation(NamedTuple):
     fields: list[Field]
     rows: Callable[[], Iterable[Row]]
-
-
-@dataclass
-class Outcome:
-    fields: Sequence[Field] = ()
-    """Empty unless the statement was a query, or had a RETURNING clause."""
-    rows: list[Row] = field(default_factory=list)
-    rowcount: int = 0
-    last_rowid: int | None = None
-    assigned: dict[str, tuple[DataType, Any]] = field(default_factory=dict)
-    """The binds that a PL/SQL block gave a value."""
-
-    def python_rows(self, nls: Nls) -> list[Row]:
-        kinds = [each.type for each in self.fields]
-        return [tuple([python_value(each, of, nls) for each, of in zip(row, kinds, strict=True)]) for row in self.rows]
 
 
 @dataclass(slots=True)

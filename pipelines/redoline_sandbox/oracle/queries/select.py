@@ -1,7 +1,7 @@
 """Query blocks and set operations."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
@@ -13,7 +13,9 @@ from redoline_sandbox.oracle.queries.expressions import condition, value
 from redoline_sandbox.oracle.queries.grouping import Grouping, Windows, has_aggregate, sort, sort_key
 from redoline_sandbox.oracle.queries.joins import compile_from
 from redoline_sandbox.oracle.queries.operators import common_type
-from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Expr, Field, Relation, Scope
+from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Expr, Frame, Relation, Scope
+from redoline_sandbox.oracle.results import Field
+from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.types import Row
 
@@ -183,3 +185,8 @@ def _limited(relation: Relation, node: Node, context: Context) -> Relation:
         return itertools.islice(relation.rows(), start, start + max(int(take(()) or 0), 0) if take else None)
 
     return Relation(relation.fields, rows)
+
+
+def new_context(session: Session, bind_types: Sequence[types.DataType] = ()) -> Context:
+    """Return the context in which to compile one statement for the session."""
+    return Context(session, Frame(bind_types), session.user, session.schema, compile_query)

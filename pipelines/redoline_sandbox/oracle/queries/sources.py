@@ -14,9 +14,9 @@ from redoline_sandbox.oracle.grammar.trees import Node, only, parse
 from redoline_sandbox.oracle.queries.access import access_path, values_at
 from redoline_sandbox.oracle.queries.expressions import all_of, condition, value
 from redoline_sandbox.oracle.queries.functions.temporal import timestamp_to_scn
-from redoline_sandbox.oracle.queries.parallel import require_settled
-from redoline_sandbox.oracle.queries.scope import Context, Field, Relation, Scope
+from redoline_sandbox.oracle.queries.scope import Context, Relation, Scope
 from redoline_sandbox.oracle.redo import contents
+from redoline_sandbox.oracle.results import Field
 from redoline_sandbox.oracle.storage.tables import Table, Version, View
 from redoline_sandbox.oracle.values import types
 from redoline_sandbox.oracle.values.rowids import data_object_of, rowid_parts
@@ -141,7 +141,7 @@ def table_source(table: Table, node: Node, context: Context) -> Source:
         def rows() -> Iterable[Row]:
             reader, scn = (None, as_of()) if as_of else (session.transaction, session.snapshot_scn)
             scn = min(scn, session.applied_scn or scn)
-            require_settled(session, table)
+            session.require_settled(table)
             if scn < table.defined_scn:
                 raise OracleError(1466, "unable to read data - table definition has changed")
             found = access(reader, scn)

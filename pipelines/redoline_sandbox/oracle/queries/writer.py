@@ -13,9 +13,9 @@ from redoline_sandbox.oracle.queries.expressions import condition, value
 from redoline_sandbox.oracle.queries.scope import Context, Evaluate, Expr, Scope, constant, strict
 from redoline_sandbox.oracle.queries.sources import table_fields
 from redoline_sandbox.oracle.redo.changes import ChangeLogger, is_mined
-from redoline_sandbox.oracle.redo.records import Operation, Record
+from redoline_sandbox.oracle.redo.records import Operation, Record, Transaction, Undo
 from redoline_sandbox.oracle.storage.tables import Column, Index, Segment, Table, Version
-from redoline_sandbox.oracle.storage.transactions import RowLockedError, Transaction, Undo
+from redoline_sandbox.oracle.storage.transactions import RowLockedError
 from redoline_sandbox.oracle.values import datetimes, types
 from redoline_sandbox.oracle.values.conversions import fitter
 from redoline_sandbox.oracle.values.types import Row

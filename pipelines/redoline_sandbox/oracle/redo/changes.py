@@ -4,12 +4,11 @@ from collections.abc import Collection
 
 from redoline_sandbox.oracle.redo.journal import Journal
 from redoline_sandbox.oracle.redo.lob_changes import LobChanges
-from redoline_sandbox.oracle.redo.records import Layout, Operation, Record, Run
+from redoline_sandbox.oracle.redo.records import Layout, Operation, Record, Run, Transaction
 from redoline_sandbox.oracle.redo.undo import write_stray_undo
 from redoline_sandbox.oracle.settings import Settings
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
 from redoline_sandbox.oracle.storage.tables import Segment, Table
-from redoline_sandbox.oracle.storage.transactions import Transaction
 from redoline_sandbox.oracle.values.types import LARGE, Kind, Row
 
 _ARRAY_ROWS = 255

@@ -6,12 +6,11 @@ from itertools import zip_longest
 from redoline_sandbox.oracle.redo.assembly import assembled
 from redoline_sandbox.oracle.redo.logs import Log
 from redoline_sandbox.oracle.redo.miner import Miner, Option
-from redoline_sandbox.oracle.redo.records import Layout, Operation, Record
+from redoline_sandbox.oracle.redo.records import BEGINNING, Layout, Operation, Record, Transaction
 from redoline_sandbox.oracle.redo.statements import StatementWriter, Style
 from redoline_sandbox.oracle.settings import Settings
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
 from redoline_sandbox.oracle.storage.tables import Segment
-from redoline_sandbox.oracle.storage.transactions import BEGINNING, Transaction
 from redoline_sandbox.oracle.values.charsets import CharacterSet
 from redoline_sandbox.oracle.values.datetimes import SECOND, Zone, Zoned
 from redoline_sandbox.oracle.values.masks import Nls

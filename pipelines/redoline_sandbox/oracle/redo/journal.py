@@ -6,9 +6,9 @@ import time
 
 from redoline_sandbox.oracle.errors import OracleError
 from redoline_sandbox.oracle.redo.logs import DESTINATIONS, GROUPS_PER_THREAD, Incarnation, LateCommit, Log, Thread
-from redoline_sandbox.oracle.redo.records import Operation, Record
+from redoline_sandbox.oracle.redo.records import BEGINNING, Operation, Record, Transaction
 from redoline_sandbox.oracle.storage.anomalies import Anomaly
-from redoline_sandbox.oracle.storage.transactions import BEGINNING, Transaction, Xid
+from redoline_sandbox.oracle.storage.transactions import Xid
 from redoline_sandbox.oracle.values.datetimes import SECOND, UNIX_EPOCH
 
 # Past 2^32, so that a reader that keeps SCNs in 32 bits fails at once.

@@ -8,8 +8,7 @@ from itertools import groupby, pairwise
 from redoline_sandbox.oracle.errors import OracleError, not_simulated
 from redoline_sandbox.oracle.redo.journal import Journal
 from redoline_sandbox.oracle.redo.logs import MEMBERS, OPEN_ENDED, Log, member_name
-from redoline_sandbox.oracle.redo.records import Operation, Record, Verbatim
-from redoline_sandbox.oracle.storage.transactions import BEGINNING, Transaction
+from redoline_sandbox.oracle.redo.records import BEGINNING, Operation, Record, Transaction, Verbatim
 
 NEW, REMOVEFILE, ADDFILE = 1, 2, 3
 Mined = tuple[Record, Log]

@@ -1,12 +1,18 @@
-"""Redo records. They keep values, not text: SQL_REDO depends on the dictionary and the session that mines it."""
+"""Redo records, and the transactions that write them.
+
+Records keep values, not text, because SQL_REDO depends on the dictionary and on the session that mines it.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
+from redoline_sandbox.oracle.storage.anomalies import Anomaly
 from redoline_sandbox.oracle.storage.tables import Column, Segment, Table
-from redoline_sandbox.oracle.storage.transactions import Transaction
+from redoline_sandbox.oracle.storage.transactions import TransactionStatus, Xid
 from redoline_sandbox.oracle.values.types import Row
 
 
@@ -96,3 +102,50 @@ class Record:
     in_row_pieces: bool = False
     """It undoes a change to a chained or migrated row, which LogMiner cannot read."""
     lacks_text: bool = False
+
+
+class Undo(NamedTuple):
+    segment: Segment
+    rowid: int
+    redo: Record | None
+    """The change that an undo row would invert; None if nothing was logged."""
+
+
+@dataclass(eq=False, slots=True)
+class Transaction(TransactionStatus):
+    """A transaction with its redo, and with what it needs in order to undo its work."""
+
+    user: str = "SYS"
+    thread: int = 1
+    container: str | None = None
+    session_serial: int = 0
+    client_id: str | None = None
+    name: str | None = None
+    start_scn: int = 0
+    start_time: int = 0
+    last_scn: int = 0
+    records_written: int = 0
+    private_redo: list[Record] | None = None
+    """Redo that no log holds yet. None once the transaction writes straight to the log."""
+    vague_undo: bool = False
+    """Its undo rows hide the XID's sequence even if the start was mined."""
+    rare_spelling: bool = False
+    """Its SQL_REDO takes the less common of the known forms."""
+    anomalies: frozenset[Anomaly] = frozenset()
+    parent: Transaction | None = None
+    """The coordinator's transaction, if this is that of a parallel execution server."""
+    children: dict[int, Transaction] = field(default_factory=dict)
+    """Those of its parallel execution servers, by server."""
+    parallel_tables: set[Table] = field(default_factory=set)
+    """The tables that they have changed."""
+    undo: list[Undo] = field(default_factory=list)
+    tables: set[Table] = field(default_factory=set)
+    deferred_checks: list[Callable[[], None]] = field(default_factory=list)
+
+    @property
+    def garbles_extended_strings(self) -> bool:
+        return self.rare_spelling or Anomaly.UNDOUBLED_QUOTES in self.anomalies
+
+
+# The author of rows that DDL rewrote: committed before anything else.
+BEGINNING = Transaction(Xid(0, 0, 0), commit_scn=0, open=False)

@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from redoline_sandbox.oracle.storage.tables import Table
-from redoline_sandbox.oracle.storage.transactions import Transaction
+from redoline_sandbox.oracle.storage.transactions import TransactionStatus
 
 
 class Cell(NamedTuple):
     table: Table
     rowid: int
     position: int
-    transaction: Transaction | None
+    transaction: TransactionStatus | None
     """The one that locked the row."""
 
 

@@ -6,14 +6,12 @@ import bisect
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from redoline_sandbox.oracle.errors import invalid_identifier
+from redoline_sandbox.oracle.storage.transactions import TransactionStatus
 from redoline_sandbox.oracle.values.rowids import data_object_of, make_rowid
 from redoline_sandbox.oracle.values.types import NULL, DataType, Row
-
-if TYPE_CHECKING:
-    from redoline_sandbox.oracle.storage.transactions import Transaction
 
 ROWS_PER_BLOCK = 40
 BLOCK_BYTES = 8192
@@ -112,10 +110,10 @@ class LogGroup:
 class Version:
     row: Row | None
     """The columns, then the ROWID. None once deleted."""
-    transaction: Transaction
+    transaction: TransactionStatus
     previous: Version | None
 
-    def seen_by(self, reader: Transaction | None, scn: int) -> Row | None:
+    def seen_by(self, reader: TransactionStatus | None, scn: int) -> Row | None:
         version: Version | None = self
         while version and version.transaction.commit_scn > scn and version.transaction is not reader:
             version.transaction.require_decided(scn)
@@ -296,7 +294,7 @@ class Table(SchemaObject):
         self.key_maps[name] = keys
         return keys
 
-    def scan(self, reader: Transaction | None, scn: int, low: int = 0, high: int | None = None) -> Iterator[Row]:
+    def scan(self, reader: TransactionStatus | None, scn: int, low: int = 0, high: int | None = None) -> Iterator[Row]:
         """The rows committed by `scn`, and the reader's own, between two ROWIDs inclusive."""
         for segment in self.segments:
             rowids, versions = segment.rowids, segment.versions
@@ -307,5 +305,5 @@ class Table(SchemaObject):
                     if row:
                         yield row
 
-    def fetch(self, rowids: Iterable[int], reader: Transaction | None, scn: int) -> list[Row]:
+    def fetch(self, rowids: Iterable[int], reader: TransactionStatus | None, scn: int) -> list[Row]:
         return [row for rowid in rowids if (version := self.newest(rowid)) and (row := version.seen_by(reader, scn))]

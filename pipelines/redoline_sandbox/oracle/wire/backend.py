@@ -14,9 +14,10 @@ from seerdb.server.identity import ServerIdentity
 
 from redoline_sandbox.oracle.database import ROOT, SECOND_SITE, Database, PlannedFailure
 from redoline_sandbox.oracle.errors import OracleError
+from redoline_sandbox.oracle.execution import SqlSession
 from redoline_sandbox.oracle.grammar.statements import analyse
 from redoline_sandbox.oracle.queries import lob_edits
-from redoline_sandbox.oracle.queries.scope import Outcome
+from redoline_sandbox.oracle.results import Outcome
 from redoline_sandbox.oracle.session import Session
 from redoline_sandbox.oracle.storage.locators import Locator, located
 from redoline_sandbox.oracle.values import datetimes, documents, types
@@ -101,7 +102,7 @@ class Backend:
         if not user.has("CREATE SESSION"):
             raise BackendError(f"user {user.name} lacks CREATE SESSION privilege; logon denied", ora_code=1045)
         with database.lock:
-            self._opened = Session(database, user, container, self._disconnect, site)
+            self._opened = SqlSession(database, user, container, self._disconnect, site)
             self._opened.tags.update(self._identity)
             counters.logins[user.name] += 1
             counters.open_sessions[user.name] += 1

@@ -9,7 +9,7 @@ from seerdb.common.datatypes import BFile
 from seerdb.common.oson import encode_oson
 
 from redoline_sandbox.oracle.errors import OracleError, not_simulated
-from redoline_sandbox.oracle.queries.scope import Field
+from redoline_sandbox.oracle.results import Field
 from redoline_sandbox.oracle.values import documents, types
 from redoline_sandbox.oracle.values.rowids import rowid_text
 from redoline_sandbox.oracle.values.stored import STORED_BYTES
