@@ -72,6 +72,8 @@ EXCHANGE_RATES = {"USD": "1", "EUR": "1.08425", "GBP": "1.2719", "BRL": "0.18436
 
 
 class Line(NamedTuple):
+    """One product on an order."""
+
     line_no: int
     product_id: int
     quantity: int
@@ -80,6 +82,8 @@ class Line(NamedTuple):
 
 @dataclass
 class Order:
+    """An order and its lines, as the shop remembers them."""
+
     order_id: int
     customer_id: int
     lines: list[Line]

@@ -21,6 +21,8 @@ _END_OF_ARROW = b"\xff" * 4 + bytes(4)
 
 
 class Engine:
+    """The embedded ClickHouse (chdb) that runs the server's queries."""
+
     def __init__(self, directory: Path, config: Path | None) -> None:
         self._path = str(directory.resolve())
         if "?" in self._path:
@@ -72,7 +74,7 @@ class Engine:
                     stream = block.bytes()
                     yield stream[schema_size : -len(_END_OF_ARROW)]
                     schema_size = 8 + int.from_bytes(stream[4:8], "little")
-            # Without rows, it gives no schema either.
+            # For an empty result chdb streams no schema, so the query is run again to get one.
             yield _END_OF_ARROW if schema_size else connection.query(query.sql, params=query.parameters).bytes()
 
     @staticmethod

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from redoline_sandbox.clickhouse.faults import ACCESS_DENIED, ClickHouseFault
 from redoline_sandbox.clickhouse.queries import tokens
 
-# They are constant, or show a user only its own session and the objects that it has some right on.
+# These tables need no grant: they are constant, or show only what belongs to the user or is granted to it.
 _OPEN_TO_ALL = frozenset(
     {
         *("aggregate_function_combinators", "collations", "columns", "contributors", "current_roles"),
@@ -20,12 +20,15 @@ _OPEN_TO_ALL = frozenset(
 )
 _STATEMENT = re.compile(r"(GRANT|REVOKE) (.* ON \S+) (?:TO|FROM) ")
 _RIGHTS_ON = re.compile(r"(.+?) ON ([^\s,]+)(?:, |$)")
-# These name a table without reading it.
+# These statements name a table without reading it.
 _NOT_READING = (b"CHECK", b"DESC", b"DESCRIBE", b"EXISTS", b"GRANT", b"REVOKE", b"SHOW")
 
 
 class SystemGrants:
-    """A grant of only some columns counts as none, and a table is noticed only if it is named with its database."""
+    """Enforces the user's grants on `system.*` tables.
+
+    A grant of only some columns counts as none, and a table is noticed only if it is named with its database.
+    """
 
     def __init__(self, shown: str) -> None:
         """`shown` is the output of SHOW GRANTS, where a revoke follows the wider grant that it narrows."""

@@ -39,6 +39,8 @@ class Upload:
 
 @dataclass(frozen=True)
 class Query:
+    """One request's SQL, its URL options and the rows that it uploads."""
+
     sql: str
     options: Mapping[str, str]
     upload: Upload | None = None
@@ -62,10 +64,12 @@ class Query:
 
 @dataclass(frozen=True)
 class Result:
+    """The reply to a query, with the row counts for its summary header."""
+
     body: bytes = b""
     read_rows: int = 0
     written_rows: int = 0
-    # What follows the body, while the query runs on.
+    # The remaining blocks of a streamed reply, produced while the query is still running.
     rest: Generator[bytes, None, None] | None = None
 
 

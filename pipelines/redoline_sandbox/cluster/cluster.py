@@ -21,7 +21,7 @@ TOO_FEW_LIVE_REPLICAS = 285
 UNFINISHED = 341
 
 HostHook = Callable[[Host, str, Callable[[], object]], object]
-# They are for the front. The engine behind it serves every replica.
+# These options apply to the simulated host only, because the engine behind it serves every replica.
 _OF_THE_HOST = ("query", "query_id", "session_id", "session_check", "session_timeout", "insert_quorum")
 
 
@@ -179,7 +179,7 @@ class Cluster:
         return "".join(f"{name}\t{NATIVE_PORT}\t{it}\t{len(late)}\t0\n" for name, it in statuses.items()).encode()
 
     def _parse(self, sql: str) -> None:
-        """The engine cannot run it as it stands, but does check its syntax."""
+        """Have the engine check the syntax of a statement that it cannot run unchanged."""
         self.engines[0].ask(f"SELECT ignore(formatQuery({text(sql)}))", {"max_query_size": str(2**24)})
 
     def _is_replicated(self, table: Table) -> bool:

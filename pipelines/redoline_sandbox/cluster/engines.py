@@ -16,6 +16,8 @@ from redoline_sandbox.clickhouse import USER, ClickHouseFault, ClickHouseServer,
 
 @dataclass(frozen=True)
 class Engine:
+    """The address and login of the ClickHouse that holds one shard's data."""
+
     url: str
     password: str
     user: str = USER

@@ -10,18 +10,22 @@ from redoline_sandbox.clickhouse import QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING, C
 SESSION_NOT_FOUND = 372
 SESSION_IS_LOCKED = 373
 
-# Its database and its name.
+# A table's database and name.
 Table = tuple[str, str]
 
 
 @dataclass(eq=False)
 class Running:
+    """A query in progress on a host, and when it began."""
+
     query: Query
     began: float = field(default_factory=time.monotonic)
 
 
 @dataclass(eq=False)
 class Host:
+    """One simulated replica, with the state that tests change in order to inject faults."""
+
     name: str
     shard: int
     # Its `{shard}` macro.
@@ -30,12 +34,12 @@ class Host:
     # Whether clients and the other hosts can reach it, and whether it can reach Keeper.
     answers: bool = True
     is_in_keeper: bool = True
-    # It leaves distributed DDL in its queue.
+    # Whether the host leaves distributed DDL waiting in its queue.
     is_slow: bool = False
     lacks_ddl: bool = False
     # The tables that others have written to since it last synced them.
     behind: set[Table] = field(default_factory=set)
-    # The tables of which it has rows that no quorum was asked to keep.
+    # The tables in which this host has rows that were inserted without a quorum.
     alone_with: set[Table] = field(default_factory=set)
     running: list[Running] = field(default_factory=list)
     _sessions: set[str] = field(default_factory=set)

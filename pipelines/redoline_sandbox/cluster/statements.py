@@ -45,7 +45,7 @@ def named(sql: str) -> list[Table]:
 
 
 def read(sql: str) -> set[Table]:
-    """Return the tables whose rows or parts it looks at."""
+    """Return the tables whose rows or parts the statement reads."""
     of_parts = re.findall(r"FROM system\.(?:parts|mutations) WHERE database = '([^']*)' AND table = '([^']*)'", sql)
     return {_table(*it) for it in [*re.findall(rf"(?<!DELETE )(?:FROM|JOIN) {_TABLE}", sql), *of_parts]}
 
@@ -62,7 +62,7 @@ def for_a_plain_engine(sql: str, system: System, is_replicated: Callable[[Table]
     engine, like = _REPLICATED.search(tail), re.match(rf" AS {_TABLE}", tail)
     if engine or system.kind == "cloud" or (like and is_replicated(_table(*like.groups()))):
         table_id = REPLICATED_UUID + table_id[len(REPLICATED_UUID) :]
-        # Unlike plain tables, these drop an insert that equals an earlier one.
+        # Unlike plain tables, replicated tables drop an insert that equals an earlier one.
         tail = tail.replace("SETTINGS ", "SETTINGS non_replicated_deduplication_window = 1000, ", 1)
     if engine:
         if engine[2] not in (None, DEFAULT_PATH):

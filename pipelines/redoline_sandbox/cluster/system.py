@@ -12,7 +12,7 @@ Kind = Literal["cluster", "replicated database", "cloud"]
 
 NATIVE_PORT = 9000
 DEFAULT_PATH = "/clickhouse/tables/{uuid}/{shard}"
-# The engine keeps a table's UUID through renames, so it is there that a table is marked as replicated.
+# A table is marked as replicated in its UUID, because the engine keeps that through renames.
 REPLICATED_UUID = "feedfeed"
 _OF_ALL_HOSTS = re.compile(r"clusterAllReplicas\('[^']*', view\((.*)\)\)", re.DOTALL)
 # Enough to name a statement's table.
@@ -21,12 +21,14 @@ _QUERY_SHOWN = 500
 
 @dataclass
 class System:
+    """The cluster as its system tables describe it."""
+
     kind: Kind
     name: str
     hosts: Sequence[Host]
     # By a table's UUID, where it is not the default.
     paths: dict[str, str] = field(default_factory=dict)
-    # An earlier release to pass for, such as "24.12.6.70".
+    # An earlier release to imitate, such as "24.12.6.70".
     version: str | None = None
 
     @property
@@ -74,7 +76,7 @@ class System:
         return None
 
     def _tables(self, host: Host) -> str:
-        """A replica that is behind shows the worst: no rows yet."""
+        """A lagging replica shows the worst case, in which the table has no rows yet."""
         family = "Shared" if self.kind == "cloud" else "Replicated"
         is_replicated = f"startsWith(toString(uuid), '{REPLICATED_UUID}')"
         path = "".join(f"toString(uuid) = '{uuid}', {text(it)}, " for uuid, it in self.paths.items())

@@ -24,7 +24,7 @@ from redoline_sandbox.oracle.storage.users import CAPTURE_GRANTS, User
 from redoline_sandbox.oracle.values.datetimes import SECOND, Zoned, parse_zone
 
 ROOT, PDB, OTHER_PDB = "CDB$ROOT", "ORCLPDB1", "OTHERPDB"
-# Ends the service names of the second site, which starts as the standby.
+# The suffix of the second site's service names. That site starts as the standby.
 SECOND_SITE = "_STBY"
 
 
@@ -64,6 +64,8 @@ class MiningThrottle:
 
 @dataclass
 class PlannedFailure:
+    """An error that `sandbox.fail_next` has scheduled for the next matching statement."""
+
     code: int
     sql_fragment: str
     after_rows: int | None
@@ -95,6 +97,8 @@ class OpenSession(Protocol):
 
 
 class Database:
+    """One simulated database: its users, objects, redo and injected faults."""
+
     def __init__(
         self,
         settings: Settings,
@@ -111,7 +115,7 @@ class Database:
         self.lock = threading.Condition()
         """Notified whenever a transaction ends."""
         self.journal = Journal(seed, threads, log_size_bytes)
-        # Apart from the journal's, so that timers and samples do not change what the seed does to real transactions.
+        # This generator is separate from the journal's, so that timers and samples do not disturb a seed's course.
         self.chance = random.Random(seed + 1)
         self.anomalies = AnomalyDraw(seed, anomaly_rate)
         self.member_statuses = MemberStatuses(seed)
@@ -172,7 +176,7 @@ class Database:
 
     @property
     def logging_levels(self) -> set[str]:
-        """Before 23ai, and with shared undo, a PDB's own count only while the root has at least minimal logging."""
+        """Before 23ai, or with shared undo, a PDB's supplemental logging counts only while the root has some too."""
         if not self.supplemental_logging and not (self.settings.is_23ai and self.has_local_undo):
             return set()
         return self.supplemental_logging | self.pdb_supplemental_logging
@@ -190,7 +194,7 @@ class Database:
         return next(self._object_ids)
 
     def new_segment(self, name: str | None, bound: Any = None) -> Segment:
-        """An empty name asks for a generated one."""
+        """Create a segment. If the name is an empty string, one is generated."""
         number = self.new_object_id()
         return Segment(f"SYS_P{number}" if name == "" else name, number, number, bound)
 

@@ -13,7 +13,7 @@ class OracleError(Exception):
 
 
 def not_simulated(what: str) -> OracleError:
-    """For what Oracle may well accept, so that a gap here is never mistaken for Oracle's verdict."""
+    """Return the error for a feature that the sandbox lacks, so that nobody mistakes it for a refusal by Oracle."""
     return OracleError(3001, f"unimplemented feature: the sandbox does not simulate {what}")
 
 

@@ -12,7 +12,7 @@ Binds = Sequence[Any] | Mapping[str, Any]
 
 
 class LocalSession:
-    """Takes what a python-oracledb cursor takes, but raises ORA-00054 where that would wait for a lock."""
+    """An in-process session with python-oracledb's calls. It raises ORA-00054 instead of waiting for a lock."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Profile:
+    """A kind of Oracle deployment, such as a PDB, RDS, RAC or a standby."""
+
     multitenant: bool = False
     common_capture_user: bool = False
     rds: bool = False

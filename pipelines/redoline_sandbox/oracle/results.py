@@ -10,6 +10,8 @@ from redoline_sandbox.oracle.values.types import DataType, Row
 
 
 class Field(NamedTuple):
+    """A column of a query's source or result."""
+
     name: str
     type: DataType
     nullable: bool = True
@@ -22,6 +24,8 @@ class Field(NamedTuple):
 
 @dataclass
 class Outcome:
+    """The rows, row count and output binds of one executed statement."""
+
     fields: Sequence[Field] = ()
     """Empty unless the statement was a query, or had a RETURNING clause."""
     rows: list[Row] = field(default_factory=list)

@@ -52,7 +52,7 @@ class Session(ABC):
         self.schema = user.name
         self.nls: Nls = Nls(time_zone=database.host_zone)
         self.max_string_bytes = database.settings.max_string_bytes
-        """Higher while a PL/SQL expression is evaluated."""
+        """The longest allowed string, which is higher while a PL/SQL expression is evaluated."""
         self.miner = Miner(database.journal)
         self.transaction: Transaction | None = None
         self.transaction_name: str | None = None
@@ -95,7 +95,7 @@ class Session(ABC):
 
     @property
     def applied_scn(self) -> int | None:
-        """How far this session's database has got, if it is a standby that lags."""
+        """The SCN up to which redo has been applied, if the session is on a lagging standby."""
         return self.database.apply_held_at if self.on_standby else None
 
     @property
@@ -149,7 +149,7 @@ class Session(ABC):
         return self.transaction
 
     def new_transaction(self) -> Transaction:
-        """Who is at work is logged once, with the start: a later change of identifier does not show."""
+        """Begin a transaction. The user and client identifier are logged now, so a later change does not show."""
         transaction = self.database.journal.begin(self.user.name, self.thread, self.container)
         transaction.session_id, transaction.session_serial = self.id, self.serial
         transaction.anomalies = self.database.anomalies.next()

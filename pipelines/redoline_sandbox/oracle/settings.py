@@ -11,6 +11,8 @@ LobDialect = Literal["by-option", "split", "blocks"]
 
 @dataclass(frozen=True)
 class Release:
+    """An Oracle release that the sandbox can simulate."""
+
     name: str
     major: int
     update: int
@@ -29,6 +31,8 @@ RELEASES = {each.name: each for each in (Release("19c", 19, 21), Release("23ai",
 
 @dataclass(frozen=True)
 class Settings:
+    """The release, character set and other options that a database keeps for life."""
+
     release: Release = RELEASES["19c"]
     charset: CharacterSet = UTF8
     extended_strings: bool = False

@@ -124,7 +124,7 @@ class _Alteration:
         self._shrink([segment])
 
     def _modify_lob(self) -> None:
-        """Its storage is not modelled, and shrinking it moves no row."""
+        """A LOB's storage is not modelled, and shrinking it moves no row."""
         (at,) = self._table.positions(self._cursor.bracketed(self._cursor.name))
         if self._table.columns[at].type.kind not in types.LOBS:
             raise invalid_identifier(self._table.columns[at].name)
@@ -171,7 +171,7 @@ class _Alteration:
         return names
 
     def _release(self, names: list[str], *, cascade: bool) -> None:
-        """Drop what depends on columns that are going."""
+        """Drop whatever depends on the columns that are being removed."""
         table = self._table
         table.extensions = tuple(each for each in table.extensions if not _mentions(each.default, names))
         if set(table.visible_positions) <= set(table.positions(names)):
@@ -327,7 +327,7 @@ def _renamed(text: str, old: str, new: str) -> str:
 
 
 def _check_type_change(old: DataType, new: DataType) -> None:
-    """What Oracle refuses for a column that holds values."""
+    """Refuse the type changes that Oracle refuses for a column that holds values."""
     families = (
         {Kind.CHAR, Kind.VARCHAR2},
         {Kind.NCHAR, Kind.NVARCHAR2},

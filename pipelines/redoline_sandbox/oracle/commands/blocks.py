@@ -41,7 +41,7 @@ def run_block(session: Session, cursor: Cursor, binds: Mapping[str, Any]) -> Out
 class _Block:
     def __init__(self, session: Session, cursor: Cursor, binds: Mapping[str, Any]) -> None:
         self._session, self._cursor = session, cursor
-        # Binds are filed with their colon, so that they cannot clash with variables.
+        # A bind's name keeps its colon, so that it cannot clash with a variable.
         self._values = {f":{name}": bind_value(each) for name, each in binds.items()}
         self._lob_types: dict[str, types.DataType] = {}
         self._procedures: dict[str, Callable[[list[Typed]], None]] = {}

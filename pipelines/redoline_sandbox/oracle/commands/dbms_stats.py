@@ -84,7 +84,7 @@ def add_extension(session: Session, table: Table, extension: str, *, by: str) ->
     name = f"SYS_ST{by[0]}{digest.translate(str.maketrans('234', '$#_'))}"[:_NAME_LENGTH]
     session.require_writable()
     table.extensions = (*table.extensions, Column(name, of, default=expression, virtual=True))
-    # As after any change of columns, today's dictionary no longer fits the earlier redo.
+    # As after any change of columns, the current dictionary no longer matches the earlier redo.
     table.layout_version += 1
     sql = f'alter table "{table.owner}"."{table.name}" add ({name} as ({expression}) virtual BY {by} for statistics)'
     Definition(session, Cursor([]), sql).record(table, redefines=True)

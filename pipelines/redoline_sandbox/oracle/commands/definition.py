@@ -26,7 +26,7 @@ _SWITCHES = (
 
 
 class Definition:
-    """One DDL statement on its way through."""
+    """One DDL statement in progress, with the steps that all kinds of DDL share."""
 
     def __init__(self, session: Session, cursor: Cursor, sql: str) -> None:
         self.session, self.database, self.cursor, self.sql = session, session.database, cursor, sql
@@ -80,7 +80,7 @@ class Definition:
     def record(
         self, subject: SchemaObject | None, *, sql: str = "", redefines: bool = False, internal: bool = False
     ) -> None:
-        """Log the statement in a transaction of its own. After one that `redefines` a table, flashback stops here."""
+        """Log the statement in its own transaction. If it `redefines` a table, flashback cannot go back past it."""
         journal, transaction = self.database.journal, self.session.new_transaction()
         owner, name, number = (subject.owner, subject.name, subject.object_id) if subject else (None, None, 0)
         touch = Verbatim(f"""update "SYS"."OBJ$" set "STATUS" = '1' where "OBJ#" = '{number}'""", "SYS", "OBJ$", 18)

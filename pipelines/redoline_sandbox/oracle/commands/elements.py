@@ -65,7 +65,7 @@ class Elements:
         self._table.columns += (column,)
 
     def _period(self) -> None:
-        """A period is a hidden virtual column that holds its number. Its bounds are made too, unless it names them."""
+        """Add a period as a hidden virtual column, and add its start and end columns unless the clause names them."""
         cursor, name = self._cursor, self._cursor.name()
         if cursor.at("("):
             self._table.positions(cursor.bracketed(cursor.name))

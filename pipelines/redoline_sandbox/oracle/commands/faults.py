@@ -153,13 +153,13 @@ def hold_late_commits(session: Session, held: int = 1) -> None:
 
 
 def mine_identity_tables(session: Session, mined: int = 1) -> None:
-    """As others report of 19c, whatever its manual says."""
+    """Make 19c mine tables with identity columns, as users report that it does despite its manual."""
     session.database.mines_identity_tables = bool(mined)
     session.database.catalog_version += 1  # compiled statements have the old answer
 
 
 def send_ddl_in_latin1(session: Session, sent: int = 1) -> None:
-    """As from a client whose NLS_LANG wrongly names the database's set, so that Oracle converts nothing."""
+    """Log DDL as Latin-1, as when a client's NLS_LANG wrongly names the database's set and Oracle converts nothing."""
     session.database.ddl_is_in_latin1 = bool(sent)
 
 

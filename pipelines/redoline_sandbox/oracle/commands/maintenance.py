@@ -12,7 +12,7 @@ from redoline_sandbox.oracle.values import types
 
 
 def run_maintenance(session: Session) -> None:
-    """A table gains a column group at one run and loses it at the next. One that a transaction holds is passed over."""
+    """Run the nightly jobs on unlocked tables. Each gains a column group at one run and loses it at the next."""
     session.require_writable()
     database = session.database
     with closing(type(session)(database, database.users["SYSTEM"], database.home_container)) as job:

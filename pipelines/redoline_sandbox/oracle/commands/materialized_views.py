@@ -81,7 +81,7 @@ def _inherited_key(ddl: Definition, table: Table, query: str) -> list[str]:
 
 
 def refresh(session: Session, list: str, method: str | None = None, atomic_refresh: int = 1, **tuning: Any) -> None:
-    """Atomically, it deletes and inserts every row in one transaction. Otherwise it truncates and loads."""
+    """An atomic refresh deletes and inserts every row in one transaction. Any other truncates and loads."""
     cursor = Cursor(tokenize(list))
     tables = cursor.list_of(lambda: _view(session, *cursor.qualified_name(session.schema)))
     if "F" in (method or "").upper():

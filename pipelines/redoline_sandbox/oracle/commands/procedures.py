@@ -45,7 +45,7 @@ def _require_logmining(session: Session) -> None:
 
 
 def _can_open(session: Session, name: str) -> bool:
-    """The primary's online logs are not on the standby, nor an instance's own disk on the other instances.
+    """A standby cannot open the primary's online logs, and an instance cannot open another's local archives.
 
     An INVALID member is one that Oracle cannot reach.
     """

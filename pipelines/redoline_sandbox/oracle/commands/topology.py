@@ -36,7 +36,7 @@ def stop_instance(session: Session, thread: int, disable: int = 0) -> None:
 
 
 def start_instance(session: Session, thread: int) -> None:
-    """The number after the last adds a thread."""
+    """Open a thread again, or add one if the number follows the last thread's."""
     journal = session.database.journal
     if thread == len(journal.threads) + 1:
         journal.add_thread()

@@ -62,7 +62,7 @@ def _transactions(session: Session) -> Iterable[Row]:
 
 @view("DBA_2PC_PENDING", "LOCAL_TRAN_ID VARCHAR2(22), STATE VARCHAR2(16)")
 def _pending(session: Session) -> Iterable[Row]:
-    """Oracle also lists those that were forced, until it has reached their coordinator."""
+    """List in-doubt transactions. Oracle also lists forced ones, until it has reached their coordinator."""
     for each in session.database.journal.open_transactions.values():
         if each.is_in_doubt and not each.parent and each.container == session.container:
             yield each.local_id, "prepared"

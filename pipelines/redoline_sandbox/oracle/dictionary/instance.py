@@ -13,7 +13,7 @@ from redoline_sandbox.oracle.values.types import Row
 _FIRST_STANDBY_GROUP = 100
 _RANGE = "FIRST_CHANGE# NUMBER, FIRST_TIME DATE, NEXT_CHANGE# NUMBER, NEXT_TIME DATE"
 
-# Its rows depend on the query, which therefore reads them itself.
+# This view's rows depend on the query, so the query compiler produces them itself.
 view("V$LOGMNR_CONTENTS", contents.COLUMNS)(lambda session: ())
 
 

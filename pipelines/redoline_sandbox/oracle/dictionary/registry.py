@@ -19,6 +19,8 @@ ObjectProducer = Callable[["Session", SchemaObject], Iterable[Row]]
 
 @dataclass
 class DictionaryView:
+    """A data dictionary or V$ view: its columns, and the function that produces its rows."""
+
     name: str
     declaration: str
     """Columns as in CREATE TABLE. One with no type is a name: VARCHAR2(128)."""
@@ -53,7 +55,7 @@ def view(name: str, declaration: str) -> Callable[[Producer], Producer]:
 
 
 def instance_view(name: str, declaration: str) -> Callable[[Producer], Producer]:
-    """Rows start with the instance. GV$ shows them all, and V$ only those of the session's own."""
+    """Register a view whose rows start with an instance number. GV$ shows all rows, and V$ only the local ones."""
 
     def register(producer: Producer) -> Producer:
         view(f"GV${name}", f"INST_ID NUMBER, {declaration}")(producer)

@@ -18,7 +18,7 @@ from redoline_sandbox.oracle.values.vectors import TYPE_CODES
 
 _DEFAULT_SETTINGS = Settings()
 _MAX_DIMENSIONS = 65535
-# Each with its limit in bytes, unless strings are extended.
+# The string types, each with its limit in bytes when MAX_STRING_SIZE is STANDARD.
 _STRINGS = {
     "VARCHAR2": (Kind.VARCHAR2, MAX_STRING_BYTES),
     "VARCHAR": (Kind.VARCHAR2, MAX_STRING_BYTES),
@@ -80,7 +80,7 @@ def parse_type(
 
 
 def vector_type(cursor: Cursor) -> DataType:
-    """From what VECTOR has in brackets: dimensions, format and storage."""
+    """Build a VECTOR type from its arguments: dimensions, format and storage."""
     dimensions = 0 if cursor.done or cursor.accept("*") else cursor.integer()
     element = cursor.expect("*", *TYPE_CODES) if cursor.accept(",") else "*"
     if cursor.accept(",") and cursor.expect("DENSE", "SPARSE") == "SPARSE":

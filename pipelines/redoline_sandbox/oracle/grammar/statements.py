@@ -7,6 +7,8 @@ from redoline_sandbox.oracle.grammar.tokens import Cursor, tokenize
 
 
 class Shape(NamedTuple):
+    """The kind of a statement, and its bind variables."""
+
     is_command: bool
     """It is neither a query nor DML."""
     is_block: bool

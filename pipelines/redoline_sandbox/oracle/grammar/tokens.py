@@ -33,6 +33,8 @@ _TOKEN = re.compile(
 
 
 class Token(NamedTuple):
+    """One word, literal, bind variable or symbol of SQL text."""
+
     kind: str
     value: str
     """Words are upper-cased, and quotes are gone."""
@@ -40,7 +42,7 @@ class Token(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What keywords and punctuation match; empty for quoted text, which never does."""
+        """The text to compare with keywords and punctuation. It is empty for quoted text, which matches neither."""
         return self.value if self.kind in ("word", "symbol") else ""
 
 
@@ -88,6 +90,8 @@ def _by_first_word(phrases: tuple[str, ...]) -> dict[str, list[str]]:
 
 
 class Cursor:
+    """A position in a list of tokens, with the steps that a recursive-descent parser needs."""
+
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.tokens, self.position = tokens, 0
 

@@ -59,6 +59,8 @@ _COMMA = Token("symbol", ",", ",")
 
 class _Respelled(Oracle):
     class Parser(Oracle.parser_class):  # type: ignore[valid-type,misc]
+        """Treats every function call as anonymous, so that sqlglot rewrites none."""
+
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
         FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {}
         SUPPORTS_PARTITION_SELECTION = True
@@ -66,7 +68,7 @@ class _Respelled(Oracle):
 
 @functools.lru_cache(maxsize=512)
 def parse(sql: str) -> Node:
-    """Trees are shared, so callers must not change them."""
+    """Parse a query or DML. The trees are cached and shared, so callers must not change them."""
     try:
         return sqlglot.parse_one(_Respeller(Cursor(tokenize(sql))).run(), dialect=_Respelled)
     except SqlglotError as error:

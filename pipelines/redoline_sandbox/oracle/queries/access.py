@@ -22,7 +22,7 @@ _Choice = tuple[tuple[int, ...], list[list[Evaluate]]]
 
 
 def access_path(table: Table, scope: Scope, conditions: list[Node]) -> Access:
-    """The table's fields must come first in the scope."""
+    """Choose how to read the table, given the conditions. The table's fields must come first in the scope."""
     choices = [choice for node in conditions if (choice := _choice(node, scope))]
     rowid = len(table.columns)
     if keys := _keys((rowid,), choices):
@@ -41,7 +41,7 @@ def access_path(table: Table, scope: Scope, conditions: list[Node]) -> Access:
 
 
 def values_at(position: int, scope: Scope, conditions: list[Node]) -> Callable[[], list[Row]] | None:
-    """Return the values that the conditions leave a column, if they list them."""
+    """Return the values that the conditions allow for a column, if they list them."""
     return _keys((position,), [choice for node in conditions if (choice := _choice(node, scope))])
 
 

@@ -13,7 +13,7 @@ from redoline_sandbox.oracle.values.types import Row
 
 
 def holders(table: Table, keys: KeyMap, key: Row, transaction: Transaction | None) -> Iterator[Row]:
-    """The rows that have this key. If another transaction is giving or taking it, wait for that one."""
+    """Return the rows that have this key. Wait for any other transaction that is adding or removing it."""
     for rowid in keys.holders([key]):
         if not (version := table.newest(rowid)):
             continue
@@ -36,6 +36,8 @@ def _had_key(newest: Version, keys: KeyMap, key: Row) -> bool:
 
 
 class UniqueKey:
+    """Checks that no two rows of a table share a key."""
+
     def __init__(self, table: Table, name: str, keys: KeyMap, *, deferred: bool = False) -> None:
         self._table, self._name, self.keys, self.deferred = table, name, keys, deferred
 
@@ -48,6 +50,8 @@ class UniqueKey:
 
 
 class ForeignKey:
+    """Checks that each child row has its parent row."""
+
     def __init__(self, child: Table, constraint: Constraint) -> None:
         assert constraint.parent
         self.child, self.constraint, self.deferred = child, constraint, constraint.deferred

@@ -141,7 +141,7 @@ def _case(node: Node, scope: Scope) -> Expr:
 
 
 def subquery(node: Node, scope: Scope, digest: Callable[[Relation], Callable[[], Any]]) -> Evaluate:
-    """Run it for each row if it is correlated, and otherwise once."""
+    """Compile a subquery. It runs for each row if it is correlated, and otherwise once."""
     before = scope.reads_outward()
     compute = digest(scope.context.compile_query(node, scope.context, scope))
     if scope.reads_outward() == before:

@@ -157,7 +157,7 @@ class Windows:
     def apply(self, rows: Iterable[Row]) -> Iterable[Row]:
         if not self._passes:
             return rows
-        # Results are filed by the row's identity, so equal rows must be separate objects.
+        # Results are keyed by the row's identity, so equal rows must be separate objects.
         copies = [(*row,) for row in rows]
         for run in self._passes:
             run(copies)

@@ -16,7 +16,7 @@ from redoline_sandbox.oracle.values.types import Kind
 
 
 def write(session: Session, lob: Any, offset: int | None, data: Any) -> Any:
-    """Without an offset, append."""
+    """Write to a LOB at the offset, or append if there is none."""
 
     def change(old: Any) -> tuple[Any, slice]:
         start = len(old) if offset is None else _index(offset)

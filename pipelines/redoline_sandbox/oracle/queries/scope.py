@@ -23,6 +23,8 @@ Evaluate = Callable[[Row], Any]
 
 
 class Expr(NamedTuple):
+    """A compiled expression: its type, and the function that computes it from a row."""
+
     type: DataType
     evaluate: Evaluate
     constant: bool = False
@@ -31,6 +33,8 @@ class Expr(NamedTuple):
 
 
 class Relation(NamedTuple):
+    """A compiled query: its columns, and the function that produces its rows."""
+
     fields: list[Field]
     rows: Callable[[], Iterable[Row]]
 
@@ -57,6 +61,8 @@ class Frame:
 
 @dataclass(frozen=True)
 class Context:
+    """What a statement is compiled against: its session, binds, privileges and flashback SCN."""
+
     session: Session
     frame: Frame
     user: User

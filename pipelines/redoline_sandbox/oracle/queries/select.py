@@ -75,7 +75,7 @@ def _select(node: Node, context: Context, parent: Scope | None) -> Relation:
     distinct = bool(node.args.get("distinct"))
     for _, expr in outputs if distinct else ():
         sort_key(scope, expr)
-    # Sort keys ride at the end of each output row until the sort is done.
+    # Sort keys are appended to each output row until the sort is done.
     keys = [
         outputs[at][1] if (at := _output_position(item.this, fields)) is not None else value(item.this, scope)
         for item in order

@@ -30,9 +30,11 @@ _LOGICAL_ROWID_HEAD = b"\4".ljust(10, b"\0")
 
 @dataclass
 class Source:
+    """A compiled item of a FROM clause."""
+
     fields: list[Field]
     open: Callable[[Scope, list[Node]], Rows]
-    """Given conditions that it may use to read less. With any, its fields come first in the scope."""
+    """Opens the source, given conditions that may narrow the read. If there are any, its fields lead the scope."""
     table: Table | None = None
 
 
@@ -57,7 +59,7 @@ def table_fields(table: Table, qualifier: str) -> list[Field]:
 
 
 def find_object(node: Node, context: Context, privilege: str) -> Table | View | None:
-    """An object that the user has no privilege on at all does not exist for them."""
+    """Find a table or view. One on which the user has no privilege at all is reported as missing."""
     found = context.session.visible_objects().get((node.db or context.schema, node.name))
     if not isinstance(found, Table | View) or not context.user.sees(found.owner, found.name):
         return None
@@ -117,7 +119,7 @@ def _flashback_scn(version: Node, context: Context) -> Callable[[], int]:
         if wanted < database.oldest_undo_scn:
             raise OracleError(1555, 'snapshot too old: rollback segment number 1 with name "_SYSSMU1$" too small')
         if wanted == database.journal.scn:
-            # What was read at this SCN must stay true, so nothing more may commit at it.
+            # A read at this SCN must be repeatable, so no later commit may take the same SCN.
             database.journal.advance()
         return int(wanted)
 

@@ -31,7 +31,7 @@ def assignable(table: Table, column: Column, expr: Expr, scope: Scope) -> Evalua
 
 
 def default_of(table: Table, column: Column, context: Context) -> Evaluate:
-    """For a virtual column, the result takes the row; otherwise it takes anything."""
+    """Compile a column's default. The result reads its row argument only for a virtual column."""
     scope = Scope(context, table_fields(table, table.name) if column.virtual else ())
     if sequence := column.identity:
         return assignable(table, column, Expr(types.NUMBER, lambda row: sequence.next_value()), scope)
@@ -40,6 +40,8 @@ def default_of(table: Table, column: Column, context: Context) -> Evaluate:
 
 
 class RowWriter:
+    """Inserts, updates and deletes one table's rows for a statement, and logs their redo."""
+
     def __init__(self, table: Table, context: Context, *, direct_path: bool = False) -> None:
         self.table, self._context, self._session = table, context, context.session
         database, scope = self._session.database, Scope(context, table_fields(table, table.name))
@@ -90,7 +92,7 @@ class RowWriter:
         if self.degree < 2:
             return transaction
         author = parallel.server_transaction(self._session, transaction, row[-1] % self.degree)
-        if author is not self._last_author:  # an array operation is one server's
+        if author is not self._last_author:  # one server does a whole array operation
             self._logger.end_statement()
             self._last_author = author
         return author

@@ -24,7 +24,7 @@ def _closes(record: Record) -> bool:
 
 
 def _with_undo_moved(mined: list[Mined]) -> list[Mined]:
-    """An early undo goes before its change. One that LogMiner cannot read is given up on only at the commit."""
+    """Move an early undo before its change, and an undo that LogMiner cannot read to the commit."""
     commits = {record.transaction: record for record, _ in mined if record.operation is Operation.COMMIT}
     present = {record for record, _ in mined}
     ahead: dict[Record, list[Mined]] = {}

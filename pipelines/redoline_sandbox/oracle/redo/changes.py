@@ -147,7 +147,7 @@ class ChangeLogger:
         return records[0] if len(records) == 1 else change
 
     def _add_anomalies(self, record: Record) -> None:
-        """These strike once, at a transaction's first change."""
+        """Apply the anomalies that affect only a transaction's first change."""
         transaction = record.transaction
         if any(entry.redo for entry in reversed(transaction.undo)):
             return

@@ -19,6 +19,8 @@ _UNDO_SEGMENTS = 4
 
 
 class Journal:
+    """Hands out SCNs, tracks the open transactions and writes their redo to the logs."""
+
     def __init__(self, seed: int, threads: int, log_size_bytes: int) -> None:
         self.random = random.Random(seed)
         self.log_size_bytes = log_size_bytes

@@ -39,7 +39,7 @@ def placeholder(of: DataType) -> str:
 
 
 def speller(of: DataType, nls: Nls, *, bare_numbers: bool = False) -> Speller:
-    """For values that are not NULL."""
+    """Return the function that writes a non-NULL value as a SQL literal."""
     kind, text = of.kind, printer(of, nls)
     if bare_numbers and kind in (Kind.NUMBER, Kind.FLOAT):
         return text

@@ -13,7 +13,7 @@ _STRING_PIECE = 8000
 
 
 class LobChanges:
-    """Each method takes the change as one record, and returns what the redo holds in its place.
+    """Expands a row change that involves LOBs into the run of records that Oracle logs for it.
 
     A run has up to three parts: the row with its other columns and its new locators, the large values piece by piece,
     and a closing record. Only the last knows the ROWID.
@@ -26,7 +26,7 @@ class LobChanges:
         self.columns = tuple(
             at for at, of in self._types.items() if at in self._lobs or of.kind in LONGS | {Kind.XMLTYPE}
         )
-        """Those whose values may not fit in the row."""
+        """The columns whose values may not fit in the row."""
 
     def insert(self, change: Record, identifying: tuple[int, ...]) -> list[Record]:
         row, transaction = change.after, change.transaction

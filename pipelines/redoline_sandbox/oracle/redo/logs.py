@@ -16,6 +16,8 @@ _SCN = attrgetter("scn")
 
 @dataclass(frozen=True)
 class Incarnation:
+    """The identity of a database between two OPEN RESETLOGS."""
+
     dbid: int
     resetlogs_scn: int
     resetlogs_time: int
@@ -24,6 +26,8 @@ class Incarnation:
 
 @dataclass(eq=False)
 class Log:
+    """One log sequence of a redo thread, online or archived."""
+
     incarnation: Incarnation
     thread: int
     sequence: int
@@ -63,7 +67,7 @@ def member_name(group: int, member: str) -> str:
 
 @dataclass(eq=False)
 class LateCommit:
-    """The end of a transaction's redo, which queries see the effect of but the log still lacks."""
+    """The last redo of a transaction whose commit is visible to queries but is not yet in the log."""
 
     records: list[Record]
     is_passed: bool = False
@@ -72,6 +76,8 @@ class LateCommit:
 
 @dataclass
 class Thread:
+    """One instance's redo thread, with its logs."""
+
     number: int
     online: list[Log]
     """Oldest first."""
@@ -85,7 +91,7 @@ class Thread:
     enable_scn: int = 0
     disable_scn: int = 0
     unwritten: list[Record] | None = None
-    """What its log writer is holding back, if it is held."""
+    """The records that its log writer is holding back, or None if the writer is not held."""
     late_commits: list[LateCommit] = field(default_factory=list)
     reported_redo: tuple[int, int] = (0, 0)
     """The SCN and the time that V$THREAD last showed as those of its latest redo."""

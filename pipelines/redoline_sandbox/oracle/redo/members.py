@@ -9,14 +9,14 @@ _FAULT_RATE = 0.1
 
 
 class MemberStatuses:
-    """A status lasts until the group is written again, so it belongs to one log."""
+    """The V$LOGFILE statuses of each log's members, which last until its group is written again."""
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._chosen: dict[Log, dict[str, str | None]] = {}
 
     def of(self, log: Log) -> dict[str, str | None]:
-        """By member. The seed spoils at most one, as Oracle stops when it can write to none."""
+        """Return each member's status. The seed spoils at most one, as Oracle stops when it can write to none."""
         if log in self._chosen:
             return self._chosen[log]
         chance = random.Random(f"members {self._seed} {log.thread} {log.sequence}")

@@ -15,6 +15,8 @@ Mined = tuple[Record, Log]
 
 
 class Option(IntFlag):
+    """The OPTIONS flags of DBMS_LOGMNR.START_LOGMNR."""
+
     COMMITTED_DATA_ONLY = 2
     SKIP_CORRUPTION = 4
     DDL_DICT_TRACKING = 8
@@ -28,6 +30,8 @@ class Option(IntFlag):
 
 @dataclass(frozen=True)
 class AddedLog:
+    """A log file that has been added to a LogMiner session."""
+
     name: str
     log: Log
     online: bool
@@ -38,6 +42,8 @@ def _missing_log() -> OracleError:
 
 
 class Miner:
+    """One session's LogMiner: it checks the added logs and reads their records."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.added: list[AddedLog] = []
@@ -151,7 +157,7 @@ class Miner:
         return log
 
     def _gaps(self, logs: list[Log]) -> Iterator[Mined]:
-        """Only a hole between two logs of a thread shows. A thread or an end that was left out does not."""
+        """Report gaps between two logs of a thread. A missing thread, or missing logs at either end, go unreported."""
         for earlier, later in pairwise(logs):
             skips = earlier.thread == later.thread and later.sequence > earlier.sequence + 1
             if skips and earlier.next_scn <= self.high and later.first_scn > self.low:
@@ -161,7 +167,7 @@ class Miner:
 
 
 def _committed_only(mined: list[Mined]) -> Iterator[Mined]:
-    """Group by commit and drop undone work. Rows from before the range are lost without a word.
+    """Group by commit and drop undone work. Rows from before the range are silently lost.
 
     Rows that share an SCN come reversed, and only SEQUENCE# tells their order.
     """

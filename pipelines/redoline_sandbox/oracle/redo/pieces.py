@@ -28,7 +28,7 @@ def is_out_of_row(of: DataType, value: Any, charset: CharacterSet) -> bool:
 
 
 class PieceWriter(NamedTuple):
-    """For one column of one row."""
+    """Writes the SQL_REDO of the pieces of one large value."""
 
     table: str
     column: str

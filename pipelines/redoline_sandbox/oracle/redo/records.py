@@ -17,6 +17,8 @@ from redoline_sandbox.oracle.values.types import Row
 
 
 class Operation(IntEnum):
+    """The OPERATION_CODE values of V$LOGMNR_CONTENTS."""
+
     INTERNAL = 0
     INSERT = 1
     DELETE = 2
@@ -65,13 +67,15 @@ class Verbatim:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Run:
-    """What the records of one LOB change have in common."""
+    """Ties together the records of one LOB change."""
 
     length: int
 
 
 @dataclass(slots=True, eq=False)
 class Record:
+    """One entry in the redo, from which LogMiner makes its rows."""
+
     operation: Operation
     transaction: Transaction
     layout: Layout | None = None
@@ -98,13 +102,15 @@ class Record:
     addressed_as: Record | None = None
     """The record whose RS_ID it shows in place of its own."""
     shown_before: Record | None = None
-    """The change that this undo record overtakes."""
+    """The change that this undo record is shown before, although it was written later."""
     in_row_pieces: bool = False
     """It undoes a change to a chained or migrated row, which LogMiner cannot read."""
     lacks_text: bool = False
 
 
 class Undo(NamedTuple):
+    """One row change that a rollback must take back."""
+
     segment: Segment
     rowid: int
     redo: Record | None

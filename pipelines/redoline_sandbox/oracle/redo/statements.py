@@ -23,6 +23,8 @@ _UNSUPPORTED_KINDS = (Kind.JSON, Kind.BOOLEAN, Kind.VECTOR)
 
 @dataclass(frozen=True)
 class Style:
+    """The session settings and mining options that decide how SQL_REDO is spelled."""
+
     nls: Nls
     charset: CharacterSet
     has_dictionary: bool

@@ -21,7 +21,7 @@ def write_undo(journal: Journal, change: Record) -> None:
     undo, transaction = _inverse(change), change.transaction
     restored = change.segment.versions.get((change.after or change.before or (0,))[-1])
     undo.in_row_pieces = _is_in_pieces(change, restored)
-    # It was seen to come early only where no older change of the row could be taken for the one that it undoes.
+    # Oracle was seen to log an undo early only where it could not be mistaken for that of an older change.
     is_early = (
         Anomaly.EARLY_UNDO in transaction.anomalies
         and change.scn == transaction.last_scn

@@ -8,6 +8,8 @@ DEFAULT_ANOMALY_RATE = 0.005
 
 
 class Anomaly(StrEnum):
+    """A rare irregularity in a transaction's redo."""
+
     # Its commit reaches the log only after LAST_REDO_CHANGE# has passed it.
     LATE_COMMIT = "late commit"
     # V$TRANSACTION.START_SCN lies above its first change.

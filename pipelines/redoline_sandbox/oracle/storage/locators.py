@@ -7,6 +7,8 @@ from redoline_sandbox.oracle.storage.transactions import TransactionStatus
 
 
 class Cell(NamedTuple):
+    """The row and column that a LOB locator points to."""
+
     table: Table
     rowid: int
     position: int
@@ -15,6 +17,8 @@ class Cell(NamedTuple):
 
 
 class Locator:
+    """A LOB value that remembers the cell that it was read from."""
+
     cell: Cell | None
     """None if the row was not locked."""
 

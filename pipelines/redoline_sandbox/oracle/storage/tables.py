@@ -15,12 +15,14 @@ from redoline_sandbox.oracle.values.types import NULL, DataType, Row
 
 ROWS_PER_BLOCK = 40
 BLOCK_BYTES = 8192
-# Two blocks on, base 64 steps from "z" to "0", so text order and ROWID order soon part.
+# Two blocks later the base-64 digit steps from "z" to "0", so text order soon differs from ROWID order.
 _FIRST_BLOCK = 178
 
 
 @dataclass(eq=False)
 class SchemaObject:
+    """Anything that has an owner, a name and an object id."""
+
     owner: str
     name: str
     object_id: int
@@ -30,12 +32,16 @@ class SchemaObject:
 
 @dataclass(eq=False)
 class View(SchemaObject):
+    """A stored query."""
+
     text: str = ""
     column_names: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class Sequence(SchemaObject):
+    """A number generator, made by CREATE SEQUENCE or for an identity column."""
+
     upcoming: int = 1
     step: int = 1
 
@@ -46,11 +52,15 @@ class Sequence(SchemaObject):
 
 @dataclass(eq=False)
 class UserType(SchemaObject):
+    """An object or VARRAY type, made by CREATE TYPE."""
+
     type: DataType = NULL
 
 
 @dataclass(frozen=True)
 class Column:
+    """The definition of one column of a table."""
+
     name: str
     type: DataType
     not_null: bool = False
@@ -69,6 +79,8 @@ class Column:
 
 @dataclass(eq=False)
 class Index(SchemaObject):
+    """An index's definition and state."""
+
     columns: list[str] = field(default_factory=list)
     unique: bool = False
     expressions: dict[str, Column] = field(default_factory=dict)
@@ -84,6 +96,8 @@ class Index(SchemaObject):
 
 @dataclass(eq=False)
 class Constraint:
+    """A primary key, unique, foreign key or check constraint."""
+
     name: str
     kind: str
     """ALL_CONSTRAINTS.CONSTRAINT_TYPE: P, U, R or C."""
@@ -100,6 +114,8 @@ class Constraint:
 
 @dataclass
 class LogGroup:
+    """A supplemental log group of a table."""
+
     name: str
     kind: str
     columns: list[str] = field(default_factory=list)
@@ -108,6 +124,8 @@ class LogGroup:
 
 @dataclass(slots=True)
 class Version:
+    """One version of a row, linked to the version that it replaced."""
+
     row: Row | None
     """The columns, then the ROWID. None once deleted."""
     transaction: TransactionStatus
@@ -155,6 +173,8 @@ class Segment:
 
 @dataclass
 class Partitioning:
+    """How a table's rows are divided among its partitions."""
+
     method: str
     column: str
     interval: str | None = None
@@ -162,6 +182,8 @@ class Partitioning:
 
 @dataclass
 class Statistics:
+    """The optimizer statistics that DBMS_STATS last gathered for a table."""
+
     rows: int
     blocks: int
     average_row_bytes: int
@@ -180,7 +202,7 @@ class Materialization:
 
 
 class KeyMap:
-    """Every ROWID that has ever held a key, so that it serves past SCNs too. Callers check the row."""
+    """Maps each key to every ROWID that has ever held it, so that it serves past SCNs too. Callers check the row."""
 
     def __init__(self, positions: tuple[int, ...]) -> None:
         self.positions = positions
@@ -211,6 +233,8 @@ class ComputedKeyMap(KeyMap):
 
 @dataclass(eq=False)
 class Table(SchemaObject):
+    """A table's definition, and the segments that hold its rows."""
+
     columns: tuple[Column, ...] = ()
     layout_version: int = 1
     segments: list[Segment] = field(default_factory=list)

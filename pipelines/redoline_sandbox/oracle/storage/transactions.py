@@ -12,6 +12,8 @@ LATEST = UNCOMMITTED - 1
 
 
 class Xid(NamedTuple):
+    """A transaction's id."""
+
     undo_segment: int
     slot: int
     sequence: int
@@ -41,7 +43,7 @@ class TransactionStatus:
         return ".".join(map(str, self.xid))
 
     def require_decided(self, scn: int = LATEST) -> None:
-        """It may have committed elsewhere at any SCN since it was prepared, so its rows cannot even be read."""
+        """Refuse to read an in-doubt transaction's rows, as it may have committed elsewhere since it was prepared."""
         if self.open and self.prepared_scn <= scn:
             raise OracleError(1591, f"lock held by in-doubt distributed transaction {self.local_id}")
 

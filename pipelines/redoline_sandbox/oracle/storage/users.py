@@ -29,6 +29,8 @@ _IN_ROLE = {
 
 @dataclass
 class User:
+    """A database account and its privileges."""
+
     name: str
     password: str | None
     grants: set[str] = field(default_factory=set)
@@ -48,7 +50,7 @@ class User:
         return not self.effective_grants.isdisjoint(any_of)
 
     def may(self, privilege: str, owner: str, name: str) -> bool:
-        """For objects outside SYS, which the ANY privileges do not reach."""
+        """Check a privilege on an object outside SYS. The ANY privileges do not cover SYS's objects."""
         names = ("SELECT", "READ") if privilege == "SELECT" else (privilege,)
         return owner == self.name or any(
             (each, owner, name) in self.object_grants

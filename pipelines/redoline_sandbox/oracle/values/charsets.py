@@ -17,7 +17,7 @@ class CharacterSet:
         return raw.decode(errors=errors)
 
     def admit(self, text: str) -> str:
-        """What is left of text once it has been converted to this set."""
+        """Convert text to this character set, substituting the characters that it lacks."""
         return text
 
     def cut(self, text: str, size: int) -> str:

@@ -166,7 +166,7 @@ def fitter(target: DataType, column: str, charset: CharacterSet) -> Conversion |
     if kind in STRINGS or kind is Kind.RAW:
         return _length_fitter(target, column, charset)
     if kind in LOBS or kind is Kind.LONG:
-        # The slice makes plain data of a locator.
+        # Slicing turns a locator into a plain string or bytes.
         return lambda value: charset.admit(value[:]) if kind in (Kind.CLOB, Kind.LONG) else value[:]
     if kind is Kind.VECTOR:
         return functools.partial(vectors.fit_vector, target)

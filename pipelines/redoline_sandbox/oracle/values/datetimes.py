@@ -21,7 +21,7 @@ Zone = int | str
 
 
 class Fields(NamedTuple):
-    """There is no year 0: 1 BC is -1."""
+    """The calendar fields of a date and time. There is no year 0: 1 BC is -1."""
 
     year: int
     month: int

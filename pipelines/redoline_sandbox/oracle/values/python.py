@@ -21,7 +21,7 @@ _NULL: Typed = (types.NULL, None)
 
 
 def bind_value(value: Any) -> Typed:
-    """A tuple is taken to be typed already."""
+    """Return a bind's type and value. A tuple is taken to be such a pair already."""
     if value is None:
         return _NULL
     if isinstance(value, str):

@@ -15,6 +15,8 @@ Row = tuple[Any, ...]
 
 
 class Kind(StrEnum):
+    """A data type without its length, precision or scale."""
+
     NULL = "NULL"
     NUMBER = "NUMBER"
     FLOAT = "FLOAT"
@@ -93,6 +95,8 @@ _FIXED_BYTES = {
 
 @dataclass(frozen=True, slots=True)
 class DataType:
+    """The full type of a column or an expression."""
+
     kind: Kind
     length: int = 0
     precision: int | None = None

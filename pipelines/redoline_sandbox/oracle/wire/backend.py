@@ -43,7 +43,7 @@ def _as_backend_errors() -> Iterator[None]:
 
 
 def _bound(value: Any) -> Any:
-    """Keep what the wire type says and the Python type does not."""
+    """Keep the type information that the wire carries and the Python value lacks."""
     value = value.value if isinstance(value, BindVar) else value
     if isinstance(value, float):
         return types.BINARY_DOUBLE, float(value)
@@ -63,6 +63,8 @@ def _bound(value: Any) -> Any:
 
 
 class Backend:
+    """Answers seerdb's calls for one network connection, by running them in a session."""
+
     capabilities = frozenset({Capability.TRANSACTIONS})
 
     def __init__(self, database: Database, before_statement: StatementHook, disconnect: Callable[[], None]) -> None:

@@ -34,6 +34,8 @@ class _CountingStream(PacketStream):  # type: ignore[misc]
 
 
 class Listener:
+    """Accepts Oracle clients on a loopback port."""
+
     def __init__(self, database: Database, port: int, before_statement: StatementHook) -> None:
         patches.install()
         self._database, self._before_statement = database, before_statement

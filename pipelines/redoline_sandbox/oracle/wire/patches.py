@@ -25,7 +25,7 @@ class NationalText(str):
 
 
 class _Fetches(threading.local):
-    """Each connection has a thread of its own."""
+    """The rows that one connection was last sent. Each connection has a thread of its own."""
 
     def __init__(self) -> None:
         self.last_rows: dict[int | None, Row] = {}
@@ -172,7 +172,7 @@ def _forget_unfetched_rows() -> None:
 
 
 def _defer_empty_lob_results() -> None:
-    """Told at once that there are no rows, the driver never says how it wants LOBs, and misreads the next result."""
+    """If told at once that there are no rows, the driver never asks for a LOB format, and misreads the next result."""
     encode = session.encode_query_response
 
     def reply(columns: list[Any], rows: list[Row], *, more: bool = False, **options: Any) -> Any:

@@ -55,11 +55,13 @@ _LENGTHS = [bytes([length]) for length in range(_SHORT + 1)]
 
 @dataclass(frozen=True)
 class WireColumn(tns.ColumnMeta):  # type: ignore[misc]
+    """seerdb's description of a result column, with the type that the row encoder needs."""
+
     kind: Kind = field(default=Kind.NULL)
 
 
 class FailingRow(tuple[None, ...]):
-    """Ends a result: the fetch that reaches it gets the error instead."""
+    """A marker at the end of a result. The fetch that reaches it gets the error instead."""
 
     error: OracleError
 

@@ -83,7 +83,7 @@ def _string_to_raw(scope: Scope, text: Expr, character_set: Expr) -> Expr:
 
 @builds("CONVERT")
 def _convert(scope: Scope, text: Expr, character_set: Expr) -> Expr:
-    """The result has the other set's bytes, yet is taken to be in the database's."""
+    """The result has the target character set's bytes, but Oracle treats it as text in the database's set."""
     decode = scope.settings.charset.decode
     return strict(types.TEXT, lambda *given: decode(_encoded(*given)), scope.coerce(text, types.TEXT), character_set)
 
@@ -107,7 +107,7 @@ def _truncate(target: DataType, charset: CharacterSet, text: str) -> str:
 
 
 def _overridden(nls: Nls, settings: str) -> Nls:
-    """Apply the third argument of TO_CHAR and its kin."""
+    """Apply the NLS parameters in the third argument of TO_CHAR and similar functions."""
     if match := re.search(r"NLS_NUMERIC_CHARACTERS\s*=\s*['\"](..)['\"]", settings, re.IGNORECASE):
         nls = replace(nls, numeric_characters=match[1])
     if re.search(r"NLS_CALENDAR\s*=\s*['\"]?GREGORIAN", settings, re.IGNORECASE):

@@ -83,7 +83,7 @@ def _json_serialize(scope: Scope, clauses: Expr, document: Expr) -> Expr:
 
 
 def _member(of: DataType, nls: Nls) -> Callable[[Any], Any]:
-    """From a SQL value that is not NULL to its place in a JSON document."""
+    """Return the function that converts a non-NULL SQL value for a JSON document."""
     kind = of.kind
     if of.definition and of.definition.element:
         element = _member(of.definition.element, nls)

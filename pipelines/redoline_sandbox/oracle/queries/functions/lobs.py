@@ -47,7 +47,7 @@ def _compare(scope: Scope, first: Expr, second: Expr) -> Expr:
 
 @builds("DBMS_CRYPTO.HASH")
 def _hash(scope: Scope, source: Expr, algorithm: Expr) -> Expr:
-    """No role holds the right to call it. A CLOB is hashed as AL32UTF8."""
+    """DBMS_CRYPTO.HASH needs a grant of its own, which no role holds. A CLOB is hashed as AL32UTF8."""
     if ("EXECUTE", "SYS", "DBMS_CRYPTO") not in scope.context.user.object_grants:
         raise invalid_identifier('DBMS_CRYPTO"."HASH')
     source = source if source.type.kind in types.LOBS else scope.coerce(source, types.RAW)
