@@ -85,9 +85,8 @@ class Reader:
     def from_config(cls, path: Path | str = "redoline.yaml", **options: object) -> Self:
         config = read_config(Path(path))
         reader = cls(config.target.url[0])
-        reader._finder = replace(
-            reader._finder, target=config.target, options=checked(ReadOptions, options), config=config
-        )
+        read_options = checked(ReadOptions, options)
+        reader._finder = replace(reader._finder, target=config.target, options=read_options, config=config)
         return reader
 
     def table(

@@ -100,10 +100,9 @@ class ArchivedChain:
         self.folder.put(f"{base.name}.json", io.BytesIO(text.encode()))
 
     def rows(self, base: Base) -> Iterator[pa.RecordBatch]:
+        schema = parquet.row_schema(base.target.stored)
         for number in range(base.files):
-            yield from parquet.read(
-                self.folder / base.name, f"{number:05}.parquet", parquet.row_schema(base.target.stored)
-            )
+            yield from parquet.read(self.folder / base.name, f"{number:05}.parquet", schema)
 
     def spans(self) -> list[Span]:
         found = ((_CHANGES.fullmatch(name), it.size) for name, it in (self.folder / "changes").list().items())
@@ -135,11 +134,8 @@ class ArchivedChain:
             scn = span.last_scn
 
     def write_changes(self, draft: parquet.Draft, first_scn: int, resume_point: ResumePoint) -> None:
-        draft.publish(
-            self.folder / "changes",
-            Span(first_scn, resume_point.position.scn).name,
-            {_FOOTER_KEY: resume_point.model_dump_json()},
-        )
+        span = Span(first_scn, resume_point.position.scn)
+        draft.publish(self.folder / "changes", span.name, {_FOOTER_KEY: resume_point.model_dump_json()})
 
     def resume_point(self, span: Span) -> ResumePoint:
         return ResumePoint.model_validate_json(parquet.note(self.folder / "changes", span.name, _FOOTER_KEY))
@@ -162,6 +158,5 @@ def new_chain_id(scn: int) -> str:
 
 
 def chains_in(table: Folder) -> list[ArchivedChain]:
-    return [
-        ArchivedChain(table / name) for name, it in table.list().items() if not it.is_file and _CHAIN.fullmatch(name)
-    ]
+    folders = (name for name, it in table.list().items() if not it.is_file)
+    return [ArchivedChain(table / name) for name in folders if _CHAIN.fullmatch(name)]

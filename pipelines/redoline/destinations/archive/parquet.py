@@ -92,10 +92,8 @@ def flattened(changes: ChangeBatch) -> pa.RecordBatch:
     }
     columns["is_looked_up"] = pa.repeat(bool(changes.revision), count)
     columns["read_scn"] = pa.repeat(pa.scalar(changes.read_scn, pa.int64()), count)
-    for name, image, lacking in (
-        ("before", changes.before, Operation.INSERT),
-        ("after", changes.after, Operation.DELETE),
-    ):
+    images = {"before": (changes.before, Operation.INSERT), "after": (changes.after, Operation.DELETE)}
+    for name, (image, lacking) in images.items():
         if (has_it := changes.event("operation") != lacking).any():
             rows = image(np.flatnonzero(has_it), changes.table.column_names).cast(row_schema(changes.table))
             columns[name] = rows.to_struct_array().take(pa.array(np.cumsum(has_it) - 1, mask=~has_it))

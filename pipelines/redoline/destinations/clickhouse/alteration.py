@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from redoline.destinations.clickhouse.client import literal, quote
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.mutations import mutate, require_no_backlog
-from redoline.destinations.clickhouse.types import EXACT, column_type, column_types, holds, nullable
+from redoline.destinations.clickhouse.types import EXACT, column_type, column_types, holds, nullable, renamed_exact
 
 
 class Alteration:
@@ -43,13 +43,7 @@ class Alteration:
     def values(self) -> dict[str, str]:
         """Return SQL for each of the new stored columns, given a row with the old ones."""
         values = {now: quote(was) for was, now in self._stored_renames.items()} | dict(self._defaults)
-        if EXACT in values:
-            names = [f"[{', '.join(map(literal, it))}]" for it in (self._stored_renames, self._stored_renames.values())]
-            values[EXACT] = (
-                f"mapApply((k, v) -> (transform(k, {names[0]}, {names[1]}, k), v), "
-                f"mapFilter((k, v) -> has({names[0]}, k), {EXACT}))"
-            )
-        return values
+        return values | ({EXACT: renamed_exact(self._stored_renames)} if EXACT in values else {})
 
     def is_possible(self) -> bool:
         old, new = self._old.target, self._new.target
@@ -86,9 +80,8 @@ class Alteration:
                 commands.append(f"MODIFY COLUMN {quote(name)} {kind}")
             previous = f"AFTER {quote(name)}"
         for name in (it for it in before if it not in after and it in have):
-            commands += (
-                self._retain(name, have[name]) if self._new.keeps_every_change else [f"DROP COLUMN {quote(name)}"]
-            )
+            drop = [f"DROP COLUMN {quote(name)}"]
+            commands += self._retain(name, have[name]) if self._new.keeps_every_change else drop
         return commands
 
     @property

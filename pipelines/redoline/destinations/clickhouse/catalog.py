@@ -1,5 +1,6 @@
 """What ClickHouse says of our tables. Each carries a mark in its comment, so that nobody else's is ever touched."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,8 @@ from redoline.destinations.clickhouse.client import Client, TableRef, literal
 NAMES_PER_QUERY = 750
 _UNKNOWN_TABLE = 60
 FORMAT = 1
+# The comment of a table that all pipelines share.
+SHARED_COMMENT = literal(json.dumps({"redoline_format": FORMAT}))
 
 
 class _Versioned(Frozen):
@@ -112,6 +115,12 @@ class Catalog:
                     if it := self._found(TableRef(database, name), of_shards):
                         found[TableRef(database, name)] = it
         return found
+
+    def holds(self, table: TableRef, load_id: str) -> bool:
+        return any(it.is_of(load_id) for it in self.look_up([table]).values())
+
+    def _metadata_of(self, table: TableRef) -> TableMetadata | None:
+        return next((it.metadata for it in self.look_up([table]).values()), None)
 
     def _found(self, ref: TableRef, of_shards: list[list[Any]]) -> Found | None:
         comments, rows, sizes, uuids, engines = zip(*of_shards, strict=True)

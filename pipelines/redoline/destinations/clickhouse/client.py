@@ -19,19 +19,13 @@ from redoline.destinations.clickhouse.arrow_reply import END_OF_STREAM, batches_
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.hosts.channel import Channel
 from redoline.destinations.clickhouse.hosts.router import Ddl, Router
-from redoline.destinations.clickhouse.hosts.server import (
-    LOGIN_FAILED,
-    QUERY_ID_IN_USE,
-    VIOLATED_CONSTRAINT,
-    Server,
-    Settings,
-)
+from redoline.destinations.clickhouse.hosts.server import LOGIN_FAILED, QUERY_ID_IN_USE, Server, Settings
 from redoline.destinations.clickhouse.hosts.shard import Preconditions, Shard
 from redoline.destinations.clickhouse.hosts.topology import Topology
 from redoline.destinations.clickhouse.sharding import ShardKey
 from redoline.destinations.clickhouse.sql import TableRef, literal, quote, quoted, tables_read
 
-__all__ = ["LOGIN_FAILED", "VIOLATED_CONSTRAINT", "Client", "Settings", "TableRef", "literal", "quote", "quoted"]
+__all__ = ["LOGIN_FAILED", "Client", "Settings", "TableRef", "literal", "quote", "quoted"]
 
 _INSERT_SETTINGS = {
     # The cursor moves on the reply, so the reply must mean that the rows are stored.
@@ -163,12 +157,8 @@ class Client:
 
     def columns_of(self, table: TableRef) -> dict[str, str]:
         """Return the type of each column that an insert can name."""
-        return dict(
-            self.rows(
-                f"SELECT name, type FROM system.columns WHERE {table.is_it('table')} "
-                "AND default_kind IN ('', 'DEFAULT') ORDER BY position"
-            )
-        )
+        is_insertable = f"{table.is_it('table')} AND default_kind IN ('', 'DEFAULT')"
+        return dict(self.rows(f"SELECT name, type FROM system.columns WHERE {is_insertable} ORDER BY position"))
 
     def count_running(self, condition: str) -> int:
         """Count the rows of `system.processes`, on any host, that meet the condition."""
@@ -242,13 +232,8 @@ class Client:
         """Run DDL on every host that is up. ON CLUSTER, if it is needed, goes between `head` and `tail`."""
         if self.topology.kind == "replicated database" and self.release < _FIRST_TO_COPY_ENGINES:
             settings = {**(settings or {}), "database_replicated_allow_replicated_engine_arguments": 1}
-        ddl = Ddl(
-            head,
-            tail,
-            partial(self._settings_for, settings or {}, query_id),
-            Preconditions(query_id=query_id),
-            awaits_all,
-        )
+        settings_for = partial(self._settings_for, settings or {}, query_id)
+        ddl = Ddl(head, tail, settings_for, Preconditions(query_id=query_id), awaits_all)
         if self.topology.is_replicated:
             _retry_if_id_in_use(partial(self._router.spread, ddl))
         else:

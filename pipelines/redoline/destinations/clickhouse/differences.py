@@ -25,9 +25,6 @@ class Differences:
         self._client, self._target = client, target
         self._table, self._fetched = differences_table(target.route), fetched_table(target.route)
         self._key = quoted(it.target_name for it in target.identity)
-        self._definition = Definition(
-            _key_types(target) | {"__kind": "String", "__columns": "Array(String)"}, "MergeTree", []
-        )
         self._is_begun = self.has_fetched_a_key_twice = False
 
     def add(self, columns: Sequence[Column], fetched: Iterable[pa.RecordBatch], copied: str, among: str) -> int:
@@ -82,17 +79,15 @@ class Differences:
             f"SELECT __kind, __columns, {', '.join(f'toValidUTF8({it})' for it in values)} FROM {self._table.sql} "
             f"ORDER BY {self._key} LIMIT {MOST_EXAMPLES}"
         )
-        return Found(
-            **counts,
-            examples=tuple(
-                Difference(kind=kind, key=dict(zip((it.target_name for it in key), row, strict=True)), columns=columns)
-                for kind, columns, *row in examples[:MOST_EXAMPLES]
-            ),
+        differences = tuple(
+            Difference(kind=kind, key=dict(zip((it.target_name for it in key), row, strict=True)), columns=columns)
+            for kind, columns, *row in examples[:MOST_EXAMPLES]
         )
+        return Found(**counts, examples=differences)
 
     def _begin(self) -> None:
         if not self._is_begun:
-            self._client.create_afresh(self._table, self._client.definition_sql(self._definition))
+            _create(self._client, self._table, self._target, {"__kind": "String", "__columns": "Array(String)"})
             self._is_begun = True
 
     def _note(self, select: str) -> None:
@@ -104,7 +99,7 @@ def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
     """Put the keys that were written last into a table, which holds still while they are compared."""
     client, target = engine.client, engine.target
     table, key = recent_keys_table(target.route), [it.target_name for it in target.identity]
-    client.create_afresh(table, client.definition_sql(Definition(_key_types(target), "MergeTree", [])))
+    _create(client, table, target, {})
     source = engine.stage_of(target.route, load_id) if engine.keeps_stage else engine.live
     per_shard = math.ceil(most / len(client.topology.weights))
     latest = f"SELECT {quoted(key)} FROM {source.sql} ORDER BY {engine.recency} DESC LIMIT {per_shard}"
@@ -112,8 +107,9 @@ def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
     return table
 
 
-def _key_types(target: Target) -> dict[str, str]:
-    return column_types(target.stored.model_copy(update={"columns": tuple(target.identity)}))
+def _create(client: Client, table: TableRef, target: Target, more_columns: dict[str, str]) -> None:
+    key = column_types(target.stored.model_copy(update={"columns": tuple(target.identity)}))
+    client.create_afresh(table, client.definition_sql(Definition(key | more_columns, "MergeTree", [])))
 
 
 def _digest(column: Column, *, has_exact: bool) -> str:

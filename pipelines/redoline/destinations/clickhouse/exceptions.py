@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.client import Client, TableRef
+from redoline.destinations.clickhouse.client import Client, TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
-from redoline.destinations.clickhouse.late_inserts import insert_with_token
+from redoline.destinations.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.destinations.clickhouse.mutations import mutate
+from redoline.destinations.clickhouse.preflight import require_rights
 
 _COLUMNS = {
     "set_aside_at": "DateTime('UTC') DEFAULT now()",
@@ -33,15 +34,20 @@ def exceptions_table(route: Route) -> TableRef | None:
     return exceptions_ref(route) if route.exceptions_name else None
 
 
-def is_exceptions_table(client: Client, table: TableRef) -> bool:
+def has_its_columns(client: Client, table: TableRef) -> bool:
     return _COLUMNS.keys() <= client.columns_of(table).keys()
 
 
-def exceptions_definition(route: Route) -> Definition:
-    """A change that is replayed leaves one row."""
-    return Definition(
-        _COLUMNS, "ReplacingMergeTree", ["key", "column", "commit_scn"], ttl_sql=exceptions_ttl(route), is_durable=True
-    )
+def create_or_update(client: Client, route: Route, table: TableRef, comment_sql: str) -> None:
+    """Create the table if it is missing, and give it the config's TTL. A replayed change leaves one row in it."""
+    ttl, order_by = exceptions_ttl(route), ["key", "column", "commit_scn"]
+    definition = Definition(_COLUMNS, "ReplacingMergeTree", order_by, ttl_sql=ttl, is_durable=True)
+    client.create_if_absent(table, definition, comment_sql)
+    renew_token(client, table)  # an earlier load's insert may have values that are now hidden
+    engine = client.value(f"SELECT engine_full FROM system.tables WHERE {table.is_it('name')}")
+    if f"toIntervalDay({route.exceptions_days})" not in engine:
+        require_rights(client, route, [f"ALTER TTL ON {quote(table.database)}.*"], "a change of `exceptions_days`")
+        client.alter(table, f"MODIFY TTL {ttl}")
 
 
 def exceptions_ttl(route: Route) -> str:

@@ -73,14 +73,9 @@ def ttl_rules(route: Route, columns: Sequence[Column]) -> tuple[TtlRule, ...]:
     times = [column for column in columns if column.kind in (Kind.TIMESTAMP, Kind.INSTANT)]
     while found := _TTL_RULE.match(text, at):
         at = found.end()
-        rules.append(
-            TtlRule(
-                column=find_column(route, times, _name_in(found), "ttl").name,
-                amount=int(found["amount"] or found["called_amount"]),
-                unit=(found["unit"] or found["called_unit"]).upper(),
-                action=found["action"] or "",
-            )
-        )
+        column = find_column(route, times, _name_in(found), "ttl").name
+        amount, unit = int(found["amount"] or found["called_amount"]), found["unit"] or found["called_unit"]
+        rules.append(TtlRule(column=column, amount=amount, unit=unit.upper(), action=found["action"] or ""))
     if at < len(text) or sum(not rule.action for rule in rules) > 1:
         raise TableError(
             f"{route.source}: each rule of `ttl` must be a column plus a time, and only one may delete: {text}",

@@ -1,6 +1,5 @@
 """The lasting record of verifications, repairs, DDL and gaps."""
 
-import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +9,8 @@ import pyarrow as pa
 
 from redoline.core.quoted_rows import without_rows
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error
-from redoline.destinations.clickhouse.client import Client, TableRef, literal
+from redoline.destinations.clickhouse.catalog import SHARED_COMMENT, later_format_error
+from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.table_names import JOURNAL
 
@@ -31,7 +30,6 @@ _COLUMNS = {
 }
 # An event that is recorded again after a crash leaves one row.
 _DEFINITION = Definition(_COLUMNS, "ReplacingMergeTree", ["pipeline", "target", "last_scn", "event", "detail"])
-_COMMENT = literal(json.dumps({"redoline_format": FORMAT}))
 
 Event = Literal["counts", "sums", "checksums", "repair", "rolling", "ddl", "gap"]
 
@@ -57,7 +55,7 @@ class Journal:
             if error := later_format_error(table, comment):
                 log.warning("The journal lacks the event `%s` of %s. %s", event, route, error)
                 return
-        self.client.create_if_absent(table, _DEFINITION, _COMMENT)
+        self.client.create_if_absent(table, _DEFINITION, SHARED_COMMENT)
         values = (self.pipeline, str(route.source), str(route), event, *scns, is_ok, without_rows(detail))
         row = [*(pa.array([it]) for it in values), pa.array([figures or {}], pa.map_(pa.string(), pa.int64()))]
         self.client.insert(table, [pa.record_batch(row, names=list(_COLUMNS)[1:])])

@@ -11,7 +11,8 @@ from collections.abc import Callable
 
 from redoline.core.errors import BacklogError, ClickHouseError
 from redoline.core.retry import polling
-from redoline.destinations.clickhouse.client import VIOLATED_CONSTRAINT, Client, Settings, TableRef, literal, quote
+from redoline.destinations.clickhouse.client import Client, Settings, TableRef, literal, quote
+from redoline.destinations.clickhouse.hosts.server import VIOLATED_CONSTRAINT
 from redoline.destinations.clickhouse.preflight import rights_against_late_inserts
 
 _CONSTRAINT = "_redoline_no_late_inserts"

@@ -34,6 +34,7 @@ def target_for(route: Route, source: Table) -> Target:
             f"{source.name}: {large[0]} is a LOB, so rows could not be found by it.",
             remedy="Leave it out of `order_by`, `partition_by`, `ttl` and `group_by`.",
         )
+    all_columns = list(dict.fromkeys([*source.columns, *usable]))
     target = Target(
         route=route,
         source=source,
@@ -44,9 +45,7 @@ def target_for(route: Route, source: Table) -> Target:
         primary_key=tuple(primary_key),
         ttl=ttl,
         codecs={
-            find_column(
-                route, [*dict.fromkeys([*source.columns, *usable])], typed, "codecs"
-            ).target_name: expressions.codecs(route, text)
+            find_column(route, all_columns, typed, "codecs").target_name: expressions.codecs(route, text)
             for typed, text in route.codecs
             if typed.casefold() not in map(str.casefold, source.dropped)
         },

@@ -25,9 +25,8 @@ _TO_RUN_A_CLUSTER = ("CLUSTER ON *.*", "SELECT ON system.clusters", "SELECT ON s
 
 def findings(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
     if client.release < OLDEST_RELEASE:
-        yield Finding(
-            f"ClickHouse {_spelled(client.release)} is too old.", f"Upgrade it to {_spelled(OLDEST_RELEASE)}."
-        )
+        problem = f"ClickHouse {_spelled(client.release)} is too old."
+        yield Finding(problem, f"Upgrade it to {_spelled(OLDEST_RELEASE)}.")
         return
     databases = sorted(set(databases))
     if lacking := lacking_for_replicas(client, databases):
@@ -77,22 +76,12 @@ def lacking_for_replicas(client: Client, databases: Sequence[str]) -> Finding | 
     syncs = ["SYSTEM SYNC REPLICA", *(["SYSTEM SYNC DATABASE REPLICA"] if kind == "replicated database" else [])]
     rights = [f"{right} ON {quote(database)}.*" for database in databases for right in syncs]
     rights += [*_TO_SEE_EVERY_HOST, *(() if kind == "cloud" else _TO_RUN_A_CLUSTER)]
-    if not (missing := ", ".join(right for right in rights if not client.is_granted(right))):
-        return None
-    return Finding(
-        f"ClickHouse user {client.config.user} lacks rights that replicas call for: {missing}.",
-        f"GRANT {missing} TO {quote(client.config.user)};",
-    )
+    return next(_missing(client, rights, "lacks rights that replicas call for:", blocks=True), None)
 
 
 def findings_for_ddl(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
     rights = [f"{right} ON {quote(database)}.*" for database in sorted(databases) for right in _RIGHTS_FOR_DDL]
-    if missing := ", ".join(it for it in (*rights, RIGHT_TO_WATCH) if not client.is_granted(it)):
-        yield Finding(
-            f"ClickHouse user {client.config.user} lacks rights to follow DDL, which would then pause its table.",
-            f"GRANT {missing} TO {quote(client.config.user)};",
-            blocks=False,
-        )
+    return _missing(client, [*rights, RIGHT_TO_WATCH], "lacks rights to follow DDL, which would then pause its table")
 
 
 def rights_against_late_inserts(database: str) -> list[str]:
@@ -101,32 +90,19 @@ def rights_against_late_inserts(database: str) -> list[str]:
 
 def findings_for_late_inserts(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
     rights = dict.fromkeys(right for it in sorted(databases) for right in rights_against_late_inserts(it))
-    if missing := ", ".join(it for it in rights if not client.is_granted(it)):
-        yield Finding(
-            f"ClickHouse user {client.config.user} lacks rights to keep a dead writer's insert from landing after DDL, "
-            "`erase` or a reload.",
-            f"GRANT {missing} TO {quote(client.config.user)};",
-            blocks=False,
-        )
+    problem = "lacks rights to keep a dead writer's insert from landing after DDL, `erase` or a reload"
+    return _missing(client, rights, problem)
 
 
 def findings_for_parts(client: Client, uses: Sequence[str]) -> Iterator[Finding]:
     """`uses` are those that the copy can run without. A table that cannot is refused by itself."""
-    if uses and not client.is_granted(RIGHT_TO_SEE_PARTS):
-        yield Finding(
-            f"ClickHouse user {client.config.user} may not read `system.parts`, which is needed {', and '.join(uses)}.",
-            f"GRANT {RIGHT_TO_SEE_PARTS} TO {quote(client.config.user)};",
-            blocks=False,
-        )
+    problem = f"may not read `system.parts`, which is needed {', and '.join(uses)}"
+    return _missing(client, [RIGHT_TO_SEE_PARTS] if uses else [], problem)
 
 
 def require_rights(client: Client, route: Route, rights: Iterable[str], needed_by: str = "") -> None:
-    needed_by = needed_by or f"engine {route.engine}"
-    if missing := ", ".join(right for right in rights if not client.is_granted(right)):
-        raise TableError(
-            f"ClickHouse user {client.config.user} lacks rights that {needed_by} needs: {missing}.",
-            remedy=f"GRANT {missing} TO {quote(client.config.user)};",
-        )
+    for it in _missing(client, rights, f"lacks rights that {needed_by or f'engine {route.engine}'} needs:"):
+        raise TableError(it.problem, remedy=it.fix)
 
 
 def require_engine(client: Client, route: Route, engine_sql: str) -> None:
@@ -136,6 +112,13 @@ def require_engine(client: Client, route: Route, engine_sql: str) -> None:
             f"{route.source}: this ClickHouse release has no sound {name}, which engine {route.engine} needs.",
             remedy=f"Upgrade ClickHouse to {_spelled(oldest)}, or choose another `engine`.",
         )
+
+
+def _missing(client: Client, rights: Iterable[str], problem: str, *, blocks: bool = False) -> Iterator[Finding]:
+    """Yield a finding if the user lacks any of the rights. It lists them if `problem` ends in a colon."""
+    if missing := ", ".join(it for it in rights if not client.is_granted(it)):
+        user, problem = client.config.user, f"{problem} {missing}" if problem.endswith(":") else problem
+        yield Finding(f"ClickHouse user {user} {problem}.", f"GRANT {missing} TO {quote(user)};", blocks=blocks)
 
 
 def _spelled(release: tuple[int, ...]) -> str:

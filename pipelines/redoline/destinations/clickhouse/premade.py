@@ -50,9 +50,8 @@ class Premade:
         route, source = self._wanted.route, self._wanted.source
         self._require(self._column_problems(self._kind(self._client, self._wanted).definition(), names_only=True))
         ttl = re.search(r" TTL (.*?)(?: SETTINGS |$)", self._engine)
-        as_made = route.model_copy(
-            update={"order_by": (), "partition_by": self._partitioning or None, "ttl": (ttl[1],) if ttl else ()}
-        )
+        own_keys = {"order_by": (), "partition_by": self._partitioning or None, "ttl": (ttl[1],) if ttl else ()}
+        as_made = route.model_copy(update=own_keys)
         try:
             needed = target_for(as_made, source)
             if self._kind.folds_rows:
@@ -69,9 +68,8 @@ class Premade:
         lacking = [name for name in map(needed.name_of, needed.order_by) if _plain(name) not in sorted_by]
         if lacking and self._kind.folds_rows:
             raise self._unfit(f"its ORDER BY lacks {lacking[0]}, so different rows would be merged into one")
-        target = self._wanted.model_copy(
-            update={name: getattr(target, name) for name in _LAYOUT} | {"is_premade": True}
-        )
+        layout = {name: getattr(target, name) for name in _LAYOUT}
+        target = self._wanted.model_copy(update=layout | {"is_premade": True})
         self._require(self._column_problems(self._kind(self._client, target).definition(), names_only=False))
         return target
 
@@ -89,9 +87,8 @@ class Premade:
         if engine != wanted:
             return f"its engine is {engine}, and `engine: {self._wanted.route.engine}` needs {wanted}"
         if topology.kind == "cluster":
-            replicas = self._client.value(
-                f"SELECT total_replicas FROM system.replicas WHERE {self._table.is_it('table')}"
-            )
+            sql = f"SELECT total_replicas FROM system.replicas WHERE {self._table.is_it('table')}"
+            replicas = self._client.value(sql)
             if replicas != topology.replicas[0]:
                 return f"{replicas} hosts hold it, and cluster {topology.cluster} has {topology.replicas[0]}"
         return None
@@ -107,10 +104,8 @@ class Premade:
             elif not names_only or name in map(self._wanted.name_of, self._wanted.stored.column_names):
                 yield f"its column {name} {kind} is missing"
         if not names_only:
-            without_default = (
-                f"SELECT name FROM system.columns WHERE {self._table.is_it('table')} AND default_kind = ''"
-            )
-            for (name,) in self._client.rows(without_default):
+            without_default = f"{self._table.is_it('table')} AND default_kind = ''"
+            for (name,) in self._client.rows(f"SELECT name FROM system.columns WHERE {without_default}"):
                 if name not in wanted.columns:
                     yield f"nothing fills its column {name}, which has no DEFAULT"
 

@@ -32,9 +32,8 @@ class Readback:
         with self._table_of([keys]) as wanted:
             found = self.query(f"({self._key}) IN (SELECT {self._key} FROM {wanted.sql})")
             numbered = f"SELECT {self._key}, {_NUMBER} FROM {wanted.sql} FINAL"
-            for batch in self.read(
-                f"({found}) AS found INNER JOIN ({numbered}) AS wanted USING ({self._key})", names, _NUMBER
-            ):
+            joined = f"({found}) AS found INNER JOIN ({numbered}) AS wanted USING ({self._key})"
+            for batch in self.read(joined, names, _NUMBER):
                 yield batch[_NUMBER].to_numpy(), batch.drop_columns(_NUMBER)
 
     def keys_other_than(self, keys: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,5 @@
 """The table from which a dashboard learns how fresh each target is."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import cast
@@ -9,7 +8,7 @@ import pyarrow as pa
 
 from redoline.core.owner import Owner
 from redoline.core.route import Route
-from redoline.destinations.clickhouse.catalog import FORMAT, later_format_error, metadata_in
+from redoline.destinations.clickhouse.catalog import SHARED_COMMENT, later_format_error, metadata_in
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.sql import AS_DEFINER
@@ -31,7 +30,6 @@ _TIME = pa.timestamp("us", "UTC")
 _TYPES = {"scn": pa.uint64(), "fresh_as_of": _TIME, "updated_at": _TIME, "valid_until": _TIME}
 _SCHEMA = pa.schema({name: _TYPES.get(name, pa.string()) for name in _COLUMNS})
 _DEFINITION = Definition(_COLUMNS, "ReplacingMergeTree(updated_at)", ["pipeline", "target"])
-_COMMENT = literal(json.dumps({"redoline_format": FORMAT}))
 
 
 def is_reported_on(client: Client, pipeline: str, route: Route) -> bool:
@@ -60,7 +58,7 @@ def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Map
         if not (rows := [it for it in rows if it["target"] not in theirs]):
             return
         rows += [it | {"updated_at": rows[0]["updated_at"]} for it in _last_rows(client, table, owner, theirs)]
-    client.create_if_absent(table, _DEFINITION, _COMMENT)
+    client.create_if_absent(table, _DEFINITION, SHARED_COMMENT)
     is_of_this_release = f"{view.is_it('name')} AND create_table_query LIKE '%SQL SECURITY%'"
     if not client.rows(f"SELECT 1 FROM system.tables WHERE {is_of_this_release}"):
         # Lag and state are worked out when they are read, so they stay true when nothing writes here any more.
@@ -73,9 +71,8 @@ def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Map
             f"WHERE (pipeline, updated_at) IN (SELECT pipeline, max(updated_at) FROM {table.sql} GROUP BY pipeline)",
         )
     # The latest rows win, and a clock that was ahead may have dated some in the future.
-    latest = (
-        f"SELECT toUnixTimestamp64Micro(max(updated_at)) FROM {table.sql} WHERE pipeline = {literal(owner.pipeline)}"
-    )
+    ours = f"pipeline = {literal(owner.pipeline)}"
+    latest = f"SELECT toUnixTimestamp64Micro(max(updated_at)) FROM {table.sql} WHERE {ours}"
     earliest = _EPOCH + timedelta(microseconds=max(int(it) for (it,) in client.rows(latest)) + 1)
     rows = [{**it, "updated_at": max(earliest, cast(datetime, it["updated_at"]))} for it in rows]
     client.insert(table, [pa.RecordBatch.from_pylist(rows, _SCHEMA)])

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from functools import partial
 from typing import NamedTuple
 
 from redoline.core.route import Route
@@ -43,35 +44,14 @@ def new_batch_table(route: Route, load_id: str, kind: str = "batch") -> TableRef
     return own_table(kind, route, load_id, uuid.uuid4().hex[:8])
 
 
-def clone_table(route: Route) -> TableRef:
-    return own_table("check", route)
-
-
-def stage_clone_table(route: Route) -> TableRef:
-    return own_table("check_rows", route)
-
-
-def differences_table(route: Route) -> TableRef:
-    return own_table("differences", route)
-
-
-def fetched_table(route: Route) -> TableRef:
-    return own_table("fetched", route)
-
-
-def recent_keys_table(route: Route) -> TableRef:
-    return own_table("recent", route)
-
-
-def erased_table(route: Route) -> TableRef:
-    return own_table("erase", route)
+# The work tables of verification, repair and `erase`. Each function takes the route.
+clone_table = partial(own_table, "check")
+stage_clone_table = partial(own_table, "check_rows")
+differences_table = partial(own_table, "differences")
+fetched_table = partial(own_table, "fetched")
+recent_keys_table = partial(own_table, "recent")
+erased_table = partial(own_table, "erase")
 
 
 def comparison_tables(route: Route) -> list[TableRef]:
-    return [
-        clone_table(route),
-        stage_clone_table(route),
-        differences_table(route),
-        fetched_table(route),
-        recent_keys_table(route),
-    ]
+    return [it(route) for it in (clone_table, stage_clone_table, differences_table, fetched_table, recent_keys_table)]

@@ -1,6 +1,7 @@
 """ClickHouse's type for each column, and the last checks on values: ClickHouse clamps and wraps without a word."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -15,6 +16,7 @@ from redoline.core.numbers import longest, to_decimal, written_out
 from redoline.core.table import Column, Kind, Table
 from redoline.core.unfit import NOT_FINITE, UnfitError, UnfitValuesError, converted
 from redoline.core.values import to_arrow_type
+from redoline.destinations.clickhouse.sql import literal
 
 EXACT = "_exact"
 _NUMBER = pa.decimal256(NUMBER_DIGITS, NUMBER_PLACES)
@@ -26,17 +28,13 @@ _STEPS = pa.array([Decimal(step).scaleb(-NUMBER_PLACES) for step in (0, 1, -1)],
 def column_type(column: Column) -> str:
     name = {
         Kind.INTEGER: "Int32" if column.precision <= 9 else "Int64",
-        Kind.DECIMAL: f"Decimal({column.precision}, {column.scale})",
         Kind.NUMBER: f"Decimal({_NUMBER.precision}, {_NUMBER.scale})",
         Kind.FLOAT32: "Float32",
         Kind.FLOAT64: "Float64",
-        Kind.TIMESTAMP: f"DateTime64({column.scale}, 'UTC')",
-        Kind.INSTANT: f"DateTime64({column.scale}, 'UTC')",
-        Kind.TEXT: "String",
-        Kind.BINARY: "String",
         Kind.MONTHS: "Int64",
-        Kind.SECONDS: f"Decimal({column.precision}, {column.scale})",
-        Kind.ROWID: "String",
+        **dict.fromkeys((Kind.DECIMAL, Kind.SECONDS), f"Decimal({column.precision}, {column.scale})"),
+        **dict.fromkeys((Kind.TIMESTAMP, Kind.INSTANT), f"DateTime64({column.scale}, 'UTC')"),
+        **dict.fromkeys((Kind.TEXT, Kind.BINARY, Kind.ROWID), "String"),
     }[column.kind]
     name = column.clickhouse_type or name
     return nullable(name) if column.nullable else name
@@ -103,9 +101,8 @@ def _storable_values(column: Column, is_key: bool, years: range, values: pa.Arra
     if column.clamps:
         clamped = Limits.of(column, years, is_key=is_key).clamped(values)
         stored, rounded = _storable_values(column.but(clamps=False), is_key, years, clamped)
-        return stored, pc.if_else(
-            pc.equal(clamped, values), pa.scalar(None, pa.string()) if rounded is None else rounded, values
-        )
+        unclamped_text = pa.scalar(None, pa.string()) if rounded is None else rounded
+        return stored, pc.if_else(pc.equal(clamped, values), unclamped_text, values)
     if column.travels_as_text:
         values = to_arrow_type(column.but(travels_as_text=False), values)
     if column.clickhouse_type in INTEGER_RANGES:
@@ -162,3 +159,9 @@ def _require_within(times: pa.Array, years: range) -> None:
     for ticks in pc.min_max(times.view(pa.int64())).as_py().values():
         if ticks is not None and not first <= ticks // ticks_per_second <= last:
             raise UnfitError(f"this ClickHouse release keeps only the years {years[0]} to {years[-1]}")
+
+
+def renamed_exact(renames: Mapping[str, str]) -> str:
+    """Return SQL for `_exact` with only these columns, under their new names."""
+    was, now = (f"[{', '.join(map(literal, it))}]" for it in (renames, renames.values()))
+    return f"mapApply((k, v) -> (transform(k, {was}, {now}, k), v), mapFilter((k, v) -> has({was}, k), {EXACT}))"

@@ -3,7 +3,7 @@
 A row's place is its values for `Target.placed_by`. A row that leaves its place leaves a tombstone there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -28,20 +28,19 @@ def net_changes(target: Target, changes: ChangeBatch) -> tuple[Mask, Mask]:
     return leaves, stays
 
 
-def versions(commit_scns: Ints, rank: int, revision: int = 0) -> pa.Array:
-    """Return `scn << 64 | revision << 2 | rank`. Of a removal and a write in one commit, the write ranks higher."""
-    halves = np.empty((len(commit_scns), 2), "<u8")
-    halves[:, 0], halves[:, 1] = revision << 2 | rank, commit_scns
-    return pa.Array.from_buffers(pa.binary(16), len(halves), [None, pa.py_buffer(halves)])
+def versioned(rows: pa.RecordBatch, scns: Ints, revision: int, rank: int, flags: Mapping[str, bool]) -> pa.RecordBatch:
+    """Add the flags and the version `scn << 64 | revision << 2 | rank`. In one commit a write outranks a removal."""
+    halves = np.empty((len(rows), 2), "<u8")
+    halves[:, 0], halves[:, 1] = revision << 2 | rank, scns
+    rows = rows.append_column(VERSION, pa.Array.from_buffers(pa.binary(16), len(rows), [None, pa.py_buffer(halves)]))
+    for name, value in flags.items():
+        rows = rows.append_column(name, pa.array(np.full(len(rows), value, np.uint8)))
+    return rows
 
 
 def first_version_at(scn: int) -> str:
     """Return SQL for the lowest version of a change that committed at this SCN."""
     return f"bitShiftLeft(toUInt128({scn}), 64)"
-
-
-def flags(length: int, value: bool) -> pa.Array:
-    return pa.array(np.full(length, value, np.uint8))
 
 
 def differs(old: pa.Array, new: pa.Array) -> Mask:

@@ -7,8 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.core.table import NUMBERS, TIMES, Column, Kind
-from redoline.files.reading.number_spellings import SPELLINGS, tidied
+from redoline.core.table import FLOATS, NUMBERS, TIMES, Column
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Rows
 
@@ -19,6 +18,24 @@ _DAY_ORDERS = {
     "DD-MM-YYYY": rf"^\s*{_OVER_TWELVE}\D+(?:0?\d|1[012])\D+\d{{4}}",
     "MM-DD-YYYY": rf"^\s*(?:0?\d|1[012])\D+{_OVER_TWELVE}\D+\d{{4}}",
 }
+# How numbers are written with a decimal point, and with a decimal comma.
+_GAPS = " '’\u00a0\u202f"
+GROUPING = {".": f"[,{_GAPS}]", ",": f"[.{_GAPS}]"}
+# Groups are of three digits, or in India of two before the last three.
+SPELLINGS = {
+    mark: rf"^-?(?:(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})(?:[{mark}]\d*)?"
+    rf"|[{mark}]\d+)(?:[Ee][+-]?\d{{1,3}})?$"
+    for mark, group in GROUPING.items()
+}
+
+
+def tidied(text: pa.Array) -> pa.Array:
+    """Remove padding and a plus, and put a minus in front, also for the formats MI and PR."""
+    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
+    if pc.match_substring_regex(text, r"^[+<(]|[+-]$").true_count:
+        text = pc.replace_substring_regex(text, r"^(?:(.+)-|<(.+)>|\((.+)\))$", r"-\1\2\3")
+        text = pc.replace_substring_regex(text, r"^\+([^-]+)$|^([^-]+)\+$", r"\1\2")
+    return text
 
 
 @dataclass
@@ -37,7 +54,7 @@ class Conventions:
             points, commas = pc.and_not(point, comma).true_count, pc.and_not(comma, point).true_count
             return None if not points + commas else "." if points >= commas else ","
 
-        numeric = [it for it in self.columns if it.kind in (*NUMBERS, Kind.FLOAT32, Kind.FLOAT64)]
+        numeric = [it for it in self.columns if it.kind in (*NUMBERS, *FLOATS)]
         return self.options.decimal or next(filter(None, map(shown_by, self._text_of(numeric))), None)
 
     @cached_property

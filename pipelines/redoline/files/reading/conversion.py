@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of
-from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
+from redoline.core.table import FLOATS, NUMBERS, TIMES, Column, Kind, Table
 from redoline.core.unfit import UnfitError
 from redoline.core.values import arrow_type, to_arrow_type
 from redoline.files.reading import numbers, strings, times
@@ -17,7 +17,7 @@ from redoline.files.reading.errors import CORRECT_IT, FileError, RefusedValueErr
 from redoline.files.reading.records import empty_as_null
 from redoline.files.reading.rows import Rows
 
-_NUMERIC = (*NUMBERS, *numbers.FLOATS)
+_NUMERIC = (*NUMBERS, *FLOATS)
 
 
 @dataclass(frozen=True)

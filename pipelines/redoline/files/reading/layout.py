@@ -7,18 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
+from redoline.files.reading import messages
 from redoline.files.reading.errors import FileError, bad_line
 from redoline.files.reading.headings import names_of, positions_of
-from redoline.files.reading.messages import (
-    BANNER,
-    MESSAGE,
-    NO_ROWS,
-    PROGRAM,
-    PROMPT,
-    as_printed,
-    may_be_feedback,
-    refuse_error,
-)
+from redoline.files.reading.messages import BANNER, MESSAGE, NO_ROWS, PROGRAM, PROMPT, as_printed
 from redoline.files.reading.options import ImportOptions
 
 MOST_LINES_ABOVE = 1000
@@ -73,9 +65,8 @@ def find_layout(
         if options.no_header:
             names = _names_by_position(layout.headings, table)
             is_padded = any(re.fullmatch(r" +[\d.,-]+", it) for it in layout.headings)
-            layout = replace(
-                _delimited(layout.lines_above - 1, [""] * len(names), layout.separator, options), is_padded=is_padded
-            )
+            layout = _delimited(layout.lines_above - 1, [""] * len(names), layout.separator, options)
+            layout = replace(layout, is_padded=is_padded)
         else:
             names = names_of(layout.headings, table, [stop - start for start, stop in layout.spans])
         if len(wanted.intersection(names)) > (len(wanted.intersection(best[1])) if best else 0):
@@ -95,7 +86,7 @@ def find_layout(
             raise bad_line(path, layout.lines_above, "a heading is in single quotes.", remedy=remedy)
         return layout
     for number, line in enumerate(lines, 1):
-        refuse_error(path, number, line)
+        messages.refuse_error(path, number, line)
     if any(re.match(NO_ROWS, it) for it in lines) and not any(_may_be_row(it) for it in lines):
         return None
     raise _no_layout(path, lines, table, options)
@@ -174,7 +165,7 @@ def _refuse_rows_above(path: Path, above: Sequence[str], layout: Layout) -> None
         if not _may_be_row(line):
             fits = not any(layout.headings) and len(fields) == len(layout.headings) and layout.may_begin_with_words
             if fits and not _has_session(above[:number]):
-                raise may_be_feedback(path, number)
+                raise messages.may_be_feedback(path, number)
             continue
         filled = [it for it in fields if it.strip()]
         if any(layout.headings):
@@ -189,9 +180,8 @@ def _no_layout(path: Path, lines: Sequence[str], table: Table, options: ImportOp
     if not any(lines):
         return FileError(f"{path} is empty.", remedy="Spool it again, and end with SPOOL OFF.")
     if any("\0" in it for it in lines):
-        return FileError(
-            f"{path} is not {options.encoding} text.", remedy="If it is UTF-16, give --encoding utf-16-le."
-        )
+        remedy = "If it is UTF-16, give --encoding utf-16-le."
+        return FileError(f"{path} is not {options.encoding} text.", remedy=remedy)
     if options.no_header:
         return FileError(
             f"{path}: no line has a field for each of the {len(table.columns)} columns of {table.name}.",

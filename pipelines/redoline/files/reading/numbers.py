@@ -6,13 +6,11 @@ import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of
 from redoline.core.numbers import canonical_number
-from redoline.core.table import Column, Kind
+from redoline.core.table import FLOATS, Column, Kind
 from redoline.core.values import arrow_type, to_arrow_type
-from redoline.files.reading.conventions import Conventions
+from redoline.files.reading.conventions import GROUPING, SPELLINGS, Conventions, tidied
 from redoline.files.reading.errors import RefusedValueError
-from redoline.files.reading.number_spellings import GROUPING, SPELLINGS, tidied
 
-FLOATS = (Kind.FLOAT32, Kind.FLOAT64)
 _DEFAULT_NUMWIDTH = 10
 _ORACLE_DIGITS = 38
 # The decimal digits that always survive a binary float of so many bits, and the integers that it holds.

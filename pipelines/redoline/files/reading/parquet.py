@@ -34,15 +34,8 @@ def read_parquet(path: Path, table: Table, columns: Sequence[Column], options: I
         # INT96 names no zone, but Spark and Hive convert it from their session's to UTC.
         in_utc = old_times if options.time_zone else ()
         for batch in file.iter_batches(_rows_per_batch(file.metadata), columns=[*wanted.values()], use_threads=False):
-            plain = pa.record_batch(
-                {
-                    name: batch[heading].cast(pa.timestamp("us", "UTC"))
-                    if heading in in_utc
-                    else _plain(batch[heading])
-                    for name, heading in wanted.items()
-                }
-            )
-            yield Rows(plain, path, np.arange(first, first + len(batch)), "row")
+            plain = {name: _plain(batch[heading], heading in in_utc) for name, heading in wanted.items()}
+            yield Rows(pa.record_batch(plain), path, np.arange(first, first + len(batch)), "row")
             first += len(batch)
 
 
@@ -52,8 +45,10 @@ def _rows_per_batch(metadata: pq.FileMetaData) -> int:
     return int(min(_BATCH_BYTES // (widest + 1) + 1, _MOST_ROWS))
 
 
-def _plain(values: pa.Array) -> pa.Array:
+def _plain(values: pa.Array, is_utc: bool) -> pa.Array:
     """Arrow has several layouts for text, and for bytes."""
+    if is_utc:
+        return values.cast(pa.timestamp("us", "UTC"))
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if pa.types.is_dictionary(values.type):

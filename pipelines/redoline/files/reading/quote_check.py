@@ -69,12 +69,8 @@ class QuoteCheck:
             if position and self._layout.begins_with_a_number:
                 fits &= ~np.asarray(pc.match_substring_regex(tail, r"^ *\pL"))
             for row in tall[fits][:1]:
-                line = (
-                    first
-                    + records.lines[row]
-                    + sum(line_breaks(it[row : row + 1])[0] for it in records.fields[:position])
-                )
-                cause = (
-                    f"a quote opens here and closes on line {line + breaks[row]}, but these lines may be separate rows."
-                )
+                breaks_before = sum(line_breaks(it[row : row + 1])[0] for it in records.fields[:position])
+                line = first + records.lines[row] + breaks_before
+                last = line + breaks[row]
+                cause = f"a quote opens here and closes on line {last}, but these lines may be separate rows."
                 raise bad_line(self._path, line, cause, remedy=_NAME_THE_QUOTE)

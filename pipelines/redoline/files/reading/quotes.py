@@ -67,9 +67,8 @@ def scan(block: bytes, layout: Layout) -> tuple[Quotes, bytes]:
         data = np.insert(data, doubled, data[doubled])
     is_padding = (is_edge(blank_starts - 1) | is_edge(blank_stops)) & ~is_inside[np.searchsorted(starts, blank_starts)]
     if is_padding.any():
-        cuts, resumes = (
-            it + np.searchsorted(doubled, it) for it in (blank_starts[is_padding], blank_stops[is_padding])
-        )
+        padding = (blank_starts[is_padding], blank_stops[is_padding])
+        cuts, resumes = (it + np.searchsorted(doubled, it) for it in padding)
         data = buffers_of(substrings(data, np.r_[0, resumes], np.r_[cuts, len(data)]))[1]
     return quotes, block if data is quotes.data else data.tobytes()
 

@@ -101,9 +101,8 @@ def aligned(block: bytes, layout: Layout) -> Records:
     stray_lines, lines = np.flatnonzero(~is_row & ~is_page_break), np.flatnonzero(is_row & ~is_page_break)
     strays = list(zip(stray_lines.tolist(), text.take(stray_lines).to_pylist(), strict=True))
     line_count, text = len(text), text.take(lines)
-    return Records(
-        [empty_as_null(cut(*span)) for span in layout.spans], lines, strays, line_count, np.flatnonzero(is_blank)
-    )
+    fields = [empty_as_null(cut(*span)) for span in layout.spans]
+    return Records(fields, lines, strays, line_count, np.flatnonzero(is_blank))
 
 
 def empty_as_null(text: pa.Array) -> pa.Array:

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 
 from redoline.core.buffers import Bytes, buffers_of, from_buffers
 from redoline.files.reading.date_formats import MONTHS
-from redoline.files.reading.rows import Numbers
+from redoline.files.reading.rows import Flags, Numbers
 
 _ZERO = np.uint8(ord("0"))
 
@@ -23,7 +22,7 @@ class Fields:
     # The first digit of each date, then the second, and so on.
     digits: Bytes
     named_month: Numbers
-    is_afternoon: npt.NDArray[np.bool_]
+    is_afternoon: Flags
 
     @property
     def has(self) -> dict[str, str]:

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,7 +17,7 @@ from redoline.files.reading.messages import MESSAGE, Feedback, as_printed
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.quote_check import NAME_THE_ESCAPE, QuoteCheck
 from redoline.files.reading.records import Records, aligned, delimited
-from redoline.files.reading.rows import Rows
+from redoline.files.reading.rows import Flags, Rows
 from redoline.files.reading.text import LONGEST_ROW, Text
 
 _COPY_IT_WHOLE = "Spool or copy the file again."
@@ -90,7 +89,7 @@ def _is_message(text: str) -> bool:
     return bool(re.match(MESSAGE, as_printed(text))) and not re.search(r"[\r\n]", text)
 
 
-def _messages_among(records: Records, layout: Layout) -> tuple[npt.NDArray[np.bool_], list[tuple[int, str]]]:
+def _messages_among(records: Records, layout: Layout) -> tuple[Flags, list[tuple[int, str]]]:
     """Among the lines that divide as a row does, flag the blank ones, and list those that read like chatter."""
     fields, is_blank = records.fields, np.zeros(len(records.lines), np.bool_)
     if layout.spans and not layout.underline.strip("-_= "):  # with spaces for separators, any short line may
@@ -105,9 +104,8 @@ def _messages_among(records: Records, layout: Layout) -> tuple[npt.NDArray[np.bo
         return is_blank, []
     is_blank[positions] = pc.equal(pc.utf8_trim_whitespace(text), "")
     is_suspect = np.asarray(pc.match_substring_regex(text, MESSAGE)) & ~is_blank[positions]
-    return is_blank, list(
-        zip(records.lines[positions[is_suspect]].tolist(), text.filter(is_suspect).to_pylist(), strict=True)
-    )
+    lines = records.lines[positions[is_suspect]].tolist()
+    return is_blank, list(zip(lines, text.filter(is_suspect).to_pylist(), strict=True))
 
 
 def _may_hold_words(records: Records, line: int, layout: Layout) -> bool:
@@ -119,7 +117,7 @@ def _has_words_first(records: Records, layout: Layout) -> bool:
     return layout.begins_with_a_number and bool(buffers_of(records.fields[0])[1].max(initial=0) > ord("9"))
 
 
-def _repeats_header(records: Records, layout: Layout) -> npt.NDArray[np.bool_]:
+def _repeats_header(records: Records, layout: Layout) -> Flags:
     repeats = np.full(len(records.lines), any(layout.headings))
     # The first heading goes last, as a form feed or a byte-order mark before it makes it slow to compare.
     for position in reversed(range(len(layout.headings))):

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +16,7 @@ from redoline.files.reading.conventions import Conventions
 from redoline.files.reading.date_formats import evident, matching
 from redoline.files.reading.errors import RefusedValueError
 from redoline.files.reading.options import ImportOptions
-from redoline.files.reading.rows import Numbers
+from redoline.files.reading.rows import Flags, Numbers
 from redoline.files.reading.shapes import Fields, fields_of
 from redoline.files.reading.zones import instants, wall_clocks, zone_named
 
@@ -161,7 +160,7 @@ def _without_zone(seconds: Numbers, options: ImportOptions, *, is_utc: bool) -> 
     )
 
 
-def _typed(column: Column, seconds: Numbers, nanos: Numbers, valid: npt.NDArray[np.bool_]) -> pa.Array:
+def _typed(column: Column, seconds: Numbers, nanos: Numbers, valid: Flags) -> pa.Array:
     if nanos.any() and (nanos % 10 ** (9 - column.scale)).any():
         raise RefusedValueError(f"its seconds have more than {column.scale} decimal places")
     is_narrow = column.scale > 6 and not column.travels_as_text

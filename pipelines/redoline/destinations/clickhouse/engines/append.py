@@ -97,15 +97,13 @@ class Append(Engine):
         return replace(self._laid_out(self._columns | _RELOAD_COLUMNS, "MergeTree"), indexes=[index])
 
     def stage_definition(self) -> Definition:
-        return Definition(
-            self._columns | _RELOAD_COLUMNS, "ReplacingMergeTree", [*self._key, "_commit_scn", "_position"]
-        )
+        order_by = [*self._key, "_commit_scn", "_position"]
+        return Definition(self._columns | _RELOAD_COLUMNS, "ReplacingMergeTree", order_by)
 
     def batch_definition(self) -> Definition:
         """Here `_position` is only the change's serial."""
-        return Definition(
-            self._columns, "ReplacingMergeTree", ["_commit_scn", "_scn", "_transaction", "_position", *self._key]
-        )
+        order_by = ["_commit_scn", "_scn", "_transaction", "_position", *self._key]
+        return Definition(self._columns, "ReplacingMergeTree", order_by)
 
     def uses_batch(self, table: TableRef) -> bool:
         return True
@@ -135,12 +133,10 @@ class Append(Engine):
         at_start = {"_commit_scn": scn, "_scn": scn, "_commit_time": time}
         values |= {name: f"if({_IS_LOADED}, {value}, {name})" for name, value in at_start.items()}
         rows = f"{build.stage.sql} FINAL WHERE NOT ({_IS_LOADED} AND {is_touched})"
-        self._insert_select(build.table, values, f"SELECT {', '.join(values.values())} FROM {rows}")
+        self._insert_values(build.table, values, rows)
 
         if build.old and _RELOAD_COLUMNS.keys() <= self.client.columns_of(build.old).keys():
-            reload = {
-                name: f"ifNull({name}, {value})" for name, value in zip(_RELOAD_COLUMNS, (scn, time), strict=True)
-            }
+            reload = {"_reload_scn": f"ifNull(_reload_scn, {scn})", "_reload_time": f"ifNull(_reload_time, {time})"}
             old = HistoryCopier(self, build, build.old)
             rows = _admitted(old, build.old, self._key) if old.tested else f"SELECT * FROM {build.old.sql}"
             not_repeated = f"(_commit_scn, _transaction) NOT IN (SELECT _commit_scn, _transaction FROM {changes})"
@@ -150,15 +146,10 @@ class Append(Engine):
         """Each row that was there gets a change of its own."""
         values = {name: quote(name) for name in self._stored_names}
         values |= {_before(it).name: quote(it.target_name) for it in _kept_before(self.target)}
-        values |= {
-            "_operation": "'truncate'",
-            "_position": self._position_by_key,
-            "_first_of_row": "1",
-            "_last_of_row": "1",
-        }
+        values |= {"_operation": "'truncate'", "_position": self._position_by_key}
+        values |= {"_first_of_row": "1", "_last_of_row": "1"}
         values |= {"_commit_scn": str(scn), "_scn": str(scn), "_commit_time": _time_sql(time)}
-        rows = f"SELECT {', '.join(values.values())} FROM ({self.rows_where(self.live, '1', scn)})"
-        self._insert_select(self.live, values, rows)
+        self._insert_values(self.live, values, f"({self.rows_where(self.live, '1', scn)})")
 
     def note_gap(self, first_scn: int, last_scn: int, time: datetime) -> None:
         """It gets a row of its own, which is no version of any key."""
@@ -173,12 +164,6 @@ class Append(Engine):
         mutate(
             self.client, table, f"DELETE WHERE _commit_scn >= {first_scn} AND {is_from_redo} AND _reload_scn IS NULL"
         )
-
-    def retire_changed_rows(self, stage: TableRef) -> None:
-        """`fill` leaves them out."""
-
-    def retire_outdated_rows(self, stage: TableRef) -> None:
-        """A history finds a row by its key alone."""
 
     def rows_where(self, table: TableRef, condition: str, scn: int) -> str:
         """It may have a row that has since been given another key, but never in place of one that has this key."""
@@ -215,11 +200,10 @@ class Append(Engine):
         spans = (
             f"SELECT {quoted(self.current_columns())}, _commit_scn AS _valid_from_scn, {scn} AS _valid_to_scn, "
             f"_commit_time AS _valid_from, {time} AS _valid_to, __arrives "
-            f"FROM ({self._arrivals_and_departures(self._whole_table)})"
+            f"FROM ({self._arrivals_and_departures(self._view_source)})"
         )
-        return super().views() | {
-            "_versions": self._unexpired(f"SELECT * EXCEPT __arrives FROM ({spans}) WHERE __arrives")
-        }
+        versions = self._unexpired(f"SELECT * EXCEPT __arrives FROM ({spans}) WHERE __arrives")
+        return super().views() | {"_versions": versions}
 
     def _arrivals_and_departures(self, table: TableRef, condition: str = "1") -> str:
         """Each commit's net effect on each key."""
@@ -252,7 +236,10 @@ class Append(Engine):
         events = {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
         events["_read_scn"] = pa.nulls(len(rows), pa.int64())
         events["_commit_time"] = events["_commit_time"].cast(pa.timestamp("s", "UTC"))
-        audit = {f"_{name}": pa.nulls(len(rows), AUDIT_SCHEMA.field(name).type) for name in self._audit_fields}
+        audit = {
+            f"_{name}": pa.nulls(len(rows), AUDIT_SCHEMA.field(name).type)
+            for name in self.audit_fields(self.target.route)
+        }
         return self._event_rows(rows, None, events | audit)
 
     def _encode(self, changes: ChangeBatch) -> Iterator[pa.RecordBatch]:
@@ -271,7 +258,14 @@ class Append(Engine):
                     "_scn": events["change_scn"],
                     "_transaction": _transaction_ids(events["transaction"]),
                 }
-                copied = ("commit_scn", "commit_time", "rowid", "first_of_row", "last_of_row", *self._audit_fields)
+                copied = (
+                    "commit_scn",
+                    "commit_time",
+                    "rowid",
+                    "first_of_row",
+                    "last_of_row",
+                    *self.audit_fields(self.target.route),
+                )
                 yield self._event_rows(rows, before, columns | {f"_{name}": events[name] for name in copied})
 
     def _event_rows(
@@ -300,10 +294,6 @@ class Append(Engine):
     @property
     def _position_by_key(self) -> str:
         return f"{_LOOKED_UP} + cityHash64(toString(tuple({quoted(self._key)}))) % {_LOOKED_UP}"
-
-    @property
-    def _audit_fields(self) -> Sequence[str]:
-        return self.audit_fields(self.target.route)
 
     @property
     def _key(self) -> list[str]:

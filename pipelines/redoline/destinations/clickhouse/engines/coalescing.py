@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from redoline.core.changes import ChangeBatch, Mask, Operation
 from redoline.core.table import Column
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import TableRef, quote
+from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.types import column_types, nullable
@@ -38,16 +38,11 @@ class Coalescing(Engine):
     def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         storage_key = [it.target_name for it in self._placed_by]
         # Like the engine, argMax passes over NULL.
-        latest = {
-            name: quote(name) if name in storage_key else f"argMax({quote(name)}, {VERSION})"
-            for name in self._columns()
-        }
-        rows = (
-            f"SELECT {', '.join(latest.values())} FROM {batch.sql} GROUP BY {', '.join(map(quote, storage_key))} "
-            # A user's own sorting key may be the same for two places.
-            + (f"ORDER BY {latest[DELETED]} DESC" if self.target.is_premade else "")
-        )
-        self._insert_select(table, latest, rows)
+        latest = {name: f"argMax({quote(name)}, {VERSION})" for name in self._columns()}
+        latest |= {name: quote(name) for name in storage_key}
+        # A premade table's sorting key may be the same for two storage keys. The live row must then come last.
+        order = f"ORDER BY {latest[DELETED]} DESC" if self.target.is_premade else ""
+        self._insert_values(table, latest, f"{batch.sql} GROUP BY {quoted(storage_key)} {order}")
 
     def fill(self, build: Build) -> None:
         values = {name: quote(name) for name in (*self._stored_names, DELETED)}

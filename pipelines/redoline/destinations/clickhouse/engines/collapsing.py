@@ -39,7 +39,7 @@ class Collapsing(Engine):
 
     def miscounted_keys(self, table: TableRef, condition: str) -> str:
         """FINAL hides a row that is there twice, and a lone cancelling row. A sum over the signs counts both."""
-        key, storage_key = (quoted(it.target_name for it in its) for its in (self.target.identity, self._placed_by))
+        key, storage_key = self._identity, quoted(it.target_name for it in self._placed_by)
         signed = f"SELECT {storage_key}, {SIGN} AS __sign FROM {table.sql} WHERE {condition}"
         both = f"{signed} UNION ALL SELECT {storage_key}, toInt8(-1) FROM {table.sql} FINAL WHERE {condition}"
         return f"SELECT DISTINCT {key} FROM ({both}) GROUP BY {storage_key} HAVING sum(__sign) != 0"

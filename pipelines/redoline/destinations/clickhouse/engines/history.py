@@ -19,7 +19,7 @@ from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.old_columns import BEFORE, OldColumns
 from redoline.destinations.clickhouse.table_names import new_batch_table
-from redoline.destinations.clickhouse.types import EXACT, bare, holds, nullable
+from redoline.destinations.clickhouse.types import EXACT, bare, holds, nullable, renamed_exact
 
 _SPILLING = (
     "join_algorithm = 'grace_hash', max_bytes_in_join = 536870912, max_bytes_before_external_group_by = 536870912"
@@ -54,7 +54,7 @@ class HistoryCopier:
         for name, kind in sorted(self.types.items(), key=lambda it: it[0] == EXACT):
             if name in values or (way := self.columns.way(name)) in ("blank", "exclude"):
                 continue
-            value = self._exact(exact_names) if name == EXACT else quote(name)
+            value = renamed_exact(exact_names) if name == EXACT else quote(name)
             if way == "hash":
                 value, kind = self._hashed(name, rows, joins), "Nullable(String)" if "Nullable(" in kind else "String"
             kept_as = self.columns.new_name(name)
@@ -70,10 +70,6 @@ class HistoryCopier:
         self._client.insert_select(new, sources, select, query_id=query_id)
         for table in self._lookups:
             self._client.drop(table, at_once=True)
-
-    def _exact(self, names: Mapping[str, str]) -> str:
-        was, now = (f"[{', '.join(map(literal, it))}]" for it in (names, names.values()))
-        return f"mapApply((k, v) -> (transform(k, {was}, {now}, k), v), mapFilter((k, v) -> has({was}, k), {EXACT}))"
 
     def _hashed(self, name: str, rows: str, joins: list[str]) -> str:
         """Return SQL for the column's hashes, and add the join that it needs."""

@@ -2,17 +2,10 @@
 
 from collections.abc import Sequence
 
+from redoline.destinations.clickhouse import mutations
 from redoline.destinations.clickhouse.client import TableRef, quote
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
-from redoline.destinations.clickhouse.mutations import (
-    DO_NOT_WAIT,
-    RIGHT_TO_WATCH,
-    await_mutation,
-    key_conditions,
-    mutate,
-    require_no_backlog,
-)
 from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
 from redoline.destinations.clickhouse.types import column_types
 
@@ -35,7 +28,7 @@ class Merge(Engine):
     def rights(self) -> Sequence[str]:
         # ClickHouse deletes lightly by updating a hidden column.
         update = f"ALTER UPDATE ON {quote(self.live.database)}.*"
-        return update, RIGHT_TO_WATCH, RIGHT_TO_SEE_PARTS
+        return update, mutations.RIGHT_TO_WATCH, RIGHT_TO_SEE_PARTS
 
     def definition(self) -> Definition:
         patches = self.target.route.deletes != "mutation" and self._may_have_patches
@@ -43,45 +36,47 @@ class Merge(Engine):
 
     def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         if self._has_begun_deleting:
-            await_mutation(self.client, table, 0)
+            mutations.await_mutation(self.client, table, 0)
         else:
-            require_no_backlog(self.client, table)
+            mutations.require_no_backlog(self.client, table)
         touched = self._touched_by(batch)
         while self.client.rows(f"SELECT 1 FROM {table.sql} WHERE {touched} LIMIT 1"):
             self._has_begun_deleting = True
-            for rows in key_conditions(self.client, self._placed_by, batch):
+            for rows in mutations.key_conditions(self.client, self._placed_by, batch):
                 self._begin_deleting(table, rows)
-            if not await_mutation(self.client, table, PATIENCE_SECONDS):
+            if not mutations.await_mutation(self.client, table, PATIENCE_SECONDS):
                 break
         self._copy(batch, table)
 
     def recover(self, batch: TableRef, stage: TableRef) -> None:
         """A delete that is under way still needs its batch."""
-        require_no_backlog(self.client, self.live)
+        mutations.require_no_backlog(self.client, self.live)
 
     def fill(self, build: Build) -> None:
         self._copy(build.stage, build.table)
 
     def erase(self, scn: int) -> None:
-        require_no_backlog(self.client, self.live)
+        mutations.require_no_backlog(self.client, self.live)
         self.before_clone()
-        mutate(self.client, self.live, "APPLY DELETED MASK")
+        mutations.mutate(self.client, self.live, "APPLY DELETED MASK")
 
     def before_clone(self) -> None:
         patches = f"{self.live.is_it('table')} AND active AND startsWith(partition_id, 'patch')"
         if any(self.client.system_rows(f"SELECT 1 FROM system.parts WHERE {patches} LIMIT 1", self.live)):
-            require_no_backlog(self.client, self.live)
-            mutate(self.client, self.live, "APPLY PATCHES")
+            mutations.require_no_backlog(self.client, self.live)
+            mutations.mutate(self.client, self.live, "APPLY PATCHES")
 
     def current(self, table: TableRef) -> str:
         return f"SELECT {self._stored_columns} FROM {table.sql}"
 
     def _begin_deleting(self, table: TableRef, rows: str) -> None:
         if self.target.route.deletes == "mutation":
-            self.client.execute(f"ALTER TABLE {table.sql} DELETE WHERE {rows}", DO_NOT_WAIT, query_id=self.query_id)
+            self.client.execute(
+                f"ALTER TABLE {table.sql} DELETE WHERE {rows}", mutations.DO_NOT_WAIT, query_id=self.query_id
+            )
         else:
             by_patch = self._may_have_patches and self.client.release >= _FIRST_WITH_SOUND_PATCHES
-            settings = DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
+            settings = mutations.DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
             self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, query_id=self.query_id)
 
     def _copy(self, versioned: TableRef, table: TableRef) -> None:

@@ -19,14 +19,7 @@ from redoline.destinations.clickhouse.mutations import RIGHT_TO_WATCH, delete, m
 from redoline.destinations.clickhouse.preflight import require_rights
 from redoline.destinations.clickhouse.table_names import erased_table
 from redoline.destinations.clickhouse.types import column_types, storable
-from redoline.destinations.clickhouse.versions import (
-    DELETED,
-    VERSION,
-    VERSION_COLUMNS,
-    first_version_at,
-    flags,
-    versions,
-)
+from redoline.destinations.clickhouse.versions import DELETED, VERSION, VERSION_COLUMNS, first_version_at, versioned
 
 # With soft deletes this marks the tombstones, and `_deleted` is an ordinary column.
 MOVED = "_moved"
@@ -130,9 +123,8 @@ class Replacing(Engine):
         if _is_soft(self.target.route):
             ends = np.flatnonzero(changes.event("last_of_row") & (changes.event("operation") == Operation.DELETE))
             rows = changes.before(ends, self.target.stored.column_names)
-            yield self._ranked(
-                rows, changes.event("commit_scn")[ends].astype(np.int64), changes.revision, _SOFTLY_DELETED
-            )
+            commit_scns = changes.event("commit_scn")[ends].astype(np.int64)
+            yield self._ranked(rows, commit_scns, changes.revision, _SOFTLY_DELETED)
 
     def _send(self, table: TableRef, insert: Callable[[Settings], None]) -> None:
         if table == self.live:
@@ -148,11 +140,8 @@ class Replacing(Engine):
         return super()._versioned(rows, commit_scns, revision, is_live=is_live)
 
     def _ranked(self, rows: pa.RecordBatch, commit_scns: Ints, revision: int, rank: int) -> pa.RecordBatch:
-        rows = storable(self.target.stored, rows, self.client.years).append_column(
-            VERSION, versions(commit_scns, rank, revision)
-        )
-        rows = rows.append_column(DELETED, flags(len(rows), rank != _LIVE))
-        return rows.append_column(MOVED, flags(len(rows), rank == _TOMBSTONE))
+        rows = storable(self.target.stored, rows, self.client.years)
+        return versioned(rows, commit_scns, revision, rank, {DELETED: rank != _LIVE, MOVED: rank == _TOMBSTONE})
 
 
 def _is_soft(route: Route) -> bool:

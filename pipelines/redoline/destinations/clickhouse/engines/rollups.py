@@ -107,7 +107,8 @@ class Rollup(Engine):
 
     def stage_definition(self) -> Definition:
         """Sums need only the rows that changed, which are found by key. The rest need whole groups."""
-        definition = self._expiring(super().stage_definition())
+        expiry = self.target.expiry
+        definition = replace(super().stage_definition(), ttl_sql=self._due_time(expiry) if expiry else None)
         if self._can_go_stale:
             return definition
         key = map(self.target.name_of, self.target.source.key)
@@ -187,16 +188,14 @@ class Rollup(Engine):
             it.name: it.of(f"__{number}", _ADDED) + (f" - {it.of(f'__{number}', _FOUND)}" if it.adds_up else "")
             for number, it in enumerate(self._measures)
         }
-        self._write_groups(
-            table, values, "0", [f"{self._rows_of(stage, 1)} AND {groups}", self._found_in(table, groups)]
-        )
+        sources = [f"{self._rows_of(stage, 1)} AND {groups}", self._found_in(table, groups)]
+        self._write_groups(table, values, "0", sources)
 
     def _write_groups(self, table: TableRef, values: dict[str, str], stale: str, sources: list[str]) -> None:
         values = {it.target_name: quote(it.target_name) for it in self._groups} | values
         if self._can_go_stale:
             values[STALE] = stale
-        rows = f"SELECT {', '.join(values.values())} FROM ({' UNION ALL '.join(sources)}) GROUP BY {self._group_names}"
-        self._insert_select(table, values, rows)
+        self._insert_values(table, values, f"({' UNION ALL '.join(sources)}) GROUP BY {self._group_names}")
 
     def _rows_of(self, versioned: TableRef, side: int) -> str:
         return self._live_in(versioned, self._for_union(side, [it.of_row for it in self._measures]))
@@ -210,9 +209,8 @@ class Rollup(Engine):
         )
 
     def _found_in(self, table: TableRef, groups: str) -> str:
-        return (
-            f"SELECT {self._for_union(0, [it.stored for it in self._measures])} FROM {table.sql} FINAL WHERE {groups}"
-        )
+        values = self._for_union(0, [it.stored for it in self._measures])
+        return f"SELECT {values} FROM {table.sql} FINAL WHERE {groups}"
 
     def _for_union(self, side: int, values: list[str]) -> str:
         typed = (

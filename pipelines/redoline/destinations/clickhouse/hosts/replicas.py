@@ -9,19 +9,14 @@ from redoline.core.config.target import TargetConfig
 from redoline.core.errors import BacklogError, ClickHouseError, ConfigError, TransientClickHouseError
 from redoline.core.retry import polling
 from redoline.destinations.clickhouse.hosts.channel import Channel, Reply, Session
-from redoline.destinations.clickhouse.hosts.server import (
-    NO_SUCH_SESSION,
-    QUERY_ID_IN_USE,
-    TIMED_OUT,
-    UNFIT_REPLICA,
-    Server,
-    Settings,
-)
+from redoline.destinations.clickhouse.hosts.server import NO_SUCH_SESSION, QUERY_ID_IN_USE, TIMED_OUT, Server, Settings
 from redoline.destinations.clickhouse.hosts.shard import Preconditions, SessionShard
 from redoline.destinations.clickhouse.hosts.spreading import hosts_behind, on_cluster
 from redoline.destinations.clickhouse.hosts.topology import Topology
 from redoline.destinations.clickhouse.sql import TableRef, literal, quote
 
+# After these errors another replica may do better.
+_UNFIT_REPLICA = (TIMED_OUT, 225, 242, 999)
 # How long a replica is given to fetch what it lacks, and to end its deletes.
 _FETCH_SECONDS, MUTATION_SECONDS = 60, 5.0
 
@@ -190,7 +185,7 @@ class Replicas(SessionShard):
         if error.code == QUERY_ID_IN_USE:
             return
         self.invalidate()
-        if error.code in (TIMED_OUT, *UNFIT_REPLICA) or (error.code is None and not isinstance(error, BacklogError)):
+        if error.code in _UNFIT_REPLICA or (error.code is None and not isinstance(error, BacklogError)):
             self._servers = sorted(self._servers, key=lambda it: it is server)
 
 

@@ -34,12 +34,7 @@ class Ddl:
 
 class Router:
     def __init__(
-        self,
-        config: TargetConfig,
-        password: Callable[[], SecretStr],
-        fence: Callable[[], str | None],
-        *,
-        direct: bool,
+        self, config: TargetConfig, password: Callable[[], SecretStr], fence: Callable[[], str | None], *, direct: bool
     ) -> None:
         servers = [Server(url, config, password, direct=direct) for url in config.url]
         self._cluster = Cluster(config, Topology(), servers, {config.database}, fence)

@@ -28,10 +28,8 @@ Settings = Mapping[str, object]
 LOGIN_FAILED = (192, 193, 194, 516)
 UNKNOWN_DATABASE, TIMED_OUT, QUERY_ID_IN_USE = 81, 159, 216
 NO_SUCH_SESSION, SESSION_IS_BUSY = 372, 373
-# Another replica may do better.
-UNFIT_REPLICA = (225, 242, 999)
 VIOLATED_CONSTRAINT = 469
-_UNFINISHED, _ACCESS_DENIED = 341, 497
+_UNFINISHED, ACCESS_DENIED = 341, 497
 _TRANSIENT = {
     *(TIMED_OUT, 209, 319),  # the outcome is unknown
     *(202, 203, 210, 241, 279, 439, 473, 745),  # load, memory, network
@@ -169,6 +167,6 @@ class Server:
             return f"A materialized view over the table refuses the rows. Correct it or drop it, {_THEN}."
         if code == VIOLATED_CONSTRAINT:
             return f"Oracle has rows that break it. Remove it with ALTER TABLE ... DROP CONSTRAINT, {_THEN}."
-        if code == _ACCESS_DENIED and (table := _UNREADABLE_SYSTEM_TABLE.search(message)):
+        if code == ACCESS_DENIED and (table := _UNREADABLE_SYSTEM_TABLE.search(message)):
             return f"GRANT SELECT ON {table[1]} TO {quote(self._config.user)};"
         return "Run `redoline check`. If the table was altered by hand, undo that or run `redoline reload` for it."

@@ -10,8 +10,8 @@ from redoline.core.config.export import ReadOptions
 from redoline.core.config.target import TargetConfig
 from redoline.core.errors import ClickHouseError, ConfigError, TransientError
 from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, literal
+from redoline.destinations.clickhouse.hosts.server import ACCESS_DENIED
 
-_NOT_GRANTED = 497
 _SETTINGS = {
     # At 1, the SETTINGS of a view or a subquery are ignored without a word. Who may not set it is read-only already.
     "readonly": 2,
@@ -81,6 +81,6 @@ def _with_remedy() -> Iterator[None]:
         if isinstance(error, TransientError) or error.code in LOGIN_FAILED:
             raise
         remedy = "Correct the query or the filter. Both are ClickHouse SQL, and may only read."
-        if error.code == _NOT_GRANTED:
+        if error.code == ACCESS_DENIED:
             remedy = "Grant `target.user` the right that ClickHouse names."
         raise ClickHouseError(error.code, error.cause, remedy=remedy) from None

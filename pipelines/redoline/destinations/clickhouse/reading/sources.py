@@ -92,9 +92,8 @@ def query_source(host: Host, query: str, filter_sql: str | None) -> Source:
     if clause := re.search(r" SETTINGS (\w+) =", text):  # in a subquery, what the user may not set is ignored
         host.required({clause[1]: None})
     whole = Source(sql, result_filter=_condition(host, filter_sql) if filter_sql else None)
-    if _SPANS_ROWS.search(f"{text} {masked(whole.result_filter or '')}") or not (
-        found := _OF_ONE_TABLE.fullmatch(text)
-    ):
+    found = _OF_ONE_TABLE.fullmatch(text)
+    if not found or _SPANS_ROWS.search(f"{text} {masked(whole.result_filter or '')}"):
         return whole
     part = {name: sql[slice(*found.span(name))] for name, value in found.groupdict().items() if value}
     database = unquoted(part["database"]) if "database" in part else host.rows("SELECT currentDatabase()")[0][0]
