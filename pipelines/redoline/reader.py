@@ -38,7 +38,7 @@ class Rows:
         return self._found.name
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """All but the last have `batch_size` rows."""
+        """Yield batches, of which all but the last have `batch_size` rows."""
         size = self._finder.options.batch_size
         held: list[pa.RecordBatch] = []
         count = 0

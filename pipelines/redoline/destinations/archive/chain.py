@@ -1,4 +1,4 @@
-"""One chain of the archive: its bases, and the changes that follow them."""
+"""One chain of the archive: its full snapshots, called bases, and the changes that follow them."""
 
 import io
 import json
@@ -30,7 +30,7 @@ _CHAIN, _CHANGES = re.compile(r"\d{20}-[0-9a-f]{6}"), re.compile(r"(\d{20})-(\d{
 
 
 class ResumePoint(Frozen):
-    """Where following the redo can go on from, once a file and all before it are applied."""
+    """The position from which capture can resume once a file, and all before it, have been applied."""
 
     format: int = FORMAT
     position: Position
@@ -38,9 +38,11 @@ class ResumePoint(Frozen):
 
 
 class Base(ResumePoint):
+    """The manifest of a full snapshot of the table."""
+
     target: Target
     database: DatabaseIdentity
-    # Whether it stands for all of Oracle's rows.
+    # Whether the table had all of Oracle's rows.
     is_whole: bool
     ddl_scn: int
     files: int
@@ -53,6 +55,8 @@ class Base(ResumePoint):
 
 
 class Span(NamedTuple):
+    """A file of changes, named by the range of commit SCNs that it covers."""
+
     first_scn: int
     last_scn: int
     size: int = 0
@@ -64,6 +68,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class ArchivedChain:
+    """Reads and writes the files in one chain's folder."""
+
     folder: Folder
 
     @property
@@ -75,7 +81,7 @@ class ArchivedChain:
         return int(self.id.partition("-")[0])
 
     def bases(self) -> list[Base]:
-        """Oldest first."""
+        """Return the valid bases, oldest first."""
         names = [name for name in self.folder.list() if name.endswith(".json") and BASE.fullmatch(name[:-5])]
         void_scn = self._void_scn()
         return [base for base in map(self._base, names) if base.position.scn < void_scn]
@@ -110,7 +116,7 @@ class ArchivedChain:
         return [Span(int(scns[1]), int(scns[2]), size) for scns, size in found if scns and int(scns[2]) < void_scn]
 
     def spans_after(self, scn: int) -> list[Span]:
-        """Return files that have every change since. A replay or a merge may have left some that overlap."""
+        """Return files that cover every change after the SCN. A replay or a merge may have left some that overlap."""
         chosen = []
         for span in sorted(self.spans(), key=lambda it: (it.first_scn, -it.last_scn)):
             if span.first_scn > scn + 1:

@@ -1,4 +1,4 @@
-"""One file of the archive. It is written to a file without a name, so no crash leaves any of it."""
+"""The archive's Parquet files, and their conversion to and from change batches."""
 
 import tempfile
 import threading
@@ -22,6 +22,8 @@ _BYTES_PER_ROW_GROUP = 32 * 2**20
 
 
 class Draft:
+    """A Parquet file being written. It has no name until it is published, so a crash leaves nothing behind."""
+
     def __init__(self, directory: Path | None) -> None:
         self._directory = directory
         self._writer: pq.ParquetWriter | None = None
@@ -101,7 +103,7 @@ def flattened(changes: ChangeBatch) -> pa.RecordBatch:
 
 
 def as_changes(table: Table, rows: pa.RecordBatch) -> Iterator[ChangeBatch]:
-    """The table may have only some of the archive's columns."""
+    """Convert archived rows back to change batches. The table may have only some of the archive's columns."""
     kinds = rows["read_scn"].fill_null(0).to_numpy() * 2 + np.asarray(rows["is_looked_up"])
     for kind in np.unique(kinds).tolist():
         some = rows.filter(kinds == kind)

@@ -1,4 +1,4 @@
-"""Where the archive's files are. Each appears whole, or not at all."""
+"""Stores the archive's files, each of which appears whole or not at all."""
 
 import os
 import shutil
@@ -21,6 +21,8 @@ UNFINISHED = ".unfinished"
 
 @dataclass(frozen=True)
 class Folder:
+    """A folder on a disk or in an object store."""
+
     system: fs.FileSystem
     path: str
 
@@ -68,7 +70,7 @@ class Folder:
 
 
 def _put_on_disk(file: Any, unfinished: Path, path: Path) -> None:
-    """The cursor moves on the strength of it, so the file and its name must outlast a power cut."""
+    """The file and its name must survive a power cut, because the checkpoint advances once this returns."""
     new = [it for it in path.parents if not it.exists()]
     for folder in reversed(new):
         folder.mkdir(0o700, exist_ok=True)

@@ -19,7 +19,8 @@ def merge_small_files(chain: ArchivedChain, file_size: int, directory: Path | No
         return
     run: list[Span] = []
     for span in [*_unbroken(chain, bases), None]:
-        # A file is rewritten only to double in size, or each flush would have the latest large one rewritten.
+        # A file is merged only if that doubles its size, or every flush would cause the latest large one to be
+        # rewritten.
         if span is None or span.size * 2 > file_size or sum(it.size for it in run) >= file_size:
             while len(run) > 1 and run[0].size > sum(it.size for it in run[1:]):
                 del run[0]
@@ -36,7 +37,7 @@ def merge_small_files(chain: ArchivedChain, file_size: int, directory: Path | No
 
 
 def _unbroken(chain: ArchivedChain, bases: list[Base]) -> list[Span]:
-    """A lost file does no harm once there is a later base."""
+    """Return the longest unbroken run of files from a base. A file lost before the latest base does no harm."""
     for base in bases[:-1]:
         with suppress(TableError):
             return chain.spans_after(base.position.scn)
@@ -73,7 +74,7 @@ def reveals(archived: Target, today: Target) -> bool:
 
 
 def remove_revealing(table: Folder, target: Target, current: str | None) -> None:
-    """Remove the chains that have, or for want of a base may have, what the target hides."""
+    """Remove the chains that show what the target hides, and older chains that have no base to tell by."""
     if Hiding.of(target).exceeds(None):
         for chain in chains_in(table):
             bases = chain.bases()
@@ -87,7 +88,7 @@ def _is_before(chain: ArchivedChain, other: str | None) -> bool:
 
 
 def remove_chain(table: Folder, chain: ArchivedChain) -> None:
-    """Its bases go first, so that what a kill leaves of it is not taken for whole."""
+    """Remove the bases first, so that a half-removed chain is not mistaken for a whole one."""
     remove_bases(chain, but=None)
     table.remove(chain.id)
 

@@ -9,8 +9,10 @@ from redoline.destinations.clickhouse.types import EXACT, column_type, column_ty
 
 
 class Alteration:
+    """Compares a target before and after some DDL, and gives the ALTER commands that lead from one to the other."""
+
     def __init__(self, old: Engine, new: Engine, renames: Mapping[str, str], defaults: Mapping[str, str]) -> None:
-        """`renames` is by Oracle's names. `defaults` has SQL for added columns, by ClickHouse's."""
+        """`renames` uses Oracle's column names. `defaults` has SQL for added columns, by their ClickHouse names."""
         self._old, self._new, self._defaults = old, new, defaults
         self._before, self._after = old.definition(), new.definition()
         self._client, self._table = new.client, new.live
@@ -50,7 +52,7 @@ class Alteration:
         placed = [[(it.target_name, column_type(it)) for it in map(t.stored.column, t.placed_by)] for t in (old, new)]
         if placed[0] != placed[1] or self._new.keeps_stage:
             return False
-        # `_exact` names its columns too.
+        # The keys of `_exact` are column names, which an ALTER does not rename or remove.
         going = [name for name in self._stored[0] if self._stored_renames.get(name) != name]
         if not going or EXACT not in self._stored_renames or EXACT not in self._client.columns_of(self._table):
             return True
@@ -58,7 +60,7 @@ class Alteration:
         return not self._client.rows(f"SELECT 1 FROM {self._table.sql} WHERE {mentions} LIMIT 1")
 
     def set_aside_old_columns(self, scn: int) -> None:
-        """Make room for the new names. Safe to repeat, until `commands` have run."""
+        """Rename retained history columns whose names are needed again. Idempotent until `commands` have run."""
         require_no_backlog(self._client, self._table)
         self._new.before_clone()
         have = self._client.columns_of(self._table)
@@ -68,7 +70,7 @@ class Alteration:
                 self._client.alter(self._table, f"RENAME COLUMN {quote(name)} TO {quote(f'{name}_until_{scn}')}")
 
     def commands(self) -> list[str]:
-        """Return those of one ALTER, which is safe to repeat."""
+        """Return the commands of one idempotent ALTER."""
         before, after, have = self._renamed_before, self._after.columns, self._client.columns_of(self._table)
         commands = [f"RENAME COLUMN {quote(was)} TO {quote(now)}" for was, now in self.renames.items() if was in have]
         previous = "FIRST"

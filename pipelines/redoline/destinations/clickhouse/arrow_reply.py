@@ -1,4 +1,4 @@
-"""An ArrowStream reply. Once rows are on their way, ClickHouse can report a failure only in their place."""
+"""Reads an ArrowStream reply. Once it has begun, ClickHouse can report a failure only inside the stream."""
 
 import re
 from collections import deque
@@ -14,6 +14,8 @@ _MOST_PER_READ = 2**22
 
 
 class BrokenReply(Exception):
+    """A reply ended early, with ClickHouse's error code if it sent one."""
+
     def __init__(self, message: str, code: int | None = None) -> None:
         super().__init__(message)
         self.code = code
@@ -26,7 +28,7 @@ def batches_in(response: Any) -> Iterator[pa.RecordBatch]:
         reader = pa.ipc.open_stream(body)
         yield pa.RecordBatch.from_pylist([], reader.schema)
         yield from filter(len, reader)
-        # Arrow takes a reply that stops between two batches for a whole one.
+        # Arrow would accept a reply that is cut off between two batches.
         if body.read(_MOST_PER_READ) or not body.tail.endswith(END_OF_STREAM):
             raise EOFError
     except (pa.ArrowInvalid, OSError, EOFError, HTTPError) as error:

@@ -1,4 +1,4 @@
-"""What ClickHouse says of our tables. Each carries a mark in its comment, so that nobody else's is ever touched."""
+"""Looks up our tables in ClickHouse. Each has metadata in its comment, so that nobody else's is ever touched."""
 
 import json
 from collections.abc import Collection
@@ -26,28 +26,30 @@ class _Versioned(Frozen):
 
 
 class TableMetadata(_Versioned):
+    """What Redoline stores, as JSON, in the comment of each table and view that it makes."""
+
     pipeline: str
     source: str
     # Earlier releases recorded neither.
     source_database: SourceDatabase | None = None
     owner: Owner | None = None
-    # The load that made the table. A cursor holds only for the table of its own load.
+    # The load that made the table. A checkpoint is valid only for the table of its own load.
     load_id: str
     # Whether the definition is the user's own.
     is_premade: bool = False
-    # The latest DDL that altered it.
+    # The SCN of the latest DDL that altered the table.
     ddl_scn: int = 0
-    # The DDL that is altering a replicated table, whose columns and comment cannot change in one step.
+    # The SCN of DDL that is under way on a replicated table, whose columns and comment cannot change in one step.
     begun_scn: int | None = None
-    # Those that its rows were spread over, if several.
+    # The shards that its rows were spread over, if there are several.
     shards: tuple[str, ...] | None = None
-    # For a view, the user with whose rights it reads, unless those are its reader's.
+    # For a view, the user with whose rights it reads. None if it uses the reader's rights.
     definer: str | None = None
-    # What its rows lack.
+    # The masks, exclusions and filter that were applied to its rows.
     hiding: Hiding | None = None
 
     def is_of(self, owner: Owner) -> bool:
-        """A home that stands where an earlier one stood is its successor. A table without an owner is anyone's."""
+        """An owner that uses the same lock as the recorded one succeeds it. A table without an owner is anyone's."""
         return self.owner is None or self.owner.id == owner.id or self.owner.shares_lock_with(owner)
 
     @property
@@ -77,15 +79,17 @@ def later_format_error(ref: TableRef, comment: str) -> TableError | None:
 
 @dataclass(frozen=True)
 class Found:
+    """An existing table or view, as `system.tables` shows it."""
+
     metadata: TableMetadata | None
     has_rows: bool
-    # It survives a rename, and not a restore or a copy.
+    # The UUID survives a rename, but not a restore or a copy.
     uuid: str
     # The rows and bytes of each shard's parts, as one replica has them.
     size: tuple[object, ...] = ()
-    # Set if it was made for another kind of target than the config's.
+    # Set if the table was made for another kind of deployment than the config's.
     mismatch: TableError | None = None
-    # Set if a later release made it. Its mark is then not read.
+    # Set if a later release made the table. Its metadata is then not read.
     too_new: TableError | None = None
 
     def is_of(self, load_id: str) -> bool:
@@ -93,6 +97,8 @@ class Found:
 
 
 class Catalog:
+    """Looks up many tables with few queries, and checks that they suit the deployment."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         # The UUIDs of tables that were empty on a replica that had caught up, and have not been seen with rows since.
@@ -135,7 +141,7 @@ class Catalog:
             try:  # the replica may only be behind
                 sql = f"SELECT 1 FROM system.tables WHERE {ref.is_it('name')} AND total_rows > 0"
                 found = replace(found, has_rows=any(self._client.system_rows(sql, ref)))
-            except BacklogError:  # rows are on their way. Waiting for them here would hold up every table
+            except BacklogError:  # rows are being fetched, and waiting here would hold up every table
                 found = replace(found, has_rows=True)
             except ClickHouseError as error:
                 if error.code != _UNKNOWN_TABLE:

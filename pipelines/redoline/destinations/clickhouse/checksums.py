@@ -12,14 +12,14 @@ from redoline.core.table import FLOATS, NUMBERS, TIMES, Column, Kind
 from redoline.destinations.clickhouse.client import Client, literal, quote
 from redoline.destinations.clickhouse.types import EXACT, bare, column_type
 
-# No value of Oracle's is spelled so.
+# No Oracle value is formatted like this, so a row that has it is always compared in full.
 _LOOK_AT_IT = "'!'"
 _ROWID_DIGITS = f"{string.ascii_uppercase}{string.ascii_lowercase}{string.digits}+/"
 
 
 @dataclass(frozen=True)
 class CopiedRows:
-    """Some of the rows of a still copy."""
+    """A query's rows from a cloned table, of which checksums and sums can be taken."""
 
     client: Client
     query: str
@@ -45,7 +45,7 @@ class CopiedRows:
 
 
 def is_same_sum(column: Column, exact: Fraction, found: Fraction) -> bool:
-    """ClickHouse's sums wrap."""
+    """Compare modulo 2^256, because ClickHouse's sums wrap around."""
     return not (exact - found) * 10 ** _places(column) % 2**256
 
 

@@ -1,7 +1,7 @@
-"""ClickHouse as one server, whether it is one, a cluster or Cloud.
+"""The one way to send statements to ClickHouse.
 
-On shards, a statement that touches rows runs on each, over that shard's own. That is right because all the tables of a
-route put a key on the same shard. Whoever asks for a total adds up the shards' answers.
+On shards, a statement that touches rows runs on each shard, over that shard's rows. That is correct because all the
+tables of a route put a key on the same shard. `total` adds up the shards' answers.
 """
 
 import time
@@ -28,7 +28,7 @@ from redoline.destinations.clickhouse.sql import TableRef, literal, quote, quote
 __all__ = ["LOGIN_FAILED", "Client", "Settings", "TableRef", "literal", "quote", "quoted"]
 
 _INSERT_SETTINGS = {
-    # The cursor moves on the reply, so the reply must mean that the rows are stored.
+    # The checkpoint advances on the reply, so the reply must mean that the rows are stored.
     "async_insert": 0,
     # A NULL for a column that allows none is then an error, and not a zero.
     "input_format_null_as_default": 0,
@@ -48,13 +48,15 @@ _INSERT_SELECT_SETTINGS = {
 }
 _TRIES_OF_A_SHORT_INSERT, _INCORRECT_DATA = 3, 117
 _DURABLE = {"fsync_after_insert": "1", "fsync_part_directory": "1"}
-# Only the replica that takes a statement has caught up for it.
+# Only the replica that receives a statement has been synced for it, so no other may read for it.
 _ON_THIS_REPLICA = {"allow_experimental_parallel_reading_from_replicas": 0, "parallel_distributed_insert_select": 0}
-# An earlier Replicated database refuses CREATE TABLE AS, as it takes the copied Keeper path for one of ours.
+# Before this release a Replicated database refuses CREATE TABLE AS, because that copies the table's Keeper path.
 _FIRST_TO_COPY_ENGINES = (25, 2)
 
 
 class Client:
+    """Presents a single server, a cluster or Cloud as one server that is always up to date."""
+
     def __init__(
         self,
         config: TargetConfig,
@@ -84,7 +86,7 @@ class Client:
     def close(self) -> None:
         self._router.close()
 
-    # What it is
+    # Facts about the server
 
     @property
     def topology(self) -> Topology:
@@ -92,11 +94,11 @@ class Client:
 
     @cached_property
     def shard_names(self) -> tuple[str, ...] | None:
-        """All that decides which of several shards a key belongs to: their order, and their weights."""
+        """The shards' names and weights in order, which decide where a key belongs. None without shards."""
         return self._router.name_shards() if self.topology.is_sharded else None
 
     def check_hosts(self) -> list[str]:
-        """Raise if an address leads to a wrong host. Return what kept any from answering."""
+        """Raise if an address leads to a wrong host. Return the errors of those that do not answer."""
         return self._router.check_hosts()
 
     def is_granted(self, right: str) -> bool:
@@ -104,7 +106,7 @@ class Client:
 
     @property
     def release(self) -> tuple[int, ...]:
-        """Its year and month, as told on connecting."""
+        """The server's release, as (year, month)."""
         return self._router.any_channel.server.release
 
     def has_setting(self, name: str) -> bool:
@@ -122,13 +124,13 @@ class Client:
     # Reading
 
     def rows(self, sql: str, settings: Settings | None = None) -> list[list[Any]]:
-        """Return each shard's rows in turn. A query that reads no table of ours is put to only one."""
+        """Return the rows of all shards. A query that reads none of our tables goes to only one shard."""
         needs = self._needs_of(sql)
         shards = self._router.shards if needs.reads else self._router.shards[:1]
         return [row for shard in shards for row in self._rows(shard, sql, settings or {}, needs)]
 
     def system_rows(self, sql: str, about: TableRef | None = None) -> list[list[list[Any]]]:
-        """Return each shard's rows of a system table, from a replica that knows all that was done to `about`."""
+        """Return each shard's rows of a system table, from a replica that is up to date for the table `about`."""
         needs = Preconditions(watches=[about] if about else [])
         return [self._rows(shard, sql, {}, needs) for shard in self._router.shards]
 
@@ -165,7 +167,7 @@ class Client:
         return self._router.count_running(condition)
 
     def running_in(self, prefix: str, but: Iterable[str] = ()) -> int:
-        """Count the queries, on any host, whose default database begins so, even if it has been dropped."""
+        """Count the queries on any host whose default database has this prefix, even if it has been dropped."""
         others = "".join(f" AND current_database != {literal(it)}" for it in but)
         return self.count_running(f"startsWith(current_database, {literal(prefix)}){others}")
 
@@ -180,7 +182,8 @@ class Client:
         for shard in self._router.shards:
             given = {**(settings or {}), **(shard.insert_settings() if sql.startswith("INSERT") else {})}
             send = partial(self._query, sql, given, query_id)
-            # Such a database may take a delete for DDL, and hand it to all shards. It must not arrive after an insert.
+            # A Replicated database may treat a delete as DDL and queue it, so wait, or it could run after a later
+            # insert.
             if self.topology.spreads_ddl and not sql.startswith(("INSERT", "SELECT")):
                 _retry_if_id_in_use(partial(self._router.through_the_database, shard, send, needs))
             else:
@@ -213,7 +216,7 @@ class Client:
     def insert_select(
         self, table: TableRef, columns: Iterable[str], select: str, settings: Settings | None = None, *, query_id: str
     ) -> None:
-        """This is never repeated. If it fails, any part of it may have been stored."""
+        """Run INSERT SELECT without a retry. If it fails, any part of it may have been stored."""
         self._before_insert()
         given = {**_INSERT_SELECT_SETTINGS, **(settings or {})}
         self.execute(f"INSERT INTO {table.sql} ({quoted(columns)}) {select}", given, query_id=query_id)
@@ -245,7 +248,7 @@ class Client:
         self.define(f"ALTER TABLE {table.sql}", commands, done, query_id=query_id, awaits_all=True)
 
     def require_all_hosts(self, why: str) -> None:
-        """Raise unless each has run all DDL so far. A host can miss DDL for good if it stays down for long."""
+        """Raise unless every host has run all DDL so far. A host that stays down for long can miss DDL for good."""
         self._router.require_all_hosts(why)
 
     def definition_sql(self, definition: Definition) -> str:
@@ -295,11 +298,11 @@ class Client:
         self._define_database("DROP DATABASE IF EXISTS", name)
 
     def use_databases(self, names: Iterable[str]) -> None:
-        """Say where tables are kept, beside `target.database`."""
+        """Register databases other than `target.database` that hold our tables, so that replicas sync them too."""
         self._router.use_databases(names)
 
     def _define_database(self, verb: str, name: str) -> None:
-        if self.topology.kind == "replicated database":  # which spreads only the DDL of its own tables
+        if self.topology.kind == "replicated database":  # such a database distributes only the DDL of its own tables
             self._router.spread_on_cluster(Ddl(f"{verb} {quote(name)}", "", self._always, Preconditions()))
         else:
             self.define(f"{verb} {quote(name)}")
@@ -331,20 +334,20 @@ class Client:
 
 
 def _body(table: TableRef, batches: Sequence[pa.RecordBatch]) -> Any:
-    # In the body, since a wide table's columns would not fit in a URL.
+    # The statement goes in the body, because a wide table's columns would not fit in a URL.
     statement = f"INSERT INTO {table.sql} ({quoted(batches[0].schema.names)}) FORMAT ArrowStream\n"
-    # Bytes would be copied twice more. Unlike a generator, a tuple can be sent again, to another host.
+    # Joining the parts would copy them twice more. Unlike a generator, a tuple can be sent again to another host.
     messages = (batches[0].schema.serialize(), *(batch.serialize() for batch in batches))
     return (statement.encode(), *(memoryview(message) for message in messages), END_OF_STREAM)
 
 
 def _has_all(written: int | None, sent: int) -> bool:
-    """The count includes the rows of materialized views. A proxy may leave it out."""
+    """`written` may be higher, as it includes rows for materialized views, or missing behind a proxy."""
     return written is None or written >= sent
 
 
 def _retry_if_id_in_use(statement: Callable[[], object]) -> None:
-    """ClickHouse replies a moment before it frees a turn."""
+    """Retry briefly, because ClickHouse replies a moment before it frees a query id."""
     for wait in (0.02, 0.2, None):
         try:
             statement()

@@ -28,9 +28,9 @@ def connect(address: str, login: ClickHouseLogin, password: SecretStr) -> Driver
     """`password` is the config's latest; a `password_file` is read here. The driver's usual errors pass through."""
     try:
         return _explained(address, login.model_copy(update={"password": password}))
-    except TransientError as error:  # callers treat it like a server that is away
+    except TransientError as error:  # callers treat this like a server that is down
         raise TransientClickHouseError(None, error.cause, remedy=error.remedy) from None
-    except ConfigError as error:  # and this like a refused login: no table's fault, and reported by the health checks
+    except ConfigError as error:  # callers treat this like a refused login, which is no table's fault
         raise ClickHouseError(_AUTHENTICATION_FAILED, error.cause, remedy=error.remedy) from None
 
 
@@ -125,8 +125,8 @@ def _pool(tls: Tls | None, name: str | None, proxy: SecretStr, _edition: tuple[i
 
 
 def _edition(tls: Tls | None) -> tuple[int, ...]:
-    """Changes when a certificate is renewed."""
-    with suppress(OSError):  # loading them says which is missing
+    """Return the files' modification times, so that a renewed certificate gets a new pool."""
+    with suppress(OSError):  # loading the files later reports the one that is missing
         return tuple(it.stat().st_mtime_ns for it in (tls.ca_file, tls.cert_file, tls.key_file) if it) if tls else ()
     return ()
 

@@ -8,7 +8,7 @@ from redoline.destinations.clickhouse.sql import literal, quote, quoted
 
 @dataclass(frozen=True)
 class Definition:
-    """Column names are ClickHouse's."""
+    """A table's columns, engine, keys and settings. Column names are ClickHouse's."""
 
     columns: Mapping[str, str]
     engine: str
@@ -19,7 +19,7 @@ class Definition:
     settings: Mapping[str, str] = field(default_factory=dict)
     codecs: Mapping[str, str] = field(default_factory=dict)
     indexes: Sequence[str] = ()
-    # Set if a cursor moves on the reply to an insert, so that its rows must outlast a power cut.
+    # Set if a checkpoint advances on the reply to an insert, so that its rows must survive a power cut.
     is_durable: bool = False
 
     @property

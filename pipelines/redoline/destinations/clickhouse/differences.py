@@ -19,7 +19,7 @@ from redoline.destinations.clickhouse.types import EXACT, column_types, needs_ex
 
 
 class Differences:
-    """They are gathered in a table, from which the writer can be asked to mend them."""
+    """Collects the keys that differ in a table, from which the writer can repair them."""
 
     def __init__(self, client: Client, target: Target) -> None:
         self._client, self._target = client, target
@@ -28,16 +28,16 @@ class Differences:
         self._is_begun = self.has_fetched_a_key_twice = False
 
     def add(self, columns: Sequence[Column], fetched: Iterable[pa.RecordBatch], copied: str, among: str) -> int:
-        """Compare these columns of Oracle's shaped rows with some of a query's. Return how many were fetched."""
+        """Compare these columns of Oracle's rows with the query's rows that meet `among`. Return the number fetched."""
         client, table, count = self._client, self._target.stored.model_copy(update={"columns": tuple(columns)}), 0
         self._begin()
-        # With the copy's own types, which may be wider than ours.
+        # The table takes the copy's own types, which may be wider than ours.
         client.create_empty(self._fetched, f"SELECT {quoted(column_types(table))} FROM ({copied})")
         shard_key = ENGINES[self._target.route.engine].shard_key(self._target)
         for batches in gathered(fetched, lambda it: it.nbytes):
             client.insert(self._fetched, [storable(table, it, client.years) for it in batches], shard_key)
             count += sum(map(len, batches))
-        # An insert can arrive twice, so the rows in the table are not what counts.
+        # Distinct keys are compared with the rows fetched, and not those stored, because an insert can arrive twice.
         self.has_fetched_a_key_twice |= count > client.total(f"SELECT uniqExact({self._key}) FROM {self._fetched.sql}")
 
         copied = f"SELECT {quoted(column_types(table))} FROM (SELECT * FROM ({copied}) WHERE {among})"
@@ -96,7 +96,7 @@ class Differences:
 
 
 def list_recent_keys(engine: Engine, load_id: str, most: int) -> TableRef:
-    """Put the keys that were written last into a table, which holds still while they are compared."""
+    """Copy the most recently written keys into a table, so that they stay fixed during a comparison."""
     client, target = engine.client, engine.target
     table, key = recent_keys_table(target.route), [it.target_name for it in target.identity]
     _create(client, table, target, {})

@@ -57,7 +57,7 @@ def exceptions_ttl(route: Route) -> str:
 def set_aside(
     client: Client, table: TableRef, column: str, rows: pa.RecordBatch, keys: pa.Array, scns: pa.Array
 ) -> None:
-    """`rows` is text, under ClickHouse's names."""
+    """Record rows whose `column` does not fit. `rows` holds text, under ClickHouse's column names."""
     count, width = len(rows), rows.num_columns
     across = np.arange(count * width).reshape(width, count).T.ravel()
     names = pa.array(rows.schema.names).take(across // count)
@@ -79,5 +79,5 @@ def count_exceptions(client: Client, route: Route) -> int:
     """Until its first load begins, a route has no such table."""
     if not (table := exceptions_table(route)) or not client.columns_of(table):
         return 0
-    # Each shard has them all.
+    # Every shard has all the exceptions, so one shard's count is enough.
     return int(client.rows(f"SELECT count() FROM {table.sql} FINAL WHERE {exceptions_ttl(route)} > now()")[0][0])

@@ -1,4 +1,4 @@
-"""The bits of SQL that a config may hold. Each is parsed and written afresh, so none can be more than it seems."""
+"""Parses and rewrites the SQL fragments that a config may hold, so that none can inject other SQL."""
 
 import re
 from collections.abc import Sequence
@@ -62,13 +62,13 @@ def expression(route: Route, columns: Sequence[Column], text: str, setting: str)
 def codecs(route: Route, text: str) -> str:
     if not (found := re.fullmatch(rf"\s*(codec\s*\()?\s*({_CODECS})\s*(?(1)\))\s*", text, re.IGNORECASE)):
         raise TableError(f"{route.source}: {text} is not a list of codecs.", remedy="Write it like Delta, ZSTD(3).")
-    # ClickHouse knows each in one spelling only.
+    # ClickHouse's codec names are case-sensitive.
     known = {name.upper(): name for name in ("Delta", "DoubleDelta", "Gorilla", "Default")}
     return re.sub(r"[A-Za-z]\w*", lambda name: known.get(name[0].upper(), name[0].upper()), found[2])
 
 
 def ttl_rules(route: Route, columns: Sequence[Column]) -> tuple[TtlRule, ...]:
-    """Only a column plus a time is taken, since the count check must find the same rows in Oracle."""
+    """Accept only a column plus an interval, because the count check must find the same rows in Oracle."""
     text, rules, at = ",".join(route.ttl), [], 0
     times = [column for column in columns if column.kind in (Kind.TIMESTAMP, Kind.INSTANT)]
     while found := _TTL_RULE.match(text, at):
@@ -92,7 +92,7 @@ def expiring_name(route: Route) -> str:
 
 
 def due_time(rule: TtlRule, *names: str) -> str:
-    """When the rule applies to a row: never for NULL, and by the latest of these columns."""
+    """Return SQL for when the rule applies to a row, by the latest of these columns. For NULL it never does."""
     # A TTL is kept in 32 bits, into which the year 9999 must not wrap.
     seconds = (
         f"ifNull(toInt64(toDateTime64({name}, 0, 'UTC') + INTERVAL {rule.amount} {rule.unit}), {_LAST_SECOND})"

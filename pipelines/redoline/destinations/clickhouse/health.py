@@ -7,6 +7,8 @@ from redoline.destinations.clickhouse.client import Client, TableRef, literal
 
 
 class Backlog(NamedTuple):
+    """A table's unfinished mutations."""
+
     mutations: int = 0
     oldest_seconds: int = 0
     failure: str = ""

@@ -36,6 +36,8 @@ Event = Literal["counts", "sums", "checksums", "repair", "rolling", "ddl", "gap"
 
 @dataclass(frozen=True)
 class Journal:
+    """Writes one pipeline's events to the table `redoline_journal`."""
+
     client: Client
     pipeline: str
 
@@ -51,7 +53,7 @@ class Journal:
     ) -> None:
         table = TableRef(route.database, JOURNAL)
         for (comment,) in self.client.rows(f"SELECT comment FROM system.tables WHERE {table.is_it('name')}"):
-            # Pipelines share it, so the upgrade of one must not stop the tables of another.
+            # Pipelines share the journal, so upgrading one must not stop the tables of another.
             if error := later_format_error(table, comment):
                 log.warning("The journal lacks the event `%s` of %s. %s", event, route, error)
                 return

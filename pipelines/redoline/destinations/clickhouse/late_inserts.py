@@ -17,7 +17,7 @@ from redoline.destinations.clickhouse.preflight import rights_against_late_inser
 
 _CONSTRAINT = "_redoline_no_late_inserts"
 _LABEL = "redoline-token:"
-# How long the inserts that had already begun are waited for, before the whole task is put off.
+# How long to wait for inserts that had already begun, before the task is postponed.
 PATIENCE_SECONDS = 5.0
 
 
@@ -29,7 +29,7 @@ def renew_token(client: Client, table: TableRef) -> None:
     is_welcome = f"position({comment}, {literal(_LABEL)}) = 0 OR endsWith({comment}, {literal(_LABEL + token)})"
     client.alter(table, f"DROP CONSTRAINT IF EXISTS {name}, ADD CONSTRAINT {name} CHECK {is_welcome}")
     client.fencing_tokens.pop(table, None)
-    # An insert goes by the constraints that the table had when it began.
+    # A running insert is checked against the constraints that the table had when it began.
     is_insert = f"startsWith(query, {literal(f'INSERT INTO {table.sql} ')})"
     if all(client.count_running(f"{is_insert} AND elapsed >= {it}") for it in polling(timeout=PATIENCE_SECONDS)):
         raise BacklogError(None, f"An earlier insert into {table} is still running.", remedy="See `system.processes`.")
@@ -45,7 +45,7 @@ def insert_with_token(client: Client, table: TableRef, insert: Callable[[Setting
         if error.code != VIOLATED_CONSTRAINT or _CONSTRAINT not in error.cause:
             raise
         # A sender that hears the refusal is alive, so its insert is not late. Another process has renewed the token,
-        # or else the constraint is an earlier release's, which goes by versions.
+        # or else the constraint is an earlier release's, which tests versions instead.
         if _read_token(client, table) == sent:
             renew_token(client, table)
         insert(_carrying(client, _read_token(client, table)))

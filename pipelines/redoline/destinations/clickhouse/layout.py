@@ -1,4 +1,4 @@
-"""Settles a route's layout against the columns that Oracle has."""
+"""Resolves a route's layout options against the columns that Oracle has."""
 
 from collections import Counter
 from collections.abc import Iterable

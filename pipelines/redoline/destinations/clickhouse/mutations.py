@@ -12,7 +12,7 @@ RIGHT_TO_WATCH = "SELECT ON system.mutations"
 DO_NOT_WAIT = {"mutations_sync": 0, "lightweight_deletes_sync": 0, "allow_nondeterministic_mutations": 1}
 # ClickHouse tries again after these, and may well succeed.
 _PASSING_FAILURES = ("MEMORY_LIMIT_EXCEEDED", "ABORTED")
-# Of a mutation's text, which Keeper holds in one node of at most 1 MB.
+# The limit on the keys in one mutation's text, which Keeper stores in a node of at most 1 MB.
 MOST_BYTES_OF_KEYS = 150_000
 _REMEDY = "See `system.mutations`. KILL MUTATION ends one that cannot succeed."
 
@@ -56,7 +56,7 @@ def require_no_backlog(client: Client, table: TableRef) -> None:
 
 
 def await_mutation(client: Client, table: TableRef, seconds: float) -> bool:
-    """Return whether one was under way. It may have been killed, and not have done its work."""
+    """Wait for the table's mutations, and return whether any was running. It may have been killed unfinished."""
     was_running = False
     for _ in polling(timeout=seconds):
         if not (backlog := _backlog(client, table)):

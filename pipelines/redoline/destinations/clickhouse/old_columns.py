@@ -9,11 +9,13 @@ from redoline.core.table import Column
 from redoline.core.target import Target
 
 BEFORE = "_before_"
-# What sets the history of a dropped or retyped column apart from a later one of its name.
+# The suffix that sets the history of a dropped or retyped column apart from a later column of the same name.
 _RETAINED = re.compile(r"(?:_old|_until_\d+)$")
 
 
 class OldColumns:
+    """Tells each old column's name today, and how it must be hidden."""
+
     def __init__(self, target: Target, names: Collection[str], renames: Mapping[str, str], was: Hiding | None) -> None:
         self._target, self._names, self._renames, self._was = target, names, renames, was
         self._now, route = Hiding.of(target), target.route
@@ -43,11 +45,11 @@ class OldColumns:
         return "exclude" if is_left_out or self._is_one_missing else None
 
     def was_shown(self, name: str) -> bool | None:
-        """None for a table of a release that did not note what it hid."""
+        """Tell whether the old table had the column unmasked. None if its release did not record that."""
         return not any(it.casefold() in self._was.columns for it in self._lineage(name)) if self._was else None
 
     def holding(self, column: Column) -> str | None:
-        """Return the one that has this Oracle column's values as they were, if any has."""
+        """Return the old column that has this Oracle column's unmasked values, if there is one."""
         shaped = (it.target_name for it in self._target.source.columns if it.name == column.name)
         for wanted in (*shaped, column.target_name):
             for name in (it for it in self._names if self.new_name(it) == wanted):
@@ -55,7 +57,7 @@ class OldColumns:
         return None
 
     def _lineage(self, name: str) -> list[str]:
-        """Return its name and those that it had before it was retained, each as it is today and as it was."""
+        """Return the column's name with and without its suffixes, each after and before any rename."""
         names = [name.removeprefix(BEFORE)]
         while _RETAINED.search(names[-1]):
             names.append(_RETAINED.sub("", names[-1]))

@@ -54,7 +54,7 @@ class Ownership(Catalog):
                     self._client.drop(table.ref)
 
     def require_ours(self, target: Target, load_id: str, found: Iterable[Found | None]) -> None:
-        """Raise if a later release has one of these tables, or another home has taken this load's."""
+        """Raise if a later release made one of these tables, or another owner has taken this load's table."""
         for it in filter(None, found):
             if it.too_new:
                 raise it.too_new
@@ -62,7 +62,7 @@ class Ownership(Catalog):
                 self._require_ours_or_abandoned(target, it.metadata)
 
     def claim(self, target: Target, database: SourceDatabase, found: Found) -> None:
-        """Bring the owner in a live table's mark up to date. Copying goes on even if that cannot be done."""
+        """Update the owner in a live table's comment. A failure is only logged."""
         if not (metadata := found.metadata) or found.uuid in self._unclaimed:
             return
         is_outdated = metadata.owner != self._owner or not metadata.source_database
@@ -75,7 +75,7 @@ class Ownership(Catalog):
                 log.warning("%s does not record its owner yet. %s", target.route, error)
 
     def take_over(self, route: Route) -> bool:
-        """Return whether the live table was another owner's."""
+        """Record this owner in the live table's comment. Return whether the table had another owner."""
         for it in self._look_up_readable([live_table(route)]).values():
             metadata = it.metadata
             if metadata and metadata.pipeline == self._owner.pipeline and metadata.owner not in (None, self._owner):
@@ -84,7 +84,7 @@ class Ownership(Catalog):
         return False
 
     def _require_replaceable(self, target: Target) -> Found | None:
-        """Raise if the route's names are taken by anything but its own tables, or an empty one. Return that table."""
+        """Return the live table. Raise if one of the route's names is taken by a table that we may not replace."""
         route, live = target.route, live_table(target.route)
         found = self._look_up_readable([live, *self.view_refs(route), *filter(None, [exceptions_table(route)])])
         for ref, it in found.items():
@@ -141,11 +141,11 @@ class Ownership(Catalog):
         return ENGINES[target.route.engine](self._client, target)
 
     def _require_ours_or_abandoned(self, target: Target, metadata: TableMetadata) -> None:
-        """Raise unless this owner may write to the target's table that has this mark."""
+        """Raise unless this owner may write to the table that has this metadata."""
         route, owner, other, source = target.route, self._owner, metadata.owner, target.source_database
         if other is None:
             return
-        # Whoever points their own config at another database is told to reload.
+        # A user who points their own config at another database is told elsewhere to reload.
         is_same_config = (other.id, other.config) == (owner.id, owner.config)
         if source and source.differs_from(metadata.source_database) and not is_same_config:
             problem = f"copies another Oracle database ({metadata.source_database}), and this config reads {source}"

@@ -26,13 +26,13 @@ _PARTS = (
 
 @dataclass(frozen=True)
 class Parts:
-    """Of one table on one shard."""
+    """The block number ranges of one table's active parts on one shard."""
 
     firsts: Ints
     lasts: Ints
     # Hashes of their partitions' ids.
     partitions: Ints
-    # Unlike those ranges, this takes in mutations and patches.
+    # The highest block number. Unlike the ranges, it includes mutations and patches.
     last: int
     # By the server's clock, in seconds.
     server_started_at: int
@@ -54,7 +54,7 @@ class Parts:
         return lacks_the_newest or self.last < earlier.last or self.count_up_to(earlier.last) < earlier.count
 
     def has_merged_past(self, earlier: ShardBlocks) -> bool:
-        """Tell whether one part spans both the newest number on record and a later one. It may lack the former."""
+        """Tell whether the newest recorded block was merged with a later one, which would hide its loss."""
         return bool((self.lasts[self._holding_newest_of(earlier)] > earlier.last).any())
 
     def _holding_newest_of(self, earlier: ShardBlocks) -> Mask:
@@ -73,7 +73,7 @@ def parts_of(client: Client, tables: Collection[TableRef]) -> dict[TableRef, lis
 
 
 def latest_parts_of(client: Client, table: TableRef) -> list[Parts]:
-    """Ask replicas that have caught up."""
+    """Return the table's parts by shard, from replicas that have been synced."""
     return _by_table(client.system_rows(_PARTS.format(table.is_it("table")), table), [table])[table]
 
 

@@ -1,4 +1,4 @@
-"""Finds what would keep ClickHouse from holding the copy."""
+"""Checks ClickHouse's release, databases and grants before anything is copied."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,9 +8,9 @@ from redoline.core.route import Route
 from redoline.destinations.clickhouse.client import Client, literal, quote
 from redoline.destinations.clickhouse.mutations import RIGHT_TO_WATCH
 
-# The first with CHECK GRANT.
+# This is the first release with CHECK GRANT.
 OLDEST_RELEASE = (24, 12)
-# It came with 25.6, where it drops a row whose values are all zero, empty or NULL.
+# The engine came with 25.6, where it drops a row whose values are all zero, empty or NULL.
 _OLDEST_FOR_ENGINE = {"CoalescingMergeTree": (25, 8)}
 # A clone attaches partitions, which takes ALTER DELETE.
 _RIGHTS = ("SELECT", "INSERT", "ALTER DELETE", "CREATE TABLE", "DROP TABLE", "CREATE VIEW", "DROP VIEW")
@@ -95,7 +95,7 @@ def findings_for_late_inserts(client: Client, databases: Iterable[str]) -> Itera
 
 
 def findings_for_parts(client: Client, uses: Sequence[str]) -> Iterator[Finding]:
-    """`uses` are those that the copy can run without. A table that cannot is refused by itself."""
+    """`uses` names the optional features that need the grant. A table that requires it is checked separately."""
     problem = f"may not read `system.parts`, which is needed {', and '.join(uses)}"
     return _missing(client, [RIGHT_TO_SEE_PARTS] if uses else [], problem)
 

@@ -1,4 +1,4 @@
-"""Takes the layout of a table that the user made, if the engine can keep an exact copy in it."""
+"""Adopts the layout of a table that the user made, if the engine can keep an exact copy in it."""
 
 import re
 from collections.abc import Iterator
@@ -22,6 +22,8 @@ _LAYOUT = ("order_by", "partition_sql", "placed_by", "ttl")
 
 
 class Premade:
+    """Checks a user's own table against the config, and derives the target that matches it."""
+
     def __init__(self, client: Client, wanted: Target) -> None:
         self._client, self._wanted = client, wanted
         self._table: TableRef = live_table(wanted.route)
@@ -31,7 +33,7 @@ class Premade:
         )
 
     def conflict(self) -> str | None:
-        """Say where the config asks for another table than this one."""
+        """Return how the config conflicts with the table, if it does."""
         route, wanted = self._wanted.route, self._kind(self._client, self._wanted).definition()
         if problem := self._engine_problem(wanted.engine):
             return problem

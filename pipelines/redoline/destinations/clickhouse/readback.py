@@ -20,13 +20,14 @@ _NUMBER = "__key_number"
 
 
 class Readback:
+    """Looks rows up in the stage or the live table. A history is read as of the given SCN."""
+
     def __init__(self, engine: Engine, load_id: str, table: TableRef, scn: int) -> None:
-        """`table` is the stage or the live table. A table of history is read as of the SCN."""
         self._engine, self._load_id, self._scn = engine, load_id, scn
         self._table = engine.stage_of(engine.target.route, load_id) if engine.keeps_stage else table
 
     def rows(self, keys: pa.RecordBatch, names: Sequence[str]) -> Iterator[tuple[Ints, pa.RecordBatch]]:
-        """Yield the rows with these keys, and the place of each one's key. After a crash a key may have several."""
+        """Yield the rows with these keys, and each row's index in `keys`. After a crash a key may have several."""
         if not len(keys):
             return
         with self._table_of([keys]) as wanted:
@@ -73,7 +74,7 @@ class Readback:
         return quoted(it.target_name for it in self._engine.target.identity)
 
     def fingerprint(self) -> str:
-        """Return what any write to the table changes, and no merge does: the last block number of each partition."""
+        """Return a hash of each partition's last block number, which every write changes and no merge does."""
         last_blocks = (
             "SELECT partition_id, max(greatest(max_block_number, toInt64(data_version))) AS last FROM system.parts "
             f"WHERE {self._table.is_it('table')} AND active GROUP BY partition_id"

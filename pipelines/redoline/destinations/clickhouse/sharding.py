@@ -13,7 +13,7 @@ from redoline.destinations.clickhouse.types import bare, column_type
 
 Hashes = NDArray[np.uint64]
 
-# ClickHouse's intHash64 is MurmurHash3's finalizer, after this.
+# ClickHouse's intHash64 is MurmurHash3's finalizer, applied after an XOR with this salt.
 _SALT = np.uint64(0x4CF2D2BAAE6DA887)
 _MULTIPLIERS = np.array([0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53], np.uint64)
 _TICKS = {"s": 0, "us": 6, "ns": 9}

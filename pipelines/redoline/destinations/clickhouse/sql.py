@@ -1,12 +1,12 @@
-"""Names and text in ClickHouse's SQL."""
+"""Quotes names and text for ClickHouse's SQL."""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-# No name or text that was spelled here has a backquote in it, so neither can pass for a table.
+# `quote` and `literal` escape backquotes, so no name or text can be mistaken for a table here.
 _READ = re.compile(r"(?<!DELETE )\b(?:FROM|JOIN) `([^`]*)`\.`([^`]*)`")
-# Begins the name of the database that a lease's statements run in. See `state.fence`.
+# The prefix of the database that a lease holder's statements run in. See `state.fence`.
 LEASE_PREFIX = "_redoline_lease_"
 # Readers of such a view need no right on its table. Naming oneself as the definer takes no grant.
 AS_DEFINER = "DEFINER = CURRENT_USER SQL SECURITY DEFINER"
@@ -46,10 +46,10 @@ class TableRef(NamedTuple):
         return f"{quote(self.database)}.{quote(self.name)}"
 
     def is_it(self, name_column: str) -> str:
-        """Return the condition that finds it in a system table."""
+        """Return the condition that selects this table in a system table."""
         return f"database = {literal(self.database)} AND {name_column} = {literal(self.name)}"
 
 
 def tables_read(sql: str) -> list[TableRef]:
-    """Return the places whose rows a statement of ours reads."""
+    """Return the tables that a statement reads. Deriving them means that no caller can forget to name one."""
     return [TableRef(*map(_unescaped, names)) for names in dict.fromkeys(_READ.findall(sql))]

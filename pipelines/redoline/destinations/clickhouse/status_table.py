@@ -42,7 +42,7 @@ def is_reported_on(client: Client, pipeline: str, route: Route) -> bool:
 
 
 def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Mapping[str, object]]) -> None:
-    """The rows are all of one pipeline's in this database, with one `updated_at`. The view hides any others of its."""
+    """Write all of one pipeline's rows for this database, with one `updated_at`. The view hides its older rows."""
     table, view = TableRef(database, STATUS), TableRef(database, f"{STATUS}_current")
     comments = client.rows(
         f"SELECT name, toValidUTF8(comment) FROM system.tables WHERE database = {literal(database)} "
@@ -79,7 +79,7 @@ def write_status(client: Client, owner: Owner, database: str, rows: Sequence[Map
 
 
 def _last_rows(client: Client, table: TableRef, owner: Owner, targets: set[str]) -> list[dict[str, object]]:
-    """Another home's rows under the same name must be written again with ours, or the view would hide them."""
+    """Return another home's rows for this pipeline name. The view hides them unless they are rewritten with ours."""
     if not client.exists(table):
         return []
     found = client.batches(f"SELECT * FROM {table.sql} FINAL WHERE pipeline = {literal(owner.pipeline)}")

@@ -14,7 +14,7 @@ _OF_A_LOAD = re.compile(r"_redoline_(load|rows|next|batch|keys)_([0-9a-f]{16})_(
 
 
 class OwnTable(NamedTuple):
-    """A table that serves one load of one route."""
+    """A work table of one load of one route, with what its name says about it."""
 
     ref: TableRef
     kind: str
@@ -40,7 +40,7 @@ def own_table(kind: str, route: Route, *ids: str) -> TableRef:
 
 
 def new_batch_table(route: Route, load_id: str, kind: str = "batch") -> TableRef:
-    """Each has a name of its own, since a mutation reads the table that has the name when it runs."""
+    """Return a name that is never reused, because a mutation looks its table up by name only when it runs."""
     return own_table(kind, route, load_id, uuid.uuid4().hex[:8])
 
 

@@ -38,7 +38,7 @@ class Tables(Ownership):
         found = self._require_replaceable(target)
         if found and (found.metadata is None or found.metadata.is_premade):
             premade = Premade(self._client, target)
-            # Else the config has been changed since, and wins. DDL must not cost the user their definition.
+            # A config that conflicts with the table was edited later, and wins, except when DDL rebuilds the table.
             if found.metadata is None or keeps_premade or not premade.conflict():
                 return premade.target()
         return target
@@ -73,17 +73,17 @@ class Tables(Ownership):
             self._client.create(stage, replace(engine.stage_definition(), is_durable=True), metadata.sql)
 
     def drop_outdated_exceptions(self, target: Target) -> None:
-        """They may show what the target hides. Its load sets aside again the rows that are still unfit."""
+        """Drop the exceptions table if the masks have changed, as it may show hidden values. The load refills it."""
         if (found := self._exceptions(target.route)) and Hiding.of(target) != (found[1].hiding or Hiding()):
             self._client.drop(found[0], at_once=True)
 
     def create_exceptions(self, target: Target, load_id: str) -> None:
-        """It outlasts a reload."""
+        """Create the exceptions table, if the route sets rows aside. A reload keeps an existing one."""
         if table := exceptions.exceptions_table(target.route):
             exceptions.create_or_update(self._client, target.route, table, self._metadata(target, load_id).sql)
 
     def exceptions_of(self, route: Route) -> TableRef | None:
-        """Return its table of exceptions, which stays when the config no longer sets rows aside."""
+        """Return the route's exceptions table, which remains after the config stops setting rows aside."""
         return found[0] if (found := self._exceptions(route)) else None
 
     def _exceptions(self, route: Route) -> tuple[TableRef, TableMetadata] | None:
@@ -94,11 +94,11 @@ class Tables(Ownership):
         return (table, metadata) if metadata and is_ours and exceptions.has_its_columns(self._client, table) else None
 
     def restore_views(self, target: Target, load_id: str, found: Mapping[TableRef, Found], ddl_scn: int = 0) -> None:
-        """Make again the live table's views that `found` lacks. Copying goes on even if that cannot be done."""
+        """Recreate the live table's views that are missing or outdated. A failure is only logged."""
         live = found.get(live_table(target.route))
         if not live or not (metadata := live.metadata) or not live.is_of(load_id) or not metadata.is_of(self._owner):
             return
-        # A table that DDL has begun to alter is no longer what the target says.
+        # A table that DDL has begun to alter no longer matches `target`.
         is_being_altered = max(metadata.ddl_scn, metadata.begun_scn or 0) > ddl_scn
         if is_being_altered or live.mismatch or live.uuid in self._without_views:
             return
@@ -119,13 +119,13 @@ class Tables(Ownership):
         redactor: Redactor,
         old_names: Mapping[str, str] | None = None,
     ) -> None:
-        """Make the table that `publish` swaps in, from a stage that is loaded and still. Safe to repeat."""
+        """Build the table that `publish` swaps in, from a loaded stage that nothing writes to. Idempotent."""
         route, engine = target.route, self._engine(target)
         self._client.require_all_hosts(f"Building {route}")
         old = self._metadata_of(engine.live)
         stage, table = stage_table(route, load_id), self._successor(engine, load_id)
         if old and old.load_id == load_id:
-            if engine.keeps_stage:  # cursors from a backup may have had rows loaded into it again
+            if engine.keeps_stage:  # checkpoints restored from a backup may have had the stage loaded again
                 engine.fill(Build(stage, engine.live, None, load_id, scn, time, redactor))
             return
         if not engine.swaps_stage_in:
@@ -136,15 +136,15 @@ class Tables(Ownership):
         engine.fill(Build(stage, table, ours, load_id, scn, time, redactor, hiding, old_names or {}))
 
     def publish(self, target: Target, load_id: str, *, was_live: bool = False) -> None:
-        """Put the built table in the live table's place. Safe to repeat.
+        """Swap the built table in as the live table. Idempotent.
 
-        `was_live` tells that an earlier load has taken changes under that name, even if its table is gone.
+        `was_live` says that an earlier load has written changes under that name, even if its table is gone.
         """
         route, engine = target.route, self._engine(target)
         live, built = engine.live, self._successor(engine, load_id)
-        self._client.require_all_hosts(f"Swapping in {route}")  # so an earlier try's swap is not still to come
+        self._client.require_all_hosts(f"Swapping in {route}")  # an earlier attempt's swap may still be queued
         old, views = self._require_replaceable(target), engine.views()
-        # Before the swap, since only the old table's mark tells that these are its views.
+        # Drop another engine's views before the swap, since only the old table's comment shows whose they are.
         of_other_engines = {suffix for it in ENGINES.values() for suffix in it.view_suffixes} - views.keys()
         for view, found in self.look_up([TableRef(route.database, route.name + it) for it in of_other_engines]).items():
             if old and old.metadata and found.is_of(old.metadata.load_id):
@@ -166,7 +166,7 @@ class Tables(Ownership):
             self._client.drop(table)
 
     def alter(self, alteration: Alteration, target: Target, load_id: str, scn: int) -> None:
-        """Safe to repeat."""
+        """Apply the DDL of this SCN to the live table, and recreate its views. Idempotent."""
         engine, client = self._engine(target), self._client
         client.require_all_hosts(f"Altering {target.route}")
         if not self.is_altered(target, scn):
@@ -175,7 +175,7 @@ class Tables(Ownership):
             if was.begun_scn != scn:
                 alteration.set_aside_old_columns(scn)
             done = f"MODIFY COMMENT {self._metadata(target, load_id, scn).sql}"
-            if client.topology.is_replicated:  # one replica changes the columns for all, but each its own comment
+            if client.topology.is_replicated:  # column changes are replicated, but comments are not
                 begun = f"MODIFY COMMENT {was.model_copy(update={'begun_scn': scn}).sql}"
                 for commands in filter(None, [begun, ", ".join(alteration.commands()), done]):
                     client.alter(engine.live, commands, query_id=engine.query_id)
@@ -187,7 +187,7 @@ class Tables(Ownership):
         return bool((metadata := self._metadata_of(live_table(target.route))) and metadata.ddl_scn >= scn)
 
     def clone(self, target: Target, load_id: str) -> None:
-        """Keep the live table as it is now. The clone shares its files, so this takes no time or room."""
+        """Snapshot the live table. The clone shares its files, so this takes no time or space."""
         route, engine = target.route, self._engine(target)
         engine.before_clone()
         stage = {table_names.stage_clone_table(route): stage_table(route, load_id)} if engine.keeps_stage else {}
@@ -196,7 +196,7 @@ class Tables(Ownership):
 
     def _require_rights(self, engine: Engine) -> None:
         route, rights, needed_by = engine.target.route, engine.rights(), ""
-        # Its parts tell whether the table was written to after its cursor was saved.
+        # The table's parts show whether it was written to after its checkpoint was saved.
         if route.mode == "cdc" and engine.target.is_looked_up and preflight.RIGHT_TO_SEE_PARTS not in rights:
             rights, needed_by = [*rights, preflight.RIGHT_TO_SEE_PARTS], f"the looked-up table {route.source}"
         preflight.require_rights(self._client, route, rights, needed_by)

@@ -1,4 +1,4 @@
-"""ClickHouse's type for each column, and the last checks on values: ClickHouse clamps and wraps without a word."""
+"""Maps columns to ClickHouse's types, and checks values first, because ClickHouse clamps and wraps silently."""
 
 import re
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ def column_types(table: Table) -> dict[str, str]:
 
 
 def bare(type_name: str) -> str:
-    """Strip what changes only how values are stored, or whether NULL is among them."""
+    """Strip Nullable and LowCardinality from a type."""
     while wrapped := re.fullmatch(r"(?:Nullable|LowCardinality)\((.*)\)", type_name):
         type_name = wrapped[1]
     return type_name

@@ -1,6 +1,7 @@
-"""Rows with versions: the highest version at a place wins, so they can be written in any order, and again.
+"""Versioned rows. The highest version for a storage key wins, so writes are idempotent and may come in any order.
 
-A row's place is its values for `Target.placed_by`. A row that leaves its place leaves a tombstone there.
+A row's storage key is its values for `Target.placed_by`: the source's key, and the columns that sort, partition or
+expire it. When an update changes the storage key, it leaves a tombstone at the old one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ VERSION_COLUMNS = {VERSION: "UInt128", DELETED: "UInt8"}
 
 
 def net_changes(target: Target, changes: ChangeBatch) -> tuple[Mask, Mask]:
-    """Tell which changes' rows before leave their place, and which changes' rows after stay in theirs."""
+    """Return which changes leave a tombstone at their old storage key, and which write a row at their new one."""
     operation = changes.event("operation")
     stays = changes.event("last_of_row").astype(np.bool_) & (operation != Operation.DELETE)
     leaves = changes.event("first_of_row").astype(np.bool_) & (operation != Operation.INSERT)
@@ -44,7 +45,7 @@ def first_version_at(scn: int) -> str:
 
 
 def differs(old: pa.Array, new: pa.Array) -> Mask:
-    if pa.types.is_floating(old.type):  # by their bits, as NaN equals nothing and -0 equals 0
+    if pa.types.is_floating(old.type):  # compare bits, since NaN equals nothing and -0 equals 0
         old, new = (it.view(pa.int64() if it.type.bit_width == 64 else pa.int32()) for it in (old, new))
     same = pc.coalesce(pc.equal(old, new), pc.and_(old.is_null(), new.is_null()))
     return np.asarray(~same.to_numpy(zero_copy_only=False))

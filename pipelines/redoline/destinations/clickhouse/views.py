@@ -24,7 +24,7 @@ def view_refs(client: Client, route: Route) -> list[TableRef]:
 def create_views(
     engine: Engine, metadata: TableMetadata, refs: Collection[TableRef], found: Mapping[TableRef, Found]
 ) -> None:
-    """`found` has those of the target's views that exist."""
+    """Create the views among `refs`. `found` has those of the target's views that already exist."""
     client, live, distributed = engine.client, engine.live, all_shards_table(engine.target.route)
     sharding = engine.shard_key(engine.target).sql
     if distributed in refs:
@@ -41,7 +41,7 @@ def create_views(
 
 
 def views_to_remake(client: Client, route: Route, load_id: str, found: Mapping[TableRef, Found]) -> list[TableRef]:
-    """Return those that are missing, and those of this load that read with other rights than the config asks for."""
+    """Return the views that are missing, or that read with other rights than the config asks for."""
     missing = [it for it in view_refs(client, route) if it not in found]
     comments = {view: it.metadata for view in views_of(route) if (it := found.get(view)) and it.is_of(load_id)}
     return missing + [
@@ -50,7 +50,7 @@ def views_to_remake(client: Client, route: Route, load_id: str, found: Mapping[T
 
 
 def _definer(client: Client, route: Route, found: Mapping[TableRef, Found]) -> str | None:
-    """Only the config may give existing views Redoline's rights, since row policies on the table would then lapse."""
+    """Existing views get Redoline's rights only if the config says so, since that bypasses row policies."""
     comments = [it.metadata for view in views_of(route) if (it := found.get(view)) and it.metadata]
     security = client.config.view_security or ("definer" if all(it.definer for it in comments) else "invoker")
     return client.config.user if security == "definer" else None

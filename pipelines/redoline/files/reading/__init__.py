@@ -1,4 +1,4 @@
-"""Reads spools, CSV and Parquet into exactly typed rows, each of which knows its place in the file."""
+"""Reads SQL*Plus spools, CSV and Parquet into exactly typed rows, each with its line or row number."""
 
 from redoline.files.reading.errors import FileError, NoRowsError
 from redoline.files.reading.options import ImportOptions

@@ -1,4 +1,4 @@
-"""What holds for a whole file. Each is settled when a value first needs it, by reading until the file shows it."""
+"""Detects the conventions that hold for a whole file, such as its decimal mark and its order of day and month."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -40,6 +40,8 @@ def tidied(text: pa.Array) -> pa.Array:
 
 @dataclass
 class Conventions:
+    """Detects each convention when a value first needs it, by reading the file until it shows."""
+
     options: ImportOptions
     columns: Sequence[Column]
     read: Callable[[], Iterator[Rows]]

@@ -1,4 +1,4 @@
-"""Gives a file's values their columns' types, and names the first row that cannot have them."""
+"""Converts a file's values to their columns' types."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
@@ -22,6 +22,8 @@ _NUMERIC = (*NUMBERS, *FLOATS)
 
 @dataclass(frozen=True)
 class Conversion:
+    """Types each batch of one file, and reports the first row that does not fit."""
+
     table: Table
     conventions: Conventions
     hidden: Collection[str]

@@ -1,4 +1,4 @@
-"""Oracle's datetime format models, as patterns for a value's shape: its capitals, with every digit made 0."""
+"""Turns Oracle's datetime format models into patterns for a value's shape: its text in capitals, with each digit 0."""
 
 import re
 from functools import cache, lru_cache
@@ -44,7 +44,7 @@ _ELEMENTS = {
 }
 _IMPLIED = r"[X.,:]?FF\d?|[AP]\.?M\.?|TZH:?TZM|TZ[HRD]|F[MX]"
 _TOKEN = re.compile(rf'({_IMPLIED})|({"|".join(_ELEMENTS)})|"([^"]*)"|([-/.,:;_ ]|T)|(.)')
-# Where the day and the month are both numbers and come first, their order is for the whole file to show.
+# These formats are unambiguous. The order of a leading numeric day and month is detected for the whole file instead.
 _EVIDENT = ("YYYY-MM-DD", "YYYYMMDD", "DD-MON-YYYY", "DDMONYYYY", "MON DD YYYY", "YYYY-MON-DD", "DY DD MON YYYY")
 _COMPACT = ("YYYYMMDDHH24MISS", "YYYYMMDD HH24MISS", "YYYYMMDDTHH24MISS")
 

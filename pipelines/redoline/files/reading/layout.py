@@ -21,9 +21,11 @@ _SELECT_THEM = "Select every column that is copied, each under its own name. In 
 
 @dataclass(frozen=True)
 class Layout:
+    """Where a text file's rows start, and how they are split into fields."""
+
     # The lines before the first row, with the header.
     lines_above: int
-    # As they are written. Empty ones for a file with no header.
+    # The headings as written. They are empty strings if the file has no header.
     headings: Sequence[str]
     separator: str = ","
     # Where each column starts and stops, if a line of dashes shows it.
@@ -33,7 +35,7 @@ class Layout:
     # Whether SQL*Plus or SQLcl evidently wrote it, so that their widths may have cut its values.
     is_spool: bool = False
     positions: dict[str, int] = field(default_factory=dict)
-    # That of the column in the first field, if it is read.
+    # The kind of the column in the first field, if that column is read.
     first_kind: Kind | None = None
     # Either is empty if there is none. An escape that is the quote itself means that quotes are doubled.
     quote: str = '"'
@@ -93,7 +95,7 @@ def find_layout(
 
 
 def _without_echo(lines: Iterable[str]) -> Iterator[str]:
-    """Put a bare prompt for the numbered lines of a statement, and for what SET VERIFY prints."""
+    """Replace an echoed statement's numbered lines, and the output of SET VERIFY, with a bare prompt."""
     number = 0
     for line in lines:
         continues = number and re.match(rf" +{number + 1}[ *]( |$)", as_printed(line))
@@ -157,7 +159,7 @@ def _names_by_position(fields: Sequence[str], table: Table) -> list[str | None]:
 
 
 def _refuse_rows_above(path: Path, above: Sequence[str], layout: Layout) -> None:
-    """Titles are passed over, but nothing that may be data."""
+    """Raise if a line above the first row may be data. Titles are skipped."""
     for number, line in enumerate(above, 1):
         if not layout.separator or not as_printed(line).strip():
             continue

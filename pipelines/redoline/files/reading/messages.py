@@ -1,4 +1,4 @@
-"""What SQL*Plus and SQLcl print among the rows. The patterns suit both Python and Arrow."""
+"""Recognises the messages that SQL*Plus and SQLcl print among the rows. The patterns suit both Python and Arrow."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ MESSAGE = rf"^\s*(?:$|{_ENDS_ROWS}|{BANNER}|{_REMARK})"
 
 
 def as_printed(line: str) -> str:
-    """Remove the quotes and empty cells that a spreadsheet adds to a line of chatter."""
+    """Remove the quotes and empty cells that a spreadsheet adds to a message's line."""
     return line.strip('",;|\t')
 
 
@@ -44,7 +44,7 @@ def may_be_feedback(path: Path, line: int) -> FileError:
 
 
 class Feedback:
-    """Tells feedback from rows that look like it, and holds the rows that were read against each `N rows selected.`"""
+    """Tells messages from rows that look like them, and checks the rows read against each `N rows selected.`"""
 
     def __init__(self, path: Path, *, is_spool: bool, doubtful_are_rows: bool) -> None:
         self._path, self._is_spool, self._doubtful_are_rows = path, is_spool, doubtful_are_rows
@@ -54,7 +54,7 @@ class Feedback:
         self.has_counted = False
 
     def takes(self, line: int, text: str, rows_before: int, *, follows_blank: bool, fits_a_row: bool) -> bool:
-        """Tell whether a line that matches CHATTER is feedback, and if so heed it."""
+        """Tell whether a line that matches MESSAGE really is one. Raise if it reports an error or a wrong count."""
         text = as_printed(text).strip()
         count, read = re.match(_COUNT, text), rows_before - self._confirmed
         selected = int(re.sub(r"\D", "", count[1])) if count else None

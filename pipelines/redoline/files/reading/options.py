@@ -1,4 +1,4 @@
-"""What the user says about a file that does not say it itself."""
+"""The options of `redoline import`, for what cannot be detected from a file."""
 
 import io
 import string
@@ -11,7 +11,7 @@ from redoline.files.reading.zones import zone_named
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """Each field is the flag of the same name."""
+    """How to read a file. Each field is the command's flag of the same name."""
 
     separator: str | None = None
     # Either may be `none`, which is kept as the empty text.
@@ -24,7 +24,7 @@ class ImportOptions:
     time_zone: str | None = None
     no_header: bool = False
     null: str | None = None
-    # Vouches for values that look rounded or cut short.
+    # Accept values that look rounded or cut short.
     as_written: bool = False
     feedback_as_rows: bool = False
     allow_empty: bool = False

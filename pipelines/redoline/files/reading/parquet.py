@@ -46,7 +46,7 @@ def _rows_per_batch(metadata: pq.FileMetaData) -> int:
 
 
 def _plain(values: pa.Array, is_utc: bool) -> pa.Array:
-    """Arrow has several layouts for text, and for bytes."""
+    """Convert Arrow's several layouts for text and bytes to the plain ones. `is_utc` marks a time as UTC."""
     if is_utc:
         return values.cast(pa.timestamp("us", "UTC"))
     if isinstance(values, pa.ExtensionArray):

@@ -21,6 +21,8 @@ _NAME_THE_QUOTE = "If the file's quotes are plain text, give --quote none. If th
 
 
 class QuoteCheck:
+    """Inspects the quotes of each block of a file, and raises if their meaning is ambiguous."""
+
     def __init__(self, path: Path, layout: Layout) -> None:
         self._path, self._layout = path, layout
         # The first line with a quoted value, and the first with a quote in a value that is not quoted.

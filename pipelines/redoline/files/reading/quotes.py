@@ -1,4 +1,4 @@
-"""Finds the quotes in a block of delimited text. Arrow's parser takes any quote, and tells of none."""
+"""Finds the quotes in a block of delimited text, because Arrow's parser accepts malformed ones silently."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,9 @@ class Quotes:
 
     data: Bytes
     opening: Numbers
-    # Those of the opening quotes whose value goes on after its closing quote.
+    # The opening quotes whose value goes on after its closing quote.
     overrun: Numbers
-    # Those inside a value that is not quoted.
+    # The quotes inside a value that is not quoted.
     bare: Numbers
 
     def lines_of(self, positions: Numbers) -> Numbers:
@@ -31,7 +31,7 @@ class Quotes:
 
 
 def scan(block: bytes, layout: Layout) -> tuple[Quotes, bytes]:
-    """Return the quotes, and the same lines as Arrow must get them. The block ends with a line break."""
+    """Return the quotes, and the block rewritten for Arrow's parser. The block must end with a line break."""
     data = np.frombuffer(block, np.uint8)
     plain, doubled = _without_escaped(data, layout) if layout.escape_character else (data, _NOWHERE)
 
@@ -90,7 +90,7 @@ def _inside(begins: Flags, ends: Flags, lengths: Numbers, layout: Layout) -> Fla
 
 
 def _without_escaped(data: Bytes, layout: Layout) -> tuple[Bytes, Numbers]:
-    """Blot out what is escaped. Also return the escapes that stand before plain text, which Arrow would drop."""
+    """Zero the escaped bytes. Also return the escapes that stand before plain text, which Arrow would drop."""
     starts, stops = _runs(np.flatnonzero(data == ord(layout.escape)))
     escaped = stops[(stops - starts) % 2 == 1]
     is_special = np.isin(data[escaped], list(f"{layout.quote}{layout.separator}\r\n".encode()))
@@ -100,7 +100,7 @@ def _without_escaped(data: Bytes, layout: Layout) -> tuple[Bytes, Numbers]:
 
 
 def _runs(positions: Numbers) -> tuple[Numbers, Numbers]:
-    """Return where each run of neighbouring places starts and stops."""
+    """Return where each run of consecutive positions starts and stops."""
     is_apart = np.diff(positions) > 1
     if is_apart.all():
         return positions, positions + 1
@@ -108,7 +108,7 @@ def _runs(positions: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _across(positions: Numbers, near: Numbers, far: Numbers) -> Numbers:
-    """Move each place that is at the near end of a run to its far end."""
+    """Move each position that is at the near end of a run to its far end."""
     if not len(near):
         return positions
     found = np.searchsorted(near, positions).clip(max=len(near) - 1)
@@ -116,6 +116,6 @@ def _across(positions: Numbers, near: Numbers, far: Numbers) -> Numbers:
 
 
 def _spanned(starts: Numbers, stops: Numbers) -> Numbers:
-    """Return every place in these ranges."""
+    """Return every position in these ranges."""
     lengths = stops - starts
     return np.asarray(np.repeat(stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum()))

@@ -1,4 +1,4 @@
-"""Joins a file's format to the conversion of its values."""
+"""The entry point for reading a file: it detects the format, and then converts the values."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -31,7 +31,7 @@ def read_file(
     `hidden` columns. `character_lengths` has the columns that are declared in characters, such as CHAR(3 CHAR).
     A file with no rows raises NoRowsError, unless its feedback says that there were none.
     """
-    if not path.is_file():  # nor will a pipe do, as settling a format may take a second reading
+    if not path.is_file():  # a pipe will not do, as detecting a format may take a second reading
         raise FileError(f"{path} is not a file.", remedy="Name a file on disk.")
     is_text = path.suffix.lower() not in parquet.SUFFIXES
     try:

@@ -1,4 +1,4 @@
-"""Divides a block of lines into fields, at separators or at the places that a line of dashes shows."""
+"""Splits a block of lines into fields, at separators or at the columns that a line of dashes shows."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _LINE_BREAK = r"\r\n|\n|\r"
 
 @dataclass(frozen=True)
 class Records:
-    """Lines count from the block's start, and an empty field is null."""
+    """A block of lines, split into fields. Lines count from the block's start, and an empty field is null."""
 
     fields: list[pa.Array]
     lines: Numbers
@@ -81,7 +81,7 @@ def delimited(block: bytes, layout: Layout) -> Records:
 
 
 def aligned(block: bytes, layout: Layout) -> Records:
-    """A value may hold the separator here, since only its place counts."""
+    """Split fixed-width lines. A value may contain the separator here, since only its position counts."""
     if b"\t" in block and "\t" not in layout.underline:  # SET TAB ON, the default, prints tabs for runs of spaces
         block = block.decode().expandtabs().encode()
     text = pc.ascii_ltrim(pa.array(block.splitlines(), pa.string()), "\f")

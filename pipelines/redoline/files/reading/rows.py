@@ -1,4 +1,4 @@
-"""A batch of a file's rows."""
+"""The rows that the file readers yield."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,8 @@ Numbers = npt.NDArray[np.int64]
 
 @dataclass(frozen=True)
 class Rows:
+    """A batch of a file's rows, with their line numbers for error messages."""
+
     batch: pa.RecordBatch
     path: Path
     # For each row, the line on which it starts, or its number in a file that has no lines. Both count from 1.

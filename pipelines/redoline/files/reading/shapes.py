@@ -1,4 +1,4 @@
-"""Cuts dates into their fields. Each shape of date is parsed once, and then says where its rows' digits are."""
+"""Splits dates into their fields. Each distinct shape of date is parsed once, to find where its digits are."""
 
 import re
 from collections.abc import Callable, Iterator

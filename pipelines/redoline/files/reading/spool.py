@@ -1,4 +1,4 @@
-"""The rows of a spool or a CSV file, as text, without all else that the file holds."""
+"""Reads the rows of a spool or a CSV file as text, skipping messages, blank lines and repeated headers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -90,13 +90,14 @@ def _is_message(text: str) -> bool:
 
 
 def _messages_among(records: Records, layout: Layout) -> tuple[Flags, list[tuple[int, str]]]:
-    """Among the lines that divide as a row does, flag the blank ones, and list those that read like chatter."""
+    """Among the lines that split like a row, flag the blank ones, and list those that look like messages."""
     fields, is_blank = records.fields, np.zeros(len(records.lines), np.bool_)
-    if layout.spans and not layout.underline.strip("-_= "):  # with spaces for separators, any short line may
+    # With spaces for separators, any short line splits like a row.
+    if layout.spans and not layout.underline.strip("-_= "):
         positions, text = np.arange(len(is_blank)), pc.binary_join_element_wise(*fields, " ", null_handling="replace")
     elif sum(not it.null_count for it in fields) <= 1 or _has_words_first(records, layout):
         may_be = sum(is_valid(it).astype(np.int16) for it in fields) <= 1
-        if _has_words_first(records, layout):  # a column that was filled down in a spreadsheet reaches the chatter too
+        if _has_words_first(records, layout):  # a column filled down in a spreadsheet reaches the messages too
             may_be |= np.asarray(pc.match_substring_regex(fields[0], "[A-Za-z]").fill_null(False))
         positions = np.flatnonzero(may_be)
         text = pc.coalesce(*(it.take(positions) for it in fields), "")

@@ -1,4 +1,4 @@
-"""A text file as UTF-8, in blocks of whole lines."""
+"""Decodes text files."""
 
 import io
 from pathlib import Path
@@ -13,6 +13,8 @@ _NAME_THE_ENCODING = "Name its encoding, as in --encoding cp1252 or --encoding u
 
 
 class Text:
+    """Reads a text file in any encoding as UTF-8, in blocks of whole lines."""
+
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self._encoding, self._given = path, encoding, 0
         # Bytes that cannot be decoded are let through at first, so that their line can be named.

@@ -58,7 +58,7 @@ def from_times(column: Column, values: pa.Array, options: ImportOptions) -> pa.A
 
 
 def _is_for_arrow(column: Column, text: pa.Array, options: ImportOptions) -> bool:
-    """Arrow reads ISO dates faster, so it is tried first where it cannot read them otherwise than we would."""
+    """Tell whether Arrow's faster parser of ISO dates is sure to agree with ours on these values."""
     if column.kind is Kind.INSTANT or column.travels_as_text or options.date_format or options.timestamp_format:
         return False
     offsets, data = buffers_of(text)

@@ -1,4 +1,4 @@
-"""Parquet and CSV."""
+"""Writes Parquet and CSV."""
 
 from collections.abc import Iterator
 from typing import IO

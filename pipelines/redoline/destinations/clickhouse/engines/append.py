@@ -29,7 +29,7 @@ _TIME = "DateTime64(0, 'UTC')"
 _EVENT_COLUMNS = {
     "_operation": "LowCardinality(String)",
     "_commit_scn": "UInt64",
-    # Its place among the table's changes of that commit, from 1. With `_commit_scn` it identifies the change.
+    # The change's number among the table's changes in that commit, from 1. With `_commit_scn` it is unique.
     "_position": "UInt64",
     "_commit_time": _TIME,
     "_scn": "UInt64",
@@ -40,25 +40,27 @@ _EVENT_COLUMNS = {
     # Set if the values are those of this later SCN, because Oracle could no longer look back to the commit.
     "_read_scn": "Nullable(UInt64)",
 }
-# Set on the rows from before a reload, to where that began.
+# Rows from before a reload get the SCN and the time at which that reload began.
 _RELOAD_COLUMNS = {"_reload_scn": "Nullable(UInt64)", "_reload_time": f"Nullable({_TIME})"}
 _LAYOUT_COLUMNS = (
     Column(name="_commit_scn", oracle_type="", kind=Kind.INTEGER, nullable=False),
     Column(name="_commit_time", oracle_type="", kind=Kind.INSTANT, nullable=False),
 )
-# Rows that were looked up have positions from here on. Each is one key's net change in its commit.
+# Rows that were re-selected by key have positions from here on. Each is one key's net change in its commit.
 _LOOKED_UP = 2**62
 _ALIASES = ("_valid_from", "_valid_to", "_valid_from_scn", "_valid_to_scn", "__arrives", "__position")
 _IS_LOADED = "_operation = 'load'"
-# Two rows can share a key within a commit, but not at its ends.
+# Two rows can share a key in the middle of a transaction, so only each row's first and last change count.
 _ARRIVES = "_last_of_row AND _operation NOT IN ('delete', 'truncate')"
 _DEPARTS = "_first_of_row AND _operation IN ('update', 'delete', 'truncate')"
 
-# On 25.8 those two fail in PREWHERE once a column has been added with a DEFAULT.
+# On 25.8, `_ARRIVES` and `_DEPARTS` fail in PREWHERE once a column has been added with a DEFAULT.
 _FIRST_WITH_SOUND_PREWHERE = (26, 1)
 
 
 class Append(Engine):
+    """Keeps the history of a table, with one row for each change."""
+
     options = ("before_images", "audit")
     view_suffixes = ("_versions",)
     folds_rows = False
@@ -84,7 +86,7 @@ class Append(Engine):
 
     @classmethod
     def is_countable(cls, route: Route) -> bool:
-        """Once changes expire by their own age, nothing in Oracle tells which rows are left."""
+        """A table whose changes expire by commit time cannot be counted, as Oracle cannot tell which rows are left."""
         return expiring_name(route).lower() != "_commit_time"
 
     @classmethod
@@ -92,7 +94,7 @@ class Append(Engine):
         return True
 
     def definition(self) -> Definition:
-        # The index finds the changes of an earlier try without reading the rest.
+        # With this index a replay finds the changes that are already stored, without reading the rest.
         index = "INDEX _by_commit _commit_scn TYPE minmax GRANULARITY 16"
         return replace(self._laid_out(self._columns | _RELOAD_COLUMNS, "MergeTree"), indexes=[index])
 
@@ -101,7 +103,7 @@ class Append(Engine):
         return Definition(self._columns | _RELOAD_COLUMNS, "ReplacingMergeTree", order_by)
 
     def batch_definition(self) -> Definition:
-        """Here `_position` is only the change's serial."""
+        """In a batch table `_position` is only the change's serial number. `apply` computes the final one."""
         order_by = ["_commit_scn", "_scn", "_transaction", "_position", *self._key]
         return Definition(self._columns, "ReplacingMergeTree", order_by)
 
@@ -125,7 +127,7 @@ class Append(Engine):
     def fill(self, build: Build) -> None:
         scn, time = str(build.scn), _time_sql(build.time)
         changes = f"{build.stage.sql} FINAL WHERE NOT {_IS_LOADED}"
-        # A row that changed during the load was read in some state or other. Its changes tell its story.
+        # A row that changed during the load was read in an unknown state, so only its changes are kept.
         old_keys = f"SELECT {', '.join(self._key_befores)} FROM {changes} AND {_DEPARTS}"
         keys = f"(SELECT {quoted(self._key)} FROM {changes} AND {_ARRIVES} UNION ALL {old_keys})"
         is_touched = among(list(map(self.target.stored.column, self.target.source.key)), keys)
@@ -143,7 +145,7 @@ class Append(Engine):
             old.copy(f"SELECT * FROM ({rows}) WHERE {not_repeated}", reload)
 
     def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
-        """Each row that was there gets a change of its own."""
+        """Record a `truncate` change for each row that the table had."""
         values = {name: quote(name) for name in self._stored_names}
         values |= {_before(it).name: quote(it.target_name) for it in _kept_before(self.target)}
         values |= {"_operation": "'truncate'", "_position": self._position_by_key}
@@ -152,7 +154,7 @@ class Append(Engine):
         self._insert_values(self.live, values, f"({self.rows_where(self.live, '1', scn)})")
 
     def note_gap(self, first_scn: int, last_scn: int, time: datetime) -> None:
-        """It gets a row of its own, which is no version of any key."""
+        """Record the gap as a row of its own, which belongs to no key."""
         is_it = f"_commit_scn = {last_scn} AND _operation = 'gap'"
         if not self.client.rows(f"SELECT 1 FROM {self.live.sql} WHERE {is_it} LIMIT 1"):
             row = pa.record_batch({it.name: filler(it, 1) for it in self.target.stored.columns})
@@ -166,7 +168,7 @@ class Append(Engine):
         )
 
     def rows_where(self, table: TableRef, condition: str, scn: int) -> str:
-        """It may have a row that has since been given another key, but never in place of one that has this key."""
+        """The result may include a row whose key has changed since, but never instead of a row that has the key."""
         return self.current(table, f"{condition} AND _commit_scn <= {scn}")
 
     @property
@@ -206,7 +208,7 @@ class Append(Engine):
         return super().views() | {"_versions": versions}
 
     def _arrivals_and_departures(self, table: TableRef, condition: str = "1") -> str:
-        """Each commit's net effect on each key."""
+        """Return the query for each commit's net effect on each key: a row arrives there, or departs."""
         when = "_commit_scn, _commit_time, _reload_scn, _reload_time"
         old_keys = dict(zip(self._key, self._key_befores, strict=True))
         departed = ", ".join(old_keys.get(name, quote(name)) for name in self._stored_names)
@@ -220,7 +222,7 @@ class Append(Engine):
     def _due_time(self, rule: TtlRule) -> str:
         if rule.action or rule.column not in self.target.stored.column_names:
             return super()._due_time(rule)
-        # A change must outlast the version that it ends, or that would be current again.
+        # An update must not expire before the version that it replaces, or that version would be current again.
         column = self.target.stored.column(rule.column)
         name = quote(column.target_name)
         return due_time(rule, name, f"if(_operation = 'update', {quote(_before(column).name)}, {name})")
@@ -279,7 +281,7 @@ class Append(Engine):
 
     @cached_property
     def _images(self) -> Table:
-        """The row's columns, and those that are kept of the row before."""
+        """The stored columns, followed by those that are kept of the before image."""
         stored = self.target.stored
         return stored.model_copy(update={"columns": (*stored.columns, *map(_before, _kept_before(self.target)))})
 
@@ -306,15 +308,15 @@ class Append(Engine):
 
 
 def _admitted(old: HistoryCopier, table: TableRef, key: Sequence[str]) -> str:
-    """Return the query for an old history as a new filter leaves it.
+    """Return the query for an old history with a new filter applied to it.
 
-    An update into the filter becomes an insert. One out of it becomes a delete, with what is known of the row before.
+    An update into the filter becomes an insert. One out of it becomes a delete, with what is known of the old row.
     """
     imaged = [it for it in old.types if BEFORE + it in old.types]
     key = [it for it in imaged if old.columns.new_name(it) in key] or imaged
     keys, old_keys = (f"toString(tuple({quoted(side + it for it in key)}))" for side in ("", BEFORE))
     is_in, was_in = old.admits(), f"{old_keys} IN (SELECT {keys} FROM {table.sql} WHERE {old.admits()})"
-    if set(old.tested) <= set(imaged):  # but `before_images` may have been off for a time
+    if set(old.tested) <= set(imaged):  # some rows may still lack the image, if `before_images` was off
         has_image = " OR ".join(f"isNotNull({quote(BEFORE + it)})" for it in imaged if it not in key) or "1"
         was_in = f"if({has_image}, {old.admits(BEFORE)}, {was_in})"
 
@@ -360,7 +362,7 @@ def _before(column: Column) -> Column:
 
 
 def _transaction_ids(transactions: pa.Array) -> pa.Array:
-    """Spell them as Oracle does: undo segment, slot and sequence."""
+    """Format transaction ids as Oracle does: undo segment, slot and sequence."""
     encoded = transactions.dictionary_encode()
     ids = encoded.dictionary.to_numpy()
     parts = (*np.divmod(ids >> 32, SLOTS_PER_SEGMENT), ids & 0xFFFFFFFF)

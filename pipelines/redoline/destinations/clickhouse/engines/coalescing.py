@@ -21,6 +21,8 @@ from redoline.destinations.clickhouse.versions import DELETED, VERSION, VERSION_
 
 
 class Coalescing(Engine):
+    """Keeps a wide table by writing only the columns that each update changed."""
+
     shrinks = False
 
     @classmethod
@@ -31,13 +33,13 @@ class Coalescing(Engine):
         return self._laid_out(self._columns(), "CoalescingMergeTree")
 
     def batch_definition(self) -> Definition:
-        """It keeps every version, as each may have another column."""
+        """The batch table keeps every version of a row, because each may set different columns."""
         stage = self.stage_definition()
         return replace(stage, columns=self._columns() | VERSION_COLUMNS, order_by=[*stage.order_by, VERSION])
 
     def apply(self, batch: TableRef, table: TableRef, stage: TableRef) -> None:
         storage_key = [it.target_name for it in self._placed_by]
-        # Like the engine, argMax passes over NULL.
+        # Like CoalescingMergeTree itself, argMax skips NULL.
         latest = {name: f"argMax({quote(name)}, {VERSION})" for name in self._columns()}
         latest |= {name: quote(name) for name in storage_key}
         # A premade table's sorting key may be the same for two storage keys. The live row must then come last.
@@ -67,7 +69,7 @@ class Coalescing(Engine):
         commit_scns, names = changes.event("commit_scn").astype(np.int64), self.target.stored.column_names
         sparse = _sparse(self.target)
         leaves, stays = net_changes(self.target, changes)
-        # A row that is new at its place gets every column, and so does one that changed twice or was looked up.
+        # Only a lone update that keeps its storage key is written sparsely. Other changes get every column.
         in_place = stays & ~leaves & changes.event("first_of_row") & (changes.event("operation") == Operation.UPDATE)
         in_place &= not changes.revision and not self.may_lack_rows
 

@@ -1,4 +1,4 @@
-"""CollapsingMergeTree: a batch cancels the rows that it finds, and not those that the redo says should be there."""
+"""CollapsingMergeTree. A batch cancels the rows that the table really has, so a replay cannot cancel one twice."""
 
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
@@ -16,6 +16,8 @@ _SIGN_SUMS = "sign_sums"
 
 
 class Collapsing(Engine):
+    """Keeps a table whose rows carry a sign, so that sums are right without FINAL."""
+
     checks: ClassVar[Mapping[str, str]] = {_SIGN_SUMS: "The signs of each key's rows add up to 0 or 1."}
 
     @classmethod
@@ -45,7 +47,7 @@ class Collapsing(Engine):
         return f"SELECT DISTINCT {key} FROM ({both}) GROUP BY {storage_key} HAVING sum(__sign) != 0"
 
     def before_repair(self, keys: TableRef, scn: int) -> None:
-        """No further row can cancel what FINAL does not show."""
+        """Delete the keys' rows if some are hidden from FINAL, because `apply` could not cancel those."""
         to_mend = among(self.target.identity, keys.sql)
         if self.client.rows(f"{self.miscounted_keys(self.live, to_mend)} LIMIT 1"):
             delete(self.client, self.live, self.target.identity, keys)

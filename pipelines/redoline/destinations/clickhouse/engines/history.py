@@ -1,7 +1,7 @@
-"""Carries rows that Oracle no longer has into the table that a reload builds, hiding what the config hides today.
+"""Keeps a table's history across a reload, although Oracle no longer has those rows.
 
-The rows stay in ClickHouse. Only distinct values come here, to be hashed or tested as a load's are, and the results go
-back in tables that the copying query looks them up in. So the secret never reaches ClickHouse.
+The rows stay in ClickHouse. Only distinct values are fetched, to be hashed or filtered as a load's are. The results go
+into lookup tables that the copying query joins, so the hash secret never reaches ClickHouse.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +27,8 @@ _SPILLING = (
 
 
 class HistoryCopier:
+    """Copies the history of an old table into its replacement, with today's masks and filter applied."""
+
     def __init__(self, engine: Engine, build: Build, old: TableRef) -> None:
         self._engine, self._client, self._build, self._old = engine, engine.client, build, old
         self.types = self._client.columns_of(old)
@@ -128,7 +130,7 @@ class HistoryCopier:
         )
 
     def _lookup(self, texts: Sequence[str], source: str, work: Callable[[pa.RecordBatch], pa.RecordBatch]) -> TableRef:
-        """Return a table of what the work makes of the distinct values, which it is given after their digest."""
+        """Apply `work` to the distinct values, each with its digest first, and return a table of the results."""
         table = new_batch_table(self._engine.target.route, self._build.load_id, "keys")
         self._client.create(table, Definition({"__digest": "FixedString(16)", "__hash": "String"}, "MergeTree", []))
         self._lookups.append(table)
@@ -148,7 +150,7 @@ def _digest(texts: Sequence[str]) -> str:
 
 
 def _as_hashed(kind: str, texts: pa.Array) -> pa.Array:
-    """Spell ClickHouse's text for a value as a load does before it hashes it."""
+    """Format ClickHouse's text for a value as a load does before hashing it."""
     if (kind := bare(kind)).startswith(("Int", "UInt", "Decimal")):
         return canonical_number(texts.cast(pa.string()))
     if kind.startswith("DateTime"):

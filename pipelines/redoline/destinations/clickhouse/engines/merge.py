@@ -1,4 +1,4 @@
-"""Plain MergeTree, with one row for each of Oracle's: a batch deletes every place that it names, then inserts."""
+"""Plain MergeTree. A batch deletes the rows at every storage key that it touches, and then inserts the new ones."""
 
 from collections.abc import Sequence
 
@@ -13,20 +13,22 @@ from redoline.destinations.clickhouse.types import column_types
 _PATCH_COLUMNS = {"enable_block_number_column": "1", "enable_block_offset_column": "1"}
 _BY_PATCH_IF_POSSIBLE = {"lightweight_delete_mode": "lightweight_update", "enable_lightweight_update": 1}
 _BY_LIGHT_MUTATION = {"lightweight_delete_mode": "alter_update"}
-# Earlier patches can miss rows without an error: on 25.8, all those of a partitioned table.
+# Before this release a patch can miss rows without an error. On 25.8 it misses all those of a partitioned table.
 _FIRST_WITH_SOUND_PATCHES = (26, 9)
-# How long the other tables wait for a mutation.
+# How long `apply` waits for a mutation before it raises `MutationPending`.
 PATIENCE_SECONDS = 5.0
 
 
 class Merge(Engine):
+    """Keeps exactly one row for each of Oracle's, so that readers need no FINAL."""
+
     options = ("deletes",)
     ways_to_delete = ("lightweight", "mutation")
     folds_rows = False
     _has_begun_deleting = False
 
     def rights(self) -> Sequence[str]:
-        # ClickHouse deletes lightly by updating a hidden column.
+        # A lightweight delete updates a hidden column, and so needs this grant.
         update = f"ALTER UPDATE ON {quote(self.live.database)}.*"
         return update, mutations.RIGHT_TO_WATCH, RIGHT_TO_SEE_PARTS
 
@@ -49,7 +51,7 @@ class Merge(Engine):
         self._copy(batch, table)
 
     def recover(self, batch: TableRef, stage: TableRef) -> None:
-        """A delete that is under way still needs its batch."""
+        """Keep the batch table from being dropped while a running delete still reads it."""
         mutations.require_no_backlog(self.client, self.live)
 
     def fill(self, build: Build) -> None:
@@ -84,5 +86,5 @@ class Merge(Engine):
 
     @property
     def _may_have_patches(self) -> bool:
-        """No quorum covers a patch part, so a replica could be lost with the only record of a delete."""
+        """Replicas get no patch parts: no quorum covers one, so a lost replica could hold a delete's only record."""
         return not self.client.topology.is_replicated and self.client.has_setting("enable_lightweight_update")

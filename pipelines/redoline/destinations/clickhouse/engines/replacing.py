@@ -23,13 +23,15 @@ from redoline.destinations.clickhouse.versions import DELETED, VERSION, VERSION_
 
 # With soft deletes this marks the tombstones, and `_deleted` is an ordinary column.
 MOVED = "_moved"
-# The order of one commit's rows at one place.
+# The ranks that order one commit's rows with the same storage key.
 _TOMBSTONE, _SOFTLY_DELETED, _LIVE = range(3)
 _PARTITION = Column(name="_partition_id", oracle_type="", kind=Kind.TEXT, nullable=False)
 _VERSION = Column(name=VERSION, oracle_type="", kind=Kind.INTEGER, nullable=False)
 
 
 class Replacing(Engine):
+    """The default engine, which keeps a row for each version and needs no batch table."""
+
     options = ("deletes",)
     ways_to_delete = ("tombstone", "soft")
     swaps_stage_in = True
@@ -37,7 +39,7 @@ class Replacing(Engine):
 
     @classmethod
     def sorting_columns(cls, route: Route, source: Table, partitioning: list[str], expiring: list[str]) -> list[str]:
-        """Versions order a key's rows across partitions too."""
+        """The partition columns are not needed, because FINAL compares versions across partitions."""
         return [*source.key, *expiring]
 
     @classmethod

@@ -1,8 +1,8 @@
-"""SummingMergeTree and AggregatingMergeTree: one row for each group.
+"""SummingMergeTree and AggregatingMergeTree, with one row for each group.
 
-The stage stays, with the few columns that the groups need. A batch adds its rows to the groups, takes out the stage's
-rows that they replace, and then updates the stage. A batch table that is left behind thus names the groups that may be
-off, and those are summed afresh from the stage.
+The stage is kept, with only the columns that the groups need. `apply` adds a batch's rows to their groups, subtracts
+the stage's rows that they replace, and then updates the stage. After a crash, the leftover batch table tells which
+groups may be wrong, and `recover` recomputes those from the stage.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,11 +22,11 @@ from redoline.destinations.clickhouse.types import bare, column_type, nullable
 from redoline.destinations.clickhouse.versions import DELETED, VERSION, VERSION_COLUMNS, among
 
 ROWS = "_rows"
-# What the view calls them.
+# The view's name for `_rows`.
 COUNT = "count"
 # Set while a group's least or greatest value may have gone.
 STALE = "_stale"
-# Where a row of the union comes from.
+# Rows that are aggregated come from the batch, from the stage's replaced rows, or from the table.
 _ADDED, _REMOVED, _FOUND = "__side = 1", "__side = -1", "__side = 0"
 _ALL_ROWS = ("*", "true")
 
@@ -41,13 +41,13 @@ class Measure:
     of_row: str
     function: str = "sum"
     is_float: bool = False
-    # The measure that counts its values. Without any, it is NULL.
+    # The measure that counts this one's values. While that count is 0, this one is NULL.
     counted_by: str = ROWS
     is_shown: bool = True
 
     @property
     def adds_up(self) -> bool:
-        """Tell whether a row can be taken out again. The others are overwritten."""
+        """Tell whether a row can be subtracted exactly. Other measures are overwritten instead."""
         return self.function == "sum" and not self.is_float
 
     @property
@@ -67,7 +67,7 @@ class Measure:
         return f"{self.function}If({value}, {rows})"
 
     def may_be_stale(self, value: str) -> str:
-        if self.is_float:  # which leave a residue when they are taken out
+        if self.is_float:  # subtracting a float leaves a rounding error
             return "1"
         reaches = "<=" if self.function == "min" else ">="
         added, removed, found = (self.of(value, rows) for rows in (_ADDED, _REMOVED, _FOUND))
@@ -75,6 +75,8 @@ class Measure:
 
 
 class Rollup(Engine):
+    """Maintains aggregates by group, from a kept stage of the source's rows."""
+
     keeps_stage = True
 
     @classmethod
@@ -106,7 +108,7 @@ class Rollup(Engine):
         return [*map(target.name_of, target.order_by), *(it.name for it in _measures(target)), *counted]
 
     def stage_definition(self) -> Definition:
-        """Sums need only the rows that changed, which are found by key. The rest need whole groups."""
+        """Exact sums look rows up by key, so the key leads the sorting. Other measures read whole groups."""
         expiry = self.target.expiry
         definition = replace(super().stage_definition(), ttl_sql=self._due_time(expiry) if expiry else None)
         if self._can_go_stale:
@@ -131,7 +133,7 @@ class Rollup(Engine):
                 stale.append(it.may_be_stale(value))
         self._write_groups(table, values, " OR ".join(stale), sources)
 
-        # Of equal versions the later row wins, so the stage holds just what the groups were given, in a replay too.
+        # These rows get the highest version and the later insert wins, so the stage matches the groups in a replay too.
         columns = [*self._stored_names, DELETED]
         last = f"SELECT {quoted(columns)}, bitNot(toUInt128(0)) FROM {batch.sql} FINAL"
         self._insert_select(stage, [*columns, VERSION], last)
@@ -150,7 +152,7 @@ class Rollup(Engine):
         self._sum_afresh(self.live, stage, "1")
 
     def wrong_groups(self, table: TableRef, stage: TableRef, condition: str) -> int:
-        """A sum of floats depends on their order, so it cannot be compared."""
+        """Sums of floats are not compared, because they depend on the order of addition."""
         sides = [
             [f"toString(tuple({it.of(f'__{number}', rows)}))" for rows in (_ADDED, _FOUND)]
             for number, it in enumerate(self._measures)
@@ -201,7 +203,7 @@ class Rollup(Engine):
         return self._live_in(versioned, self._for_union(side, [it.of_row for it in self._measures]))
 
     def _replaced_by(self, batch: TableRef, stage: TableRef) -> str:
-        """Scattered keys reach every granule, and the key alone is the cheapest test. A row's versions all share it."""
+        """Select the stage's rows that the batch replaces. The key is the cheapest test, and all versions share it."""
         has_key = among(list(map(self.target.stored.column, self.target.source.key)), batch.sql)
         return (
             f"SELECT {self._for_union(-1, [it.of_row for it in self._measures])} FROM {stage.sql} FINAL "
@@ -241,6 +243,8 @@ class Rollup(Engine):
 
 
 class Summing(Rollup):
+    """A rollup that has only exact sums."""
+
     options = ("group_by", "sum")
 
     @classmethod
@@ -257,6 +261,8 @@ class Summing(Rollup):
 
 
 class Aggregating(Rollup):
+    """A rollup that can also have counts, minimums, maximums and sums of floats."""
+
     options = ("group_by", "sum", "count", "min", "max")
     shrinks = False
 

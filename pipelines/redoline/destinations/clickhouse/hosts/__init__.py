@@ -1,1 +1,1 @@
-"""Gets each statement to a server on which it is right: a lone one, a replica, or one of ClickHouse Cloud's."""
+"""Routes each statement to a server that can run it correctly: a single server, a replica, or ClickHouse Cloud."""

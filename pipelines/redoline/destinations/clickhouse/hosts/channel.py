@@ -1,4 +1,4 @@
-"""Requests that follow each other to one server, even through a load balancer."""
+"""Sends a series of requests to one server, even through a load balancer."""
 
 import json
 import time
@@ -14,16 +14,16 @@ Send = Callable[[Server, Settings], Reply]
 
 # ClickHouse forgets a session after this long without a request.
 _SESSION_SECONDS = 60
-# Enough for a balancer that takes its hosts in turn to come round to ours.
+# A round-robin load balancer should reach the session's host within this many tries.
 _TRIES = 12
 
 
 class Channel:
-    """Any request that gets to the address will do."""
+    """Sends requests to an address, whichever server answers there."""
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        # What the cluster calls the host at its other end, if that is known.
+        # The cluster's name for the host at the other end, if it is known.
         self.host = ""
 
     def send(self, request: Send[Reply]) -> Reply:
@@ -39,9 +39,9 @@ class Channel:
 
 
 class Session(Channel):
-    """An HTTP session. Only the server that took its first request knows it, and the others refuse it unrun.
+    """A channel that is pinned to one server by an HTTP session, which all other servers refuse.
 
-    So what one request has made sure of still holds for the next. A restart ends it too.
+    What one request has checked on that server therefore still holds for the next. A restart ends the session too.
     """
 
     def __init__(self, server: Server) -> None:
@@ -51,7 +51,7 @@ class Session(Channel):
 
     @classmethod
     def are_checked_by(cls, server: Server) -> bool:
-        """Tell whether a session that nobody knows is refused. A proxy may drop the parameter that asks for that."""
+        """Tell whether an unknown session is refused. A proxy may drop the parameter that asks for that."""
         try:
             server.query("SELECT 1", {**cls(server)._settings, "session_check": 1})
         except TransientClickHouseError as error:

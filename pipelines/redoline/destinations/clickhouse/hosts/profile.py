@@ -1,4 +1,4 @@
-"""Settings that a user's profile may hold, and that would make a statement go wrong without failing."""
+"""Overrides the settings in a user's profile that would make a statement give wrong results without failing."""
 
 from clickhouse_connect.driver import Client as Driver
 
@@ -12,7 +12,7 @@ PINNED = {
     # At `break` or `any`, a statement that meets a limit does a part of its work and succeeds.
     **{f"{it}_overflow_mode": "throw" for it in _LIMITED},
     **dict.fromkeys(("limit", "offset", "use_query_cache"), "0"),
-    # Our statements say where they want FINAL, and mean it to cross partitions.
+    # Our statements write FINAL where they need it, and need it to work across partitions.
     **dict.fromkeys(("final", "do_not_merge_across_partitions_select_final"), "0"),
     **dict.fromkeys(("aggregate_functions_null_for_empty", "data_type_default_nullable"), "0"),
 }

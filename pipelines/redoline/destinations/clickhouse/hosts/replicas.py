@@ -1,4 +1,4 @@
-"""Makes a shard's replicas act as one server. Whichever runs a statement first catches up with the others."""
+"""Replicated shards, on a cluster or in ClickHouse Cloud."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,13 +17,13 @@ from redoline.destinations.clickhouse.sql import TableRef, literal, quote
 
 # After these errors another replica may do better.
 _UNFIT_REPLICA = (TIMED_OUT, 225, 242, 999)
-# How long a replica is given to fetch what it lacks, and to end its deletes.
+# How long a replica is given to fetch missing parts, and to finish its mutations.
 _FETCH_SECONDS, MUTATION_SECONDS = 60, 5.0
 
 
 @dataclass
 class Cluster:
-    """What its shards share."""
+    """The state that all the shards of a cluster share."""
 
     config: TargetConfig
     topology: Topology
@@ -31,7 +31,7 @@ class Cluster:
     # The databases that Redoline has used.
     databases: set[str]
     fence: Callable[[], str | None]
-    # Each shard's `{shard}` macro. Hosts are replicas of each other if they have the same, whatever else is said.
+    # Each shard's `{shard}` macro. It is the macro, and not `system.clusters`, that makes hosts replicas of each other.
     macros: dict[int, str] = field(default_factory=dict)
 
 
@@ -59,11 +59,13 @@ def shard_of(session: Session, cluster: Cluster) -> tuple[int, str]:
 
 
 class Replicas(SessionShard):
+    """Makes one shard's replicas act as one server: a replica syncs with the others before it runs a statement."""
+
     def __init__(self, cluster: Cluster, number: int) -> None:
         """Shards are numbered from 1."""
         super().__init__(cluster.servers[0])
         self._cluster, self._topology, self._number = cluster, cluster.topology, number
-        # The one that served last comes first.
+        # The server that was used last comes first.
         self._servers = list(cluster.servers)
         self._checking_sessions: set[Server] = set()
 
@@ -72,7 +74,7 @@ class Replicas(SessionShard):
         return _first_to_answer(self._servers)
 
     def insert_settings(self) -> Settings:
-        # A number, and not `auto`: a host that is nobody's replica would be a majority by itself.
+        # With `auto`, a misconfigured host that has no replicas would be a majority by itself.
         quorum = self._cluster.config.quorum or self._replicas // 2 + 1
         # A statement that has lost Keeper must fail, and not land after its replay on another host.
         return {"insert_quorum": quorum, "insert_quorum_parallel": 1, "insert_keeper_max_retries": 0}
@@ -98,7 +100,7 @@ class Replicas(SessionShard):
                     self._servers = sorted(self._servers, key=lambda it: it is not server)
                     return session
             except TransientClickHouseError as error:
-                if error.code == NO_SUCH_SESSION:  # it is up, and worth another session
+                if error.code == NO_SUCH_SESSION:  # the server is up, so the caller tries another session
                     raise
                 failure = failure or error
         raise failure or ConfigError(
@@ -128,7 +130,7 @@ class Replicas(SessionShard):
         return True
 
     def _run_earlier_ddl(self, session: Session) -> set[str]:
-        """Return the hosts that have not."""
+        """Have the host run all earlier DDL, and return the hosts that are still behind."""
         cluster = self._topology.cluster
         if not self._topology.spreads_ddl:
             return hosts_behind(session, cluster, self._cluster.config.database)
@@ -137,11 +139,11 @@ class Replicas(SessionShard):
             session.query(f"SYSTEM SYNC DATABASE REPLICA {quote(database)}")
         if not (fence := self._cluster.fence()):
             return set()
-        # Fences come and go by the cluster's queue, and not by any database's.
+        # Fence databases are created and dropped through the cluster's DDL queue, so that queue is awaited too.
         return on_cluster(session, cluster, f"DROP DATABASE IF EXISTS {quote(f'{fence}_nothing')}", "", {})
 
     def _prepare(self, session: Session, needs: Preconditions) -> None:
-        # In this order, so that the rows of a statement that has just ended are fetched too.
+        # The query id is checked first, so that the rows of a statement that has just ended are fetched too.
         if needs.query_id:
             self._require_id_free(session, needs.query_id)
         for table in (*needs.reads, *needs.watches):
@@ -150,7 +152,7 @@ class Replicas(SessionShard):
             _await_deletes(session, needs.reads)
 
     def _require_id_free(self, session: Session, query_id: str) -> None:
-        """ClickHouse keeps query ids apart only within one server."""
+        """Raise if any replica is running this query id, which ClickHouse enforces only within one server."""
         if self._count_running(f"query_id = {literal(query_id)}", session):
             cause = f"A host of cluster {self._topology.cluster} is still running statement {query_id}."
             raise BacklogError(QUERY_ID_IN_USE, cause, remedy="See `system.processes` on each host.")
@@ -190,7 +192,7 @@ class Replicas(SessionShard):
 
 
 class CloudReplicas(Replicas):
-    """Its replicas share their files and their catalog, and every insert is kept by a quorum."""
+    """ClickHouse Cloud's replicas, which share their storage and catalog, so inserts need no quorum setting."""
 
     def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
         if needs.reads or needs.watches or needs.query_id:

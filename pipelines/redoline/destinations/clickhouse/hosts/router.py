@@ -1,4 +1,4 @@
-"""All the servers that a config leads to, sorted into shards."""
+"""Discovers the servers that a config leads to, and groups them into shards."""
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -18,13 +18,13 @@ from redoline.destinations.clickhouse.hosts.topology import Topology, find_topol
 
 @dataclass(frozen=True)
 class Ddl:
-    """ON CLUSTER, if it is needed, goes between `head` and `tail`."""
+    """A DDL statement. ON CLUSTER, if it is needed, goes between `head` and `tail`."""
 
     head: str
     tail: str
     settings: Callable[[Channel], Settings]
     needs: Preconditions
-    # Else it may leave out hosts that are down or slow.
+    # Unless this is set, the statement succeeds without the hosts that are down or slow.
     awaits_all: bool = False
 
     @property
@@ -33,6 +33,8 @@ class Ddl:
 
 
 class Router:
+    """Gives the client its shards, and runs DDL on all of their hosts."""
+
     def __init__(
         self, config: TargetConfig, password: Callable[[], SecretStr], fence: Callable[[], str | None], *, direct: bool
     ) -> None:
@@ -53,7 +55,7 @@ class Router:
 
     @property
     def any_channel(self) -> Channel:
-        """For what any server can say without being up to date, and without the rights that catching up takes."""
+        """A channel for questions that need neither an up-to-date replica nor the grants for syncing one."""
         return Channel(self.shards[0].server)
 
     def close(self) -> None:
@@ -117,13 +119,13 @@ class Router:
         except ClickHouseError:
             self.invalidate()
             raise
-        if behind:  # those get no further statement until they have run this one
+        if behind:  # these hosts get no further statement until they have run this one
             self.invalidate()
             if ddl.awaits_all or host in behind:
                 raise self._held_up_by(behind, ddl.head)
 
     def require_all_hosts(self, why: str) -> None:
-        if self.topology.kind != "cluster":  # the others keep a catalog, from which any host can recover
+        if self.topology.kind != "cluster":  # the other kinds keep a shared catalog, from which any host can recover
             return
         cluster, database = self.topology.cluster, self._cluster.config.database
         if behind := self.shards[0].run(lambda channel: hosts_behind(channel, cluster, database), Preconditions()):

@@ -1,4 +1,4 @@
-"""The connection to one address. The driver's errors are translated here, once."""
+"""Wraps the ClickHouse driver, and translates its errors into Redoline's."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ from redoline.destinations.clickhouse.connecting import connect
 from redoline.destinations.clickhouse.hosts.profile import PINNED, fixed_setting, require_all_settings
 from redoline.destinations.clickhouse.sql import LEASE_PREFIX, quote
 
-# It logs each failure that it also raises.
+# The driver would log each failure as well as raising it.
 logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
 
 Settings = Mapping[str, object]
@@ -54,8 +54,9 @@ _THEN = "and then run `redoline sync` or `redoline resume`"
 
 
 class Server:
+    """One address. It connects on first use and after each failure, with the latest password."""
+
     def __init__(self, url: str, config: TargetConfig, password: Callable[[], SecretStr], *, direct: bool) -> None:
-        """Connect on first use, and again after a failure, each time with the password of the moment."""
         self.url = url
         self._config, self._password = config, password
         self._pinned = {} if direct else PINNED
@@ -70,7 +71,7 @@ class Server:
             return self._driver.raw_query(sql, fmt=fmt, settings=dict(settings))
 
     def stream(self, sql: str, settings: Settings) -> Any:
-        """Read the reply within `translated`."""
+        """Return the response, which the caller must read inside `translated`."""
         with self.translated():
             return self._driver.raw_stream(sql, fmt="ArrowStream", settings=dict(settings))
 
@@ -96,7 +97,7 @@ class Server:
         return {name: value for name, value in settings.items() if name in known}
 
     def settable(self, settings: Settings) -> dict[str, Any]:
-        """Return those that the server knows, and lets this user change."""
+        """Return those of the settings that the server knows and lets this user change."""
         with self.translated():
             known = self._driver.server_settings
         return {name: value for name, value in settings.items() if name in known and not known[name].readonly}

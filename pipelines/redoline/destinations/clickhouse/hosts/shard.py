@@ -1,4 +1,4 @@
-"""The servers that hold one share of the rows. A lone server holds them all."""
+"""Runs statements on one shard. A single server counts as one shard."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from redoline.destinations.clickhouse.hosts.server import NO_SUCH_SESSION, Serve
 from redoline.destinations.clickhouse.sql import TableRef
 
 _NO_SUCH_MACRO = (62, 139)
-# A balancer that keeps each connection to one host never comes round, so a statement gets other sessions to try.
+# A load balancer that pins connections may never reach a session's host again, so a statement tries several sessions.
 _SESSIONS_PER_STATEMENT = 6
 
 
@@ -19,9 +19,9 @@ _SESSIONS_PER_STATEMENT = 6
 class Preconditions:
     """What must hold on the server that runs a statement."""
 
-    # It has every row that was written to these, and has done every delete.
+    # The server has every row that was written to these tables, and has finished their deletes.
     reads: Sequence[TableRef] = ()
-    # It knows the parts and mutations of these.
+    # The server knows the parts and mutations of these tables.
     watches: Sequence[TableRef] = ()
     # No host is running a statement with this id.
     query_id: str | None = None
@@ -30,14 +30,14 @@ class Preconditions:
 
 
 class Shard:
-    """A server that is alone."""
+    """A shard that is a single server, which is always up to date."""
 
     def __init__(self, server: Server) -> None:
         self._channel = Channel(server)
 
     @property
     def server(self) -> Server:
-        """One that answers."""
+        """A server of the shard that answers."""
         return self._channel.server
 
     def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
@@ -47,11 +47,11 @@ class Shard:
         return {}
 
     def invalidate(self) -> None:
-        """Take no server to be up to date until it has shown so again."""
+        """Make each server prove again that it is up to date before its next statement."""
 
 
 class SessionShard(Shard, ABC):
-    """Sends each statement in a session whose server has been found fit."""
+    """Sends each statement in an HTTP session whose server has been checked."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(server)
@@ -60,7 +60,7 @@ class SessionShard(Shard, ABC):
     def run(self, work: Callable[[Channel], Reply], needs: Preconditions) -> Reply:
         tries = 0
         while True:
-            idle = self._idle  # a doubt replaces the list, and so also ends the sessions that are in use
+            idle = self._idle  # `invalidate` replaces the list, which also retires the sessions in use
             session = None
             try:
                 self._prepare(session := self._session_from(idle), needs)
@@ -95,12 +95,12 @@ class SessionShard(Shard, ABC):
 
 
 class PinnedHost(SessionShard):
-    """A cluster's host that is used by itself. Its tables are its own, so no statement may get to another."""
+    """One host of a cluster, used without replication. No statement may reach another host."""
 
     _name: str | None = None
 
     def require_alone(self) -> None:
-        """Find a balancer before anything is written, if it can be found that soon."""
+        """Open several sessions, so that a load balancer is likely to be detected before anything is written."""
         for _ in range(_SESSIONS_PER_STATEMENT):
             self._open()
 

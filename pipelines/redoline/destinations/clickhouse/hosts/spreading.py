@@ -1,10 +1,10 @@
-"""DDL for every host. Each runs such statements in one order, and one that is down runs them when it is back."""
+"""Distributed DDL. Every host runs these statements in the same order, and one that is down runs them on its return."""
 
 from redoline.destinations.clickhouse.hosts.channel import Channel
 from redoline.destinations.clickhouse.hosts.server import Settings
 from redoline.destinations.clickhouse.sql import TableRef, quote
 
-# It would otherwise report success before the hosts have answered.
+# Without these, ClickHouse would report success before the hosts have answered.
 _TO_THE_END = {"wait_end_of_query": 1, "distributed_ddl_task_timeout": 60}
 BY_THE_DATABASE = {**_TO_THE_END, "distributed_ddl_output_mode": "none_only_active"}
 _ON_CLUSTER = {**_TO_THE_END, "distributed_ddl_output_mode": "null_status_on_timeout_only_active"}

@@ -13,10 +13,12 @@ Kind = Literal["server", "cluster", "replicated database", "cloud"]
 
 @dataclass(frozen=True)
 class Topology:
+    """The kind of deployment, with its shards and replicas."""
+
     kind: Kind = "server"
-    # Its name in `system.clusters`.
+    # The cluster's name in `system.clusters`.
     cluster: str = ""
-    # By shard.
+    # Each shard's number of replicas, and its weight.
     replicas: tuple[int, ...] = (1,)
     weights: tuple[int, ...] = (1,)
     keeper_path: str = ""
@@ -31,17 +33,17 @@ class Topology:
 
     @property
     def spreads_ddl(self) -> bool:
-        """Tell whether its databases do that by themselves."""
+        """Tell whether its databases send DDL to all hosts by themselves, without ON CLUSTER."""
         return self.kind in ("replicated database", "cloud")
 
     @property
     def on_cluster(self) -> str:
-        """What DDL that is run by hand needs after a table's name."""
+        """The ON CLUSTER clause, if any, for DDL that users are told to run."""
         return f" ON CLUSTER {quote(self.cluster)}" if self.kind == "cluster" else ""
 
     @property
     def database_engines(self) -> tuple[str, ...]:
-        """Those that can swap two tables, and that spread DDL in the way that this kind expects."""
+        """The database engines that can exchange two tables and that distribute DDL as this kind expects."""
         return {
             "server": ("Atomic", "Shared"),
             "cluster": ("Atomic",),
@@ -50,11 +52,11 @@ class Topology:
         }[self.kind]
 
     def engine(self, plain: str) -> str:
-        """Return what a MergeTree engine is here. Cloud makes it a Shared one by itself."""
+        """Return this deployment's form of a MergeTree engine. Cloud converts it to a Shared engine by itself."""
         if self.kind in ("server", "cloud"):
             return plain
         name, _, arguments = plain.removesuffix(")").partition("(")
-        # A Replicated database refuses a path. Its own has the table's UUID, like ours.
+        # A Replicated database refuses a Keeper path. Its default path has the table's UUID, like ours.
         in_keeper = [literal(self.keeper_path), "'{replica}'"] if self.kind == "cluster" else []
         return f"Replicated{name}({', '.join(filter(None, [*in_keeper, arguments]))})"
 

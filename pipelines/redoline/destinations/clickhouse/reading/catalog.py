@@ -1,4 +1,4 @@
-"""What ClickHouse says of its tables and their parts."""
+"""Looks up any table, and its parts, for a read."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ CURRENT = "_current"
 
 @dataclass(frozen=True)
 class TableInfo:
-    """A table or a view."""
+    """A table or a view, as `system.tables` shows it."""
 
     ref: TableRef
     engine: str
@@ -47,7 +47,9 @@ class TableInfo:
 
 
 class Part(NamedTuple):
-    # Behind a load balancer, each request may reach another.
+    """One active data part of a table."""
+
+    # The host that listed it. Behind a load balancer, each request may reach another one.
     server: str
     name: str
     checksum: str

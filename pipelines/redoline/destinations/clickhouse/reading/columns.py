@@ -1,4 +1,4 @@
-"""The form in which each ClickHouse type leaves. Left alone, its Arrow output gives many as bare bytes or counts."""
+"""Chooses the type that each column is exported as. ClickHouse's own Arrow output gives many as raw bytes or counts."""
 
 import re
 from dataclasses import dataclass
@@ -27,8 +27,10 @@ _LEAVES_AS = {
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a result, with the SQL that converts it for export."""
+
     name: str
-    # As ClickHouse describes it.
+    # The type as DESCRIBE gives it.
     type: str
     # Its strings are bytes.
     is_binary: bool = False
@@ -40,7 +42,7 @@ class Column:
 
     @property
     def outer_type(self) -> tuple[str, list[str]]:
-        """Its name and arguments, without what says only how values are stored, or that NULL is among them."""
+        """The type's name and arguments, without wrappers such as Nullable and LowCardinality."""
         name, arguments = _parsed(self.type)
         while name in ("Nullable", "LowCardinality", "SimpleAggregateFunction"):
             name, arguments = _parsed(arguments[-1])
@@ -52,7 +54,7 @@ class Column:
         return leaving.removeprefix("Nullable(").startswith(("Array", "Map", "Tuple"))
 
     def value(self, zone: str, *, overrides_zones: bool = False) -> str:
-        """Return SQL for the value that leaves. Times without a zone of their own get this one."""
+        """Return SQL for the exported value. Times without a zone of their own get `zone`."""
         kind = _leaving_type(self.type, *(("UTC", True) if self.has_far_times else (zone, overrides_zones)))
         # ClickHouse makes a decimal of a 128-bit integer only by way of text.
         steps = [kind.replace(_OF_128_BITS, "String"), kind] if self.holds("U?Int128") else [kind]
@@ -99,7 +101,7 @@ def _leaving_type(kind: str, zone: str, overrides_zones: bool) -> str:
 
 
 def _tagged(sql: str, kind: str, depth: int) -> str:
-    """Give each value whose type varies by row as that type's name and its text, since Parquet has no unions."""
+    """Convert each value whose type varies by row to its type's name and its text, since Parquet has no unions."""
     name, arguments = _parsed(kind)
     item = f"__item{depth}"
     if name in _MIXED:

@@ -1,4 +1,4 @@
-"""A server to read from. All that is sent through it is read-only, whatever SQL the user gave."""
+"""Connects to the servers that a read uses."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,10 +13,11 @@ from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, litera
 from redoline.destinations.clickhouse.hosts.server import ACCESS_DENIED
 
 _SETTINGS = {
-    # At 1, the SETTINGS of a view or a subquery are ignored without a word. Who may not set it is read-only already.
+    # At 1, ClickHouse silently ignores a view's or subquery's SETTINGS. A user who may not set this is read-only
+    # already.
     "readonly": 2,
     "cancel_http_readonly_queries_on_client_close": 1,
-    # A profile could otherwise make a part of the rows pass for all.
+    # A user's profile could otherwise truncate the result without an error.
     **dict.fromkeys(("read_overflow_mode", "result_overflow_mode", "timeout_overflow_mode"), "throw"),
     **dict.fromkeys(("limit", "offset", "skip_unavailable_shards", "use_query_cache"), 0),
     "output_format_arrow_string_as_string": 1,
@@ -32,6 +33,8 @@ _SETTINGS = {
 
 
 class Host:
+    """A server to read from. Every statement runs read-only, whatever SQL the user gave."""
+
     def __init__(self, target: TargetConfig, options: ReadOptions) -> None:
         self.client = Client(target, direct=True)
         self._settings = self.client.settable(_SETTINGS)
@@ -50,7 +53,7 @@ class Host:
             yield from self.client.stream(sql, {**self._settings, **settings})
 
     def required(self, settings: Mapping[str, object]) -> Mapping[str, object]:
-        """Return settings without which the rows would be wrong."""
+        """Return the settings, or raise if the user may not set one, because the rows would then be wrong."""
         if refused := settings.keys() - self.client.settable(settings).keys():
             raise ConfigError(
                 f"ClickHouse does not let {self.client.config.user} set {', '.join(refused)}, which this read needs.",
@@ -64,7 +67,7 @@ def answering_hosts(target: TargetConfig, options: ReadOptions) -> Sequence[Host
     for url in options.hosts or target.url:
         try:
             hosts.append(Host(target.of_one_host(url), options))
-            if not options.hosts:  # the target's others may be of other shards
+            if not options.hosts:  # the target's other addresses may belong to other shards
                 break
         except TransientError as error:
             failures.append(error)

@@ -15,7 +15,8 @@ def in_partitions(host: Host, table: TableInfo, wanted: Sequence[str], *, is_cop
     if is_copy:
         return _by_value(table, ids)
     if table.folds_rows or table.cluster:
-        # By itself it would apply before FINAL, and bring back the old version of a row that has changed partition.
+        # A bare `_partition_id` test would run before FINAL, and revive the old version of a row that changed
+        # partition.
         column = quote(host.rows(f"DESCRIBE {table.ref.sql}")[0][0])
         return f"if(byteSize({column}) >= 0, _partition_id, '') IN ({ids})"
     return f"_partition_id IN ({ids})"

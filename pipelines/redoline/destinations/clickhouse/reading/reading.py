@@ -1,4 +1,4 @@
-"""One read of a table or a query."""
+"""Reads a table or a query, in parallel where it can."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -26,7 +26,7 @@ _FAR_YEAR = r"\\b(0\\d{3}|1[0-5]\\d\\d|16[0-6]\\d|167[0-7]|226[2-9]|22[7-9]\\d|2
 
 
 class UnexpectedValueError(RedolineError):
-    """A value does not fit the Arrow type that its column was given. After `Reading.detect_special_values` it will."""
+    """A value does not fit its column's Arrow type. `Reading.detect_special_values` chooses types that fit."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -36,6 +36,8 @@ class UnexpectedValueError(RedolineError):
 
 
 class Reading:
+    """One read of a source, with the types that its columns are exported as."""
+
     def __init__(
         self, hosts: Sequence[Host], source: Source, options: ReadOptions, binary: Collection[str] = ()
     ) -> None:
@@ -61,7 +63,7 @@ class Reading:
         self._source = Source(f"SELECT * FROM ({self._source.sql()}) LIMIT {rows}", settings=self._source.settings)
 
     def detect_special_values(self) -> None:
-        """Look through the rows for strings that are bytes and times that are far, since no type tells."""
+        """Scan the rows for strings that are not UTF-8 and times beyond Arrow's range, which no type reveals."""
         tests = {}
         for at, column in enumerate(self.columns):
             text = f"toString({column.value('UTC', overrides_zones=True)})"
@@ -76,7 +78,7 @@ class Reading:
                 self.columns[at] = replace(self.columns[at], **{trait: has_it})
 
     def batches(self, shape: Shape) -> Batches:
-        """The first batch has no rows. The rest are of one state of the table, or of each of its shards."""
+        """Yield an empty batch, and then the rows of one consistent snapshot of the table, or of each shard."""
         batches, first = self._begin(shape)
         with closing(batches):
             yield first
@@ -90,7 +92,7 @@ class Reading:
                 with suppress(NotOneState):
                     return self._run(pieces, shape)
             except ClickHouseError as error:
-                # One query needs fewer rights and no particular server. If the fault is the user's, it shows again.
+                # Fall back to one query, which needs fewer rights. If the user's SQL is at fault, it fails again.
                 if isinstance(error, TransientError):
                     raise
                 break

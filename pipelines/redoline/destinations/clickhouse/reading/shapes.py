@@ -17,6 +17,8 @@ _AFTER_A_SIGN = "(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?)? *$"
 
 
 class Shape(Protocol):
+    """An output format: the SQL that produces it, and the last step on each batch."""
+
     def values(self, columns: Sequence[Column], zone: str) -> list[str]:
         """Return the SELECT list."""
 
@@ -24,6 +26,8 @@ class Shape(Protocol):
 
 
 class Typed:
+    """Typed Arrow columns, for Parquet and the Python reader."""
+
     def values(self, columns: Sequence[Column], zone: str) -> list[str]:
         return [it.value(zone) for it in columns]
 
@@ -37,6 +41,8 @@ class Typed:
 
 
 class Texts:
+    """Each value as text, for a preview."""
+
     def values(self, columns: Sequence[Column], zone: str) -> list[str]:
         return [f"toValidUTF8(toString({_cell(it, zone)}))" for it in columns]
 
@@ -94,7 +100,7 @@ def _undecided(what: str) -> ConfigError:
 
 
 def _cell(column: Column, zone: str) -> str:
-    """Return SQL for a number, or for a text that says all of the value."""
+    """Return SQL for the value as a number, or as text that loses nothing."""
     name, arguments = column.outer_type
     if column.is_nested:
         value = column.value("UTC", overrides_zones=True)

@@ -21,16 +21,18 @@ _SPANS_ROWS = re.compile(
     r"\b(SELECT .*\bSELECT|DISTINCT|JOIN|GROUP BY|HAVING|ORDER BY|LIMIT|OFFSET|OVER|QUALIFY|WINDOW|SETTINGS)\b"
     r"|\b(rowNumberIn|running|neighbor|blockNumber|blockSize)\w*\("
 )
-# Each of these stands for tables whose engines are not known here.
+# These engines forward to other tables, whose engines are not known here.
 _FRONTS = ("Distributed", "Merge", "Buffer", "MaterializedView", "Alias")
 
 
 @dataclass(frozen=True)
 class Source:
-    # Up to its WHERE.
+    """A SELECT to read, with what is known about how it can be split."""
+
+    # The statement up to its WHERE.
     select: str
     conditions: tuple[str, ...] = ()
-    # On the columns that `select` gives.
+    # A condition on the result's columns.
     result_filter: str | None = None
     # The table that holds the rows, if there is just one, and the name that qualifies its columns.
     table: TableInfo | None = None

@@ -15,20 +15,22 @@ from redoline.destinations.clickhouse.reading.sql_text import key_expressions, u
 from redoline.destinations.clickhouse.types import bare
 
 LEAST_ROWS_PER_QUERY = 100_000
-# Their names must fit into a query.
+# The parts' names must fit into a query.
 _MOST_PARTS = 3000
 # The steps of a plan that treat each row by itself.
 _ROW_BY_ROW = {"Expression", "Filter", "ReadFromMergeTree"}
 _OF_SHARDS = {"Union", "ReadFromRemote", "BlocksMarshalling"}
-# Every value of these is less than a cut, or else not. A float's NaN is neither.
+# These types have a total order. Floats do not, because of NaN.
 _ORDERED = re.compile(r"U?Int\d+|Decimal.*|String|FixedString.*|UUID|Date|Date32|DateTime.*")
 
 
 @dataclass(frozen=True)
 class Split:
+    """The parallel queries of one read, and a description of how it was split."""
+
     how: str
     queries: Sequence[tuple[Host, str]]
-    # Asked once all the queries have begun. From then on each holds its parts, whatever is merged or inserted.
+    # Tells whether the queries saw one snapshot. It is called once all have begun, when each has pinned its parts.
     is_sound: Callable[[], bool] = lambda: True
 
 
@@ -55,7 +57,7 @@ def split(hosts: Sequence[Host], source: Source, most: int) -> Split | None:
     replicas = {first: parts} | _alike(hosts[1 : len(conditions)], table, parts)
 
     def is_sound() -> bool:
-        # New parts are no matter to a read of named ones. But they can move a row from one key range to another.
+        # New parts do not affect a read of named parts, but they can move a row from one key range to another.
         now = {host: parts_of(host, table.ref) for host in replicas}
         return all(seen <= now[host] if by_part else seen == now[host] for host, seen in replicas.items())
 
@@ -98,7 +100,7 @@ def _part_groups(source: Source, parts: frozenset[Part], count: int) -> list[str
 
 
 def _key_ranges(host: Host, source: Source, table: TableInfo, count: int) -> list[str]:
-    """Cut the first column of the key, which all versions of a row share, where the primary index says to."""
+    """Split on the key's first column, which all versions of a row share, at values from the primary index."""
     name = unquoted(next(iter(key_expressions(table.primary_key)), "tuple()"))
     kind = bare(host.client.columns_of(table.ref).get(name, ""))
     if not _ORDERED.fullmatch(kind):

@@ -1,4 +1,4 @@
-"""Takes apart SQL that ClickHouse itself has written out, so that it has no comments and one spelling."""
+"""Parses SQL that ClickHouse has formatted, which therefore has no comments and a canonical spelling."""
 
 import re
 from itertools import accumulate
@@ -12,7 +12,7 @@ _ESCAPES = {"0": "\0", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
 def normalized(host: Host, statement: str) -> str:
-    """Parse a statement without running it. What comes back cannot close a bracket that it is put into."""
+    """Have ClickHouse format a statement without running it. The result cannot escape from enclosing brackets."""
     ((text,),) = host.rows(f"SELECT hex(formatQuerySingleLine({literal(statement)})) AS statement")
     # Other bytes than UTF-8 stand only in quotes, where ClickHouse reads \xNN as that byte.
     return bytes.fromhex(text).decode(errors="backslashreplace")

@@ -17,7 +17,7 @@ class NotOneState(Exception):
 
 
 def merged(streams: Sequence[Batches], is_sound: Callable[[], bool]) -> Batches:
-    """Like each of the streams, this begins with an empty batch."""
+    """Yield the batches of all the streams. Like each of them, this begins with an empty batch."""
     queue: Queue[pa.RecordBatch | Exception | None] = Queue(len(streams))
     may_go_on, is_over = threading.Event(), threading.Event()
 

@@ -17,7 +17,7 @@ from redoline.destinations.clickhouse.engines.base.applying import Applying
 
 @dataclass(frozen=True)
 class Build:
-    """What makes a loaded stage into the table."""
+    """The inputs from which `fill` makes a loaded stage into the table."""
 
     stage: TableRef
     # An empty table with the target's definition, unless the stage itself is swapped in.
@@ -25,12 +25,12 @@ class Build:
     # The table that it will replace, if that is one of ours.
     old: TableRef | None
     load_id: str
-    # Where the load's changes began.
+    # The SCN and the time from which changes were captured for the load.
     scn: int
     time: datetime
     redactor: Redactor
     old_hiding: Hiding | None = None
-    # What DDL has renamed the old table's columns to.
+    # The new names of the old table's columns that DDL has renamed.
     renames: Mapping[str, str] = field(default_factory=dict)
 
 

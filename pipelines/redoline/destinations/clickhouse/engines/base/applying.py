@@ -31,12 +31,12 @@ class Applying(Reading):
         return table == self.live
 
     def write_changes(self, table: TableRef, batches: Sequence[ChangeBatch], *, is_batch: bool = False) -> None:
-        """Calls may overlap, and come in any order."""
+        """Encode and insert changes. Calls may run concurrently and in any order."""
         encode = self._encode_for_batch if is_batch else self._encode
         self._insert(table, (rows for changes in batches for rows in encode(changes)))
 
     def recover(self, batch: TableRef, stage: TableRef) -> None:
-        """Mend what a replay will not, after an `apply` of this batch may have been cut short."""
+        """Undo or finish what an interrupted `apply` of this batch left, if a replay would not."""
 
     def retire_changed_rows(self, stage: TableRef) -> None:
         """Tombstone the loaded rows that changed during the load, since redo may lack their old storage key."""
@@ -51,7 +51,7 @@ class Applying(Reading):
         self._tombstone(stage, quote(VERSION), rows)  # of equal versions, the later insert wins
 
     def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
-        """Oracle has removed all the rows. Safe to repeat, as long as no later change has been written."""
+        """Apply Oracle's TRUNCATE. This is idempotent until a later change has been written."""
         for table in [self.live, *([stage] if self.keeps_stage else [])]:
             truncate = f"TRUNCATE TABLE {table.sql} SETTINGS max_table_size_to_drop = 0"
             self.client.execute(truncate, {"alter_sync": 2}, query_id=self.query_id)
@@ -64,29 +64,29 @@ class Applying(Reading):
         )
 
     def refuse_late_inserts(self, table: TableRef) -> None:
-        """Keep out of the table every insert that has been sent so far and has not landed. Safe to repeat.
+        """Make the table refuse every insert that has been sent but has not landed yet. Idempotent.
 
-        An engine that writes through batch tables needs nothing, as the next writer drops those.
+        An engine that writes through batch tables needs nothing here, because the next writer drops those.
         """
 
     def before_clone(self) -> None:
-        """Make the live table fit to be cloned."""
+        """Prepare the live table for being cloned."""
 
     def note_gap(self, first_scn: int, last_scn: int, time: datetime) -> None:
-        """Changes that committed between these SCNs will never come. Safe to repeat."""
+        """Record that the changes which committed between these SCNs are lost. Idempotent."""
 
     def forget_changes(self, table: TableRef, first_scn: int) -> None:
-        """Remove whatever would keep the changes from this commit SCN on from being written anew. Safe to repeat."""
+        """Remove whatever would keep a replay from writing the changes since this commit SCN. Idempotent."""
 
     def before_repair(self, keys: TableRef, scn: int) -> None:
-        """Remove what would outrank these keys' rows as of the table's position. Only somebody else can have put it."""
+        """Delete these keys' rows from beyond the SCN. Someone else wrote them, and they would outrank the repair."""
         if is_later := self._later_than(scn):
             rows = f"{is_later} AND {among(self.target.identity, keys.sql)}"
             if self.client.rows(f"SELECT 1 FROM {self.live.sql} WHERE {rows} LIMIT 1"):
                 delete(self.client, self.live, self.target.identity, keys, is_later)
 
     def after_repair(self, stage: TableRef) -> None:
-        """Work out afresh what the table makes of its rows."""
+        """Recompute whatever the table derives from its rows."""
 
     def _tombstone(self, stage: TableRef, version: str, rows: str) -> None:
         """Only a row whose storage key has more than its identity can move. A history finds rows by key alone."""

@@ -22,15 +22,15 @@ class Layout:
     # The config's keys that only some engines take.
     options: ClassVar[tuple[str, ...]] = ()
     ways_to_delete: ClassVar[tuple[str, ...]] = ()
-    # Asset checks of its own, and what each says. See `faults`.
+    # The engine's own asset checks, with their descriptions. `faults` runs them.
     checks: ClassVar[Mapping[str, str]] = {}
-    # Views beside `_current`, by the ends of their names. See `views`.
+    # The suffixes of its views other than `_current`. `views` defines them.
     view_suffixes: ClassVar[tuple[str, ...]] = ()
     # The stage has the target's definition, and becomes the table.
     swaps_stage_in = False
-    # `apply` goes on using the stage.
+    # The stage outlives the load, because `apply` reads and updates it.
     keeps_stage = False
-    # Merges make one row of those that share a sorting key.
+    # ClickHouse's merges collapse the rows that share a sorting key.
     folds_rows = True
     # Deleted rows leave the table, so that it can rightly become empty.
     shrinks = True
@@ -39,11 +39,11 @@ class Layout:
 
     def __init__(self, client: Client, target: Target) -> None:
         self.client = client
-        # Without a load, or without some transactions, an update may be the first that the table sees of a row.
+        # Set if the table had no load or skips transactions, so that an update may be for a row that it lacks.
         self.may_lack_rows = False
         self.target = target
         self.live = live_table(target.route)
-        # Statements that must not overlap, even with those of a writer that has died, take this turn.
+        # Statements that share a query id cannot overlap, even with those of a writer that has died.
         self.query_id = f"redoline-{target.route.id}"
         self.turn = self.query_id  # the former name, which only `delivery` still uses
 
@@ -63,7 +63,7 @@ class Layout:
     @classmethod
     def sorting_columns(cls, route: Route, source: Table, partitioning: list[str], expiring: list[str]) -> list[str]:
         """Return the columns that the sorting key must hold."""
-        # Rows are folded only within a partition, and expire one by one. So a row that changes either is another row.
+        # ClickHouse collapses rows only within a partition and expires each row alone, so those columns count too.
         return [*source.key, *partitioning, *expiring] if cls.folds_rows else list(source.key)
 
     @classmethod
@@ -73,7 +73,7 @@ class Layout:
 
     @classmethod
     def made_columns(cls, target: Target) -> Iterable[str]:
-        """Return the table's and its view's columns, if those are not the source's."""
+        """Return the columns that the engine derives for its table and view. Their names must be distinct."""
         return ()
 
     @classmethod
@@ -96,11 +96,11 @@ class Layout:
 
     @classmethod
     def shard_key(cls, target: Target) -> ShardKey:
-        """A group, and the history of a row whose key changes, span several keys. Such tables stay on one shard."""
+        """Rollups and histories stay on one shard, because a group or a row's history can span several keys."""
         return ShardKey(() if cls.keeps_stage or cls.keeps_every_change else target.identity)
 
     def rights(self) -> Sequence[str]:
-        """Return what the ClickHouse user needs for this table, beyond what it needs for any."""
+        """Return the grants that this table needs beyond those that every table needs."""
         may_inherit = self.keeps_history(self.target.route)
         return [f"ALTER ADD COLUMN ON {quote(self.live.database)}.*"] if may_inherit else []
 
@@ -109,7 +109,7 @@ class Layout:
         return Definition(columns, f"ReplacingMergeTree({VERSION})", [it.target_name for it in self._placed_by])
 
     def batch_definition(self) -> Definition:
-        """An insert can arrive twice, so this must fold repeated rows."""
+        """The batch table must deduplicate its rows, because an insert can arrive twice."""
         return self.stage_definition()
 
     def _laid_out(self, columns: Mapping[str, str], engine: str, **settings: str) -> Definition:

@@ -22,7 +22,7 @@ class Reading(Layout):
         return {it.target_name: column_type(it) for it in self.target.stored.columns if it.name != ROWID.name}
 
     def views(self) -> dict[str, str]:
-        """Return each view's query, by the end of its name."""
+        """Return each view's query, by the suffix of its name."""
         rows = self.current(self._view_source)
         return {"_current": self._unexpired(f"SELECT {quoted(self.current_columns())} FROM ({rows})")}
 
@@ -32,7 +32,7 @@ class Reading(Layout):
         return f"SELECT * FROM ({rows}) WHERE {condition}"
 
     def source_rows(self, table: TableRef, keys: str) -> str:
-        """Return the query for the source's rows with these keys, from a clone of the table or its kept stage."""
+        """Return the query for the source's rows with these keys, from a clone of the table or of its kept stage."""
         rows = self._live_in(table, self._stored_columns) if self.keeps_stage else self.current(table)
         return f"SELECT * FROM ({rows}) WHERE {keys}"
 
@@ -42,7 +42,7 @@ class Reading(Layout):
         return self.client.total(f"SELECT {total} FROM ({rows}) WHERE {later_than(unexpired)}")
 
     def cutoff(self) -> Cutoff | None:
-        """Choose rows that the TTL will leave alone for a while yet."""
+        """Return a cutoff that selects only rows which the TTL will not remove during a comparison."""
         if not (rule := self.target.expiry):
             return None
         # Several days of one month can expire on the last day of another, and a user's own TTL may round to a day.
@@ -52,7 +52,7 @@ class Reading(Layout):
 
     @property
     def recency(self) -> str:
-        """SQL that is higher for rows written later. Without versions, it is the part's first block number."""
+        """SQL that is higher for rows written later: the version, or else the part's first block number."""
         return VERSION if self.keeps_stage else "toUInt64(splitByChar('_', _part)[2])"
 
     def miscounted_keys(self, table: TableRef, condition: str) -> str | None:
@@ -60,15 +60,15 @@ class Reading(Layout):
         return None
 
     def wrong_groups(self, table: TableRef, stage: TableRef, condition: str) -> int:
-        """Count the rows of a still table that are not what its stage's rows make."""
+        """Count the groups in a cloned rollup that differ from what its stage's rows add up to."""
         return 0
 
     def faults(self, table: TableRef) -> dict[str, str]:
-        """Run the engine's own checks on a still table, and return what those that fail have found."""
+        """Run the engine's own checks on a clone, and return a message for each check that fails."""
         return {}
 
     def _unexpired(self, rows: str) -> str:
-        """ClickHouse drops expired rows only when it gets round to it."""
+        """Filter out expired rows, which ClickHouse removes only at a later merge."""
         if not (rule := self.target.expiry) or rule.column not in self.target.stored.column_names:
             return rows
         return f"SELECT * FROM ({rows}) WHERE {due_time(rule, quote(self.target.name_of(rule.column)))} > now()"
