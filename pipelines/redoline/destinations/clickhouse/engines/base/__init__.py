@@ -12,7 +12,7 @@ from datetime import datetime
 from redoline.core.hiding import Hiding, Redactor
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.definition import Definition
-from redoline.destinations.clickhouse.engines.base.applying import Applying
+from redoline.destinations.clickhouse.engines.base.applying import EngineApplying
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Build:
     renames: Mapping[str, str] = field(default_factory=dict)
 
 
-class Engine(Applying):
+class Engine(EngineApplying):
     """Writes and reads one target. A new engine implements the four methods below.
 
     All else has a default, in `layout`, `reading` and `applying`. The usual ones to override are `own_columns` if the
-    table has extra columns, `recover` if a replay cannot finish an interrupted `apply`, and the flags of `Layout`.
+    table has extra columns, `recover` if a replay cannot finish an interrupted `apply`, and the flags in `layout`.
     """
 
     @abstractmethod

@@ -10,13 +10,13 @@ import pyarrow as pa
 from redoline.core.changes import ChangeBatch, Ints
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.client import Settings, TableRef, quote
-from redoline.destinations.clickhouse.engines.base.reading import Reading
+from redoline.destinations.clickhouse.engines.base.reading import EngineReading
 from redoline.destinations.clickhouse.mutations import delete
 from redoline.destinations.clickhouse.types import storable
 from redoline.destinations.clickhouse.versions import DELETED, VERSION, among, first_version_at, net_changes, versioned
 
 
-class Applying(Reading):
+class EngineApplying(EngineReading):
     """Writes to a target. By default rows are encoded with versions, and changes go through a batch table."""
 
     def write_rows(self, stage: TableRef, batches: Sequence[pa.RecordBatch]) -> None:

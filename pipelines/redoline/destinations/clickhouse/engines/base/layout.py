@@ -16,7 +16,7 @@ from redoline.destinations.clickhouse.types import column_types
 from redoline.destinations.clickhouse.versions import VERSION, VERSION_COLUMNS
 
 
-class Layout:
+class EngineLayout:
     """Describes one target's tables. Its class attributes tell the rest of Redoline how the engine behaves."""
 
     # The config's keys that only some engines take.

@@ -5,14 +5,14 @@ from abc import abstractmethod
 from redoline.core.table import ROWID
 from redoline.core.target import Cutoff
 from redoline.destinations.clickhouse.client import TableRef, quote, quoted
-from redoline.destinations.clickhouse.engines.base.layout import Layout
+from redoline.destinations.clickhouse.engines.base.layout import EngineLayout
 from redoline.destinations.clickhouse.expressions import due_time, later_than
 from redoline.destinations.clickhouse.table_names import all_shards_table
 from redoline.destinations.clickhouse.types import column_type
 from redoline.destinations.clickhouse.versions import DELETED, VERSION
 
 
-class Reading(Layout):
+class EngineReading(EngineLayout):
     """Builds the queries over a target. Each default follows from `current`."""
 
     @abstractmethod
