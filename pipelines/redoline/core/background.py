@@ -49,7 +49,7 @@ class ParallelJobs:
     def do(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
         if len(jobs) < 2:  # a single job runs in this thread, where an interrupt reaches it at once
             return [job() for job in jobs]
-        with ThreadPoolExecutor(min(len(jobs), self._most_threads), "redoline-crew") as pool:
+        with ThreadPoolExecutor(min(len(jobs), self._most_threads), "redoline-job") as pool:
             return self._watched(lambda: list(pool.map(self._watched, jobs)))
 
     def until_failure(self, batches: Iterable[Batch]) -> Iterator[Batch]:

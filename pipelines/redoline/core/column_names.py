@@ -31,7 +31,5 @@ def namesakes(route: Route, table: Table, typed: str, setting: str) -> list[Colu
     if typed.casefold() in map(str.casefold, table.dropped):
         return [it for it in table.columns if typed.casefold() in (it.name.casefold(), (it.known_as or "").casefold())]
     found = find_column(route, table.columns, typed, setting)
-    return [
-        found,
-        *(it for it in table.columns if found.known_as and it != found and it.name.casefold() == typed.casefold()),
-    ]
+    successors = (it for it in table.columns if it != found and it.name.casefold() == typed.casefold())
+    return [found, *successors] if found.known_as else [found]

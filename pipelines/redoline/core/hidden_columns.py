@@ -13,14 +13,15 @@ Way = Literal["hash", "blank", "exclude"]
 _WEAKEST_FIRST: tuple[Way, ...] = ("hash", "blank", "exclude")
 
 
+def own_masks(route: Route, table: Table) -> dict[str, Way]:
+    """Return the masks that the table's own entry gives, by Oracle's column name."""
+    masks = ((rule.column, rule.mask) for rule in route.columns if rule.mask)
+    return {it.name: mask for typed, mask in masks for it in namesakes(route, table, typed, "columns")}
+
+
 def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
     """Return how each hidden column is hidden, by its Oracle name."""
-    masks = {
-        it.name: rule.mask
-        for rule in route.columns
-        if rule.mask
-        for it in namesakes(route, table, rule.column, "columns")
-    }
+    masks = own_masks(route, table)
     unmasked = [it for typed in route.unmasked for it in namesakes(route, table, typed, "columns")[:1]]
     undecided = [it for it in table.columns if it.name not in masks and it not in unmasked]
     excluded = [it.name for typed in route.exclude_columns for it in namesakes(route, table, typed, "exclude_columns")]
@@ -43,27 +44,25 @@ def hidden_columns(route: Route, table: Table) -> dict[str, Way]:
 
 def newly_hidden(target: Target, route: Route) -> list[str]:
     """Return the columns that the target has in clear, and that the route's patterns now hide."""
-    with suppress(TableError):
-        before, now = (hidden_columns(it, target.in_oracle) for it in (target.route, route))
-        if _differ_only_by_patterns(target.route, route):
-            return [it for it in target.in_oracle.column_names if it in now and it not in before]
-    return []
+    before, now = _before_and_now(target, route) or ({}, {})
+    return [it for it in target.in_oracle.column_names if it in now and it not in before]
 
 
 def is_unaffected(target: Target, route: Route) -> bool:
     """Tell whether the route differs from the target's only in patterns that affect none of the table's columns."""
-    if not _differ_only_by_patterns(target.route, route):
+    if not (both := _before_and_now(target, route)):
         return False
-    try:
-        before, now = (hidden_columns(it, target.in_oracle) for it in (target.route, route))
-    except TableError:
-        return False
+    before, now = both
     return before == now and ("hash" not in now.values() or route.hash_fingerprint == target.route.hash_fingerprint)
 
 
-def _differ_only_by_patterns(one: Route, other: Route) -> bool:
-    fields = ("inherited", "unmasked", "hash_fingerprint")
-    return other == one.model_copy(update={it: getattr(other, it) for it in fields})
+def _before_and_now(target: Target, route: Route) -> tuple[dict[str, Way], dict[str, Way]] | None:
+    """Return what the target's route and this one hide, if both are valid and they differ only in patterns."""
+    by_patterns = {it: getattr(route, it) for it in ("inherited", "unmasked", "hash_fingerprint")}
+    with suppress(TableError):
+        if route == target.route.model_copy(update=by_patterns):
+            return hidden_columns(target.route, target.in_oracle), hidden_columns(route, target.in_oracle)
+    return None
 
 
 def _by_patterns(route: Route, column: Column) -> Way | None:

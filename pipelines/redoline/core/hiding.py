@@ -14,7 +14,7 @@ from redoline.core.target import Target
 
 
 class Hiding(Frozen):
-    """What a table's config hides. It is stored in the table's comment, so a reload knows it even without cursors."""
+    """What a table's config hides. It is stored in the table's comment, so that it outlasts the checkpoints."""
 
     # Keyed by every name of the column, case-folded. Dropped columns are included, as a history may still hold them.
     columns: dict[str, Way] = Field(default_factory=dict)

@@ -26,11 +26,11 @@ class Owner(Frozen):
     """The pipeline, in one Dagster home, that owns a ClickHouse table."""
 
     pipeline: str
-    # The id is stored with the cursors, so it follows them when they are moved or restored.
+    # The id is stored with the checkpoints, so it follows them when they are moved or restored.
     id: str
     # Distinguishes configs that have the same name in that home.
     config: str
-    # Its file. Several machines may each have the one config at another path, so theirs is not recorded.
+    # The config's path. It is not recorded where several machines share a pipeline, as each may use another path.
     config_path: str | None = None
     # The writer's lock is a file on `host`, or a name in PostgreSQL if `host` is None.
     host: str | None = None
@@ -46,7 +46,7 @@ class Owner(Frozen):
         return (self.host, self.lock) == (other.host, other.lock)
 
     def is_another_config_beside(self, other: "Owner") -> bool:
-        """Tell whether it is another file with the other's `name` and home. One that was moved is no longer there."""
+        """Tell whether this is a second config file with the other's `name` and home, and not one that was moved."""
         if not (self.config_path and other.config_path) or self.config_path == other.config_path:
             return False
         if self.id != other.id or not self.shares_lock_with(other):

@@ -88,9 +88,8 @@ class Route(Frozen):
 
     @property
     def hides_values(self) -> bool:
-        return bool(self.inherited or self.include_columns or self.exclude_columns) or any(
-            it.mask for it in self.columns
-        )
+        has_mask = any(it.mask for it in self.columns)
+        return has_mask or bool(self.inherited or self.include_columns or self.exclude_columns)
 
     @property
     def view_name(self) -> str:

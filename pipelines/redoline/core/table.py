@@ -118,25 +118,19 @@ class Table(Frozen):
     @property
     def layout(self) -> object:
         """Everything that decides how the table's redo is decoded."""
-        return (
-            self.object_id,
-            self.key if self.is_loosely_logged else self.is_keyed_by_rowid,
-            [
-                (it.name, it.name_today, it.stored_position, it.nullable, it.has_unstored_default, it.type)
-                for it in self.columns
-            ],
-        )
+        columns = [
+            (it.name, it.name_today, it.stored_position, it.nullable, it.has_unstored_default, it.type)
+            for it in self.columns
+        ]
+        return self.object_id, self.key if self.is_loosely_logged else self.is_keyed_by_rowid, columns
 
     @property
     def column_names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
     def column(self, name: str) -> Column:
-        return (
-            ROWID
-            if name == ROWID.name and name not in self.column_names
-            else self.columns[self.column_names.index(name)]
-        )
+        is_rowid = name == ROWID.name and name not in self.column_names
+        return ROWID if is_rowid else self.columns[self.column_names.index(name)]
 
     @property
     def is_keyed_by_rowid(self) -> bool:

@@ -62,16 +62,16 @@ class PreviousLayout:
         risen = {name for name, it in self.columns.items() if positions.get(name, 0) > (it.stored_position or 0)}
         for name, position in ((name, it.stored_position or 0) for name, it in hidden.items()):
             below = [it for it in table.column_names if 0 < positions[it] <= position]
-            heirs = [it for it in below if it in risen]
+            candidates = [it for it in below if it in risen]
             if name in risen:
-                heirs += [it for it in below if it not in self.columns or positions[it] == position]
+                candidates += [it for it in below if it not in self.columns or positions[it] == position]
             elif name not in positions:  # a pattern accepts a missing column, so only this check would notice
                 decided = {it.casefold() for it in (*hidden_columns(route, table), *route.unmasked)}
-                heirs += [it for it in below if it not in self.columns and it.casefold() not in decided]
-            if heirs:
+                candidates += [it for it in below if it not in self.columns and it.casefold() not in decided]
+            if candidates:
                 raise TableError(
-                    f"{table.name}: {name} is hidden by the config, and may have been renamed to {heirs[-1]}.",
-                    remedy=f"Name {heirs[-1]} under `columns`, with a `mask` if it needs one. Then reload.",
+                    f"{table.name}: {name} is hidden by the config, and may have been renamed to {candidates[-1]}.",
+                    remedy=f"Name {candidates[-1]} under `columns`, with a `mask` if it needs one. Then reload.",
                 )
 
 
@@ -85,9 +85,8 @@ def previous_layout_of(pipeline: Pipeline, session: Session, route: Route, today
     table = plan.target.in_oracle
     columns, dropped = {it.name: it for it in table.columns}, list(table.dropped)
     positions = {it.name: it.stored_position for it in today.columns}
-    if table.object_id == today.object_id and any(
-        positions.get(it.name, 0) != it.stored_position for it in table.columns
-    ):
+    has_changed = any(positions.get(it.name, 0) != it.stored_position for it in table.columns)
+    if table.object_id == today.object_id and has_changed:
         head = read_head(session, archived_only=pipeline.config.capture.archived_only)
         after, mined = _unchanged_until(state, plan), []
         with suppress(RedoGapError):

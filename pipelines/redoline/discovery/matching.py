@@ -43,9 +43,8 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
     for typed in (*(it.source for it in config.tables), *config.exclude, config.capture.marker_table):
         if typed:
             _require_container(typed, container)
-    owners = [
-        it for it in catalog.list_owners(session) if any(entry.source.owner.matches(it) for entry in config.tables)
-    ]
+    schemas = [entry.source.owner for entry in config.tables]
+    owners = [name for name in catalog.list_owners(session) if any(it.matches(name) for it in schemas)]
     tables = [table for owner in owners for table in catalog.list_tables(session, owner)]
     manifest, existing = state.manifest(), {it.name: it.object_id for it in tables}
     known = manifest.first_names if manifest else {}
@@ -119,18 +118,15 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
     if refused and not routes:
         raise next(iter(refused.values()))
     in_order = sorted(routes.items(), key=lambda it: it[0].source)
-    followed, polled = (
-        {route: it for route, it in in_order if (it.mode == "cdc") == wanted} for wanted in (True, False)
-    )
+    followed = {route: it for route, it in in_order if it.mode == "cdc"}
+    polled = {route: it for route, it in in_order if it.mode != "cdc"}
     return Named(followed, polled, existing, first_names, frozenset(renamed), container, refused)
 
 
 def routes_of(config: Config, source: TableName) -> list[Route]:
     """Return the table's CDC routes, from the config alone."""
-    entries = [it for it in config.tables if it.source.matches(source)]
-    entries = [
-        it for it in entries if not any(p.matches(source) and p.specificity >= _rank(it) for p in config.exclude)
-    ]
+    exclusions = [it.specificity for it in config.exclude if it.matches(source)]
+    entries = [it for it in config.tables if it.source.matches(source) and all(one < _rank(it) for one in exclusions)]
     return [_route(config, source, it, source) for it in (entries and _most_specific(entries)) if it.mode == "cdc"]
 
 

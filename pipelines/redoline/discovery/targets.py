@@ -39,10 +39,9 @@ def target_of(route: Route, description: Description, previous: PreviousLayout |
 def polled_target(state: State, session: Session, route: Route) -> Target:
     """Resolve a polled route. Without redo, only the last copied layout can keep a mask on a renamed column."""
     copied = (it.target for its in (state.polls([route]), state.plans([route])) for it in its.values())
-    was = next(filter(None, copied), None)
-    previous = (
-        PreviousLayout(was, {it.name: it for it in was.in_oracle.columns}, was.in_oracle.dropped, None) if was else None
-    )
+    previous = None
+    if was := next(filter(None, copied), None):
+        previous = PreviousLayout(was, {it.name: it for it in was.in_oracle.columns}, was.in_oracle.dropped, None)
     return target_of(route, describe_source(session, route), previous).copied_from(source_database_of(session))
 
 
@@ -98,10 +97,8 @@ def _key(route: Route, description: Description, table: Table) -> tuple[tuple[st
     key = key or next((it for it in description.unique if not_null.issuperset(it)), ())
     if key and (route.mode != "cdc" or not table.hides_rows):
         # Prefer a constraint on NOT NULL columns, since a NULL in the key stops the table.
-        within = sorted(
-            (it for it in description.unique if set(key).issuperset(it)), key=lambda it: not not_null.issuperset(it)
-        )
-        return key, next(iter(within), None)
+        within = [it for it in description.unique if set(key).issuperset(it)]
+        return key, min(within, key=lambda it: not not_null.issuperset(it), default=None)
     if table.query and (route.cursor or ENGINES[route.engine].keeps_history(route)):
         raise TableError(
             f"{table.name} has no key, so its rows cannot be told apart.", remedy="Name unique columns in `key`."
@@ -129,17 +126,15 @@ def _shaped(table: Table, column: Column, rule: ColumnRule) -> Column:
     column = column.but(renamed=rule.name or column.renamed, mask=rule.mask)
     if rule.mask == "hash":
         if column.is_lob or column.opaque_type or rule.type:
-            raise _refusal(
-                table, column, "is large or has a `type`, so it cannot be hashed", "Blank it, or leave it out."
-            )
+            problem = "is large or has a `type`, so it cannot be hashed"
+            raise _refusal(table, column, problem, "Blank it, or leave it out.")
         return column.but(kind=Kind.TEXT, precision=0, scale=0)
     if not rule.type:
         return column
     typed = re.sub(r"\s|,\s*'UTC'", "", rule.type).lower()
     integers = {name.lower(): name for name in INTEGER_RANGES}
-    if typed in _TEXT_TYPES and (
-        column.kind is Kind.BINARY if typed == "hex" else column.kind in (Kind.TEXT, *NUMBERS, *TIMES)
-    ):
+    allowed = (Kind.BINARY,) if typed == "hex" else (Kind.TEXT, *NUMBERS, *TIMES)
+    if typed in _TEXT_TYPES and column.kind in allowed:
         return column.but(kind=Kind.TEXT, precision=0, scale=0, clickhouse_type=_TEXT_TYPES[typed])
     changes: dict[str, object] = {}
     if column.kind in NUMBERS and typed in integers:

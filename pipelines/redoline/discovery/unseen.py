@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from redoline.core.config.sections import Config
 from redoline.core.findings import Finding
 from redoline.core.names import TableName
-from redoline.sources.oracle import catalog
-from redoline.sources.oracle.fixes import EVERY_TABLE_VIEW, Fixes
+from redoline.sources.oracle import catalog, views
+from redoline.sources.oracle.fixes import Fixes
 from redoline.sources.oracle.rights import Rights
 from redoline.sources.oracle.session import Session
 
@@ -25,17 +25,17 @@ def unseen_tables(config: Config, session: Session, *, only_if_sure: bool = Fals
     ]
     if not owners:
         return
-    if not rights.may_read(EVERY_TABLE_VIEW):
+    if not rights.may_read(views.EVERY_TABLE):
         if not only_if_sure:
             yield Finding(
                 f"{fixes.user} sees only the tables that it was granted, so one that a pattern comes to match would be "
                 "left out without a warning.",
-                fixes.placed(fixes.sys_object("SELECT", EVERY_TABLE_VIEW), in_root=session.deployment.mines_from_root),
+                fixes.placed(fixes.sys_object("SELECT", views.EVERY_TABLE), in_root=session.deployment.mines_from_root),
                 blocks=False,
             )
         return
     grants: dict[TableName, str] = {}
-    for table in (it for owner in owners for it in catalog.list_tables(session, owner, EVERY_TABLE_VIEW)):
+    for table in (it for owner in owners for it in catalog.list_tables(session, owner, views.EVERY_TABLE)):
         modes = {it.mode for it in patterns if it.source.matches(table.name)}
         is_left_out = table.is_internal or any(it.matches(table.name) for it in config.exclude)
         if modes and not table.object_id and not is_left_out:

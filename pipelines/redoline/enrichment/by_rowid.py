@@ -49,11 +49,8 @@ def _touches_at(session: Session, projection: Projection, events: pa.RecordBatch
     # A row that the filter leaves out now may have been copied before, so no filter applies.
     selection = replace(projection.selection, columns=(*key, ROWID), conditions=(), scn=scn)
     rowids = pa.record_batch({ROWID.name: events["rowid"].unique()})
-    return [
-        with_keys(
-            projection,
-            events.take(pc.index_in(rows[ROWID.name], events["rowid"])),
-            [typed(table, it, rows[it.name]) for it in key],
-        )
-        for rows in select_by_key(session, selection, [ROWID], rowids)
-    ]
+    touches = []
+    for rows in select_by_key(session, selection, [ROWID], rowids):
+        its_events = events.take(pc.index_in(rows[ROWID.name], events["rowid"]))
+        touches.append(with_keys(projection, its_events, [typed(table, it, rows[it.name]) for it in key]))
+    return touches

@@ -25,10 +25,8 @@ def flattened(projection: Projection, redo: RedoBatch) -> pa.RecordBatch:
     logged = [it.name for it in columns if it.name != ROWID.name]
     flat = dict(zip(redo.events.schema.names, redo.events.columns, strict=True))
     images = redo.images
-    for side, read, given in (
-        (_BEFORE, images.before, images.given_before),
-        (_AFTER, images.after, images.given_after),
-    ):
+    sides = (_BEFORE, images.before, images.given_before), (_AFTER, images.after, images.given_after)
+    for side, read, given in sides:
         values = projection.decoded(redo, read, everything, columns, absent_as_null=True)
         is_given = dict(zip(logged, given(everything, logged).T, strict=True))
         for number, it in enumerate(columns):
@@ -57,15 +55,10 @@ def filled(projection: Projection, flat: pa.RecordBatch, target: Readback) -> pa
     # A value has three possible sources for each change, in order: the target's row (at the head of a chain), the
     # before image and the after image. The latest source that has the value wins.
     count = len(flat)
-    source = np.stack(
-        [
-            np.searchsorted(heads, np.arange(count)),
-            len(heads) + np.arange(count),
-            len(heads) + count + np.arange(count),
-        ],
-        axis=1,
-    ).ravel()
-    is_head = np.isin(np.arange(count), heads)
+    changes = np.arange(count)
+    in_target, in_before = np.searchsorted(heads, changes), len(heads) + changes
+    source = np.stack([in_target, in_before, in_before + count], axis=1).ravel()
+    is_head = np.isin(changes, heads)
     columns = {name: flat[name] for name in flat.schema.names if not name.endswith("?")}
     for number, name in enumerate(names):
         before, after = f"{_BEFORE}{number}", f"{_AFTER}{number}"

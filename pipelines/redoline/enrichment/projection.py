@@ -73,9 +73,8 @@ class Projection:
     def fetched(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Convert the driver's rows to their columns' Arrow types."""
         try:
-            return pa.record_batch(
-                {name: typed(self._table, self.read[name], rows[name]) for name in rows.schema.names}
-            )
+            columns = {name: typed(self._table, self.read[name], rows[name]) for name in rows.schema.names}
+            return pa.record_batch(columns)
         except UnfitValuesError as error:
             raise self._explained(error, rows.select) from None
 
@@ -159,15 +158,13 @@ class Projection:
             if not ENGINES[self.target.route.engine].keeps_every_change:
                 unfit = unfit[np.asarray(redo.events["last_of_row"])[unfit]]
             if is_new and len(unfit):
-                self.admit(
-                    self._image(redo, side, unfit, list(self._stored)), redo.events["commit_scn"].to_numpy()[unfit]
-                )
+                commit_scns = redo.events["commit_scn"].to_numpy()[unfit]
+                self.admit(self._image(redo, side, unfit, list(self._stored)), commit_scns)
         return passes
 
     def _image(self, redo: RedoBatch, side: Side, rows: Ints, names: Sequence[str]) -> pa.RecordBatch:
-        return self.shaped(
-            self.decoded(redo, side, rows, [self.read[it] for it in names if it in self.read]), names, len(rows)
-        )
+        columns = [self.read[it] for it in names if it in self.read]
+        return self.shaped(self.decoded(redo, side, rows, columns), names, len(rows))
 
     def _as_read(self, stored: Column) -> Column:
         column = self._table.column(stored.name)

@@ -65,7 +65,7 @@ class Refresh:
     scn: int
     # False if the target may lack a row that Oracle had, such as one that its load has not reached.
     has_all_rows: bool
-    # Set for a history's stage. Its loaded rows are of any moment, so they do not tell what a change has replaced.
+    # Set while a history table is loading. Its loaded rows may be newer than a change, so they are no before image.
     is_loading_history: bool = False
 
     def changes(self, touches: pa.RecordBatch) -> Iterator[ChangeBatch]:
@@ -100,13 +100,13 @@ class _Part:
         self._small = [it.name for it in self._table.columns if not _is_large(it)]
         self._latest_points = np.flatnonzero(np.diff(numbers, append=-1))
         self._stored_keys = self._projection.shaped(self._projection.fetched(keys), keys.schema.names)
-        # The rows that the changes replace, without their large values, and which of them each key has: -1 for none.
+        # The rows before the changes, without large values, and each key's index among them, or -1 if it has none.
         self._known: list[pa.RecordBatch] = []
         self._row_of_key = np.full(len(self._latest_points), -1)
         self._fitting = self._projection.fits(self._stored_keys)
 
     def read_rows_before(self, firsts: pa.RecordBatch) -> Iterator[ChangeBatch]:
-        """Take each key's first event. Yield what takes away the copies that the target has too many."""
+        """Read each key's row before its event in `firsts`. Yield changes that remove duplicates from the target."""
         points = self._latest_points[self._fitting[self._latest_points]]
         if not self._refresh.is_loading_history:
             yield from self._read_the_target(points)
@@ -126,7 +126,7 @@ class _Part:
                 yield from self._deleted(points[~is_found & self._fitting[points]])
 
     def _read_oracle(self, points: Ints, scn: int) -> bool:
-        """Return whether its undo reaches back that far."""
+        """Read the rows from Oracle as of `scn`. Return False if its undo does not reach back that far."""
         oracle = self._refresh.oracle
         for places, rows in oracle.rows(self._keys.take(points), scn, or_now=False) if len(points) else ():
             fits = self._projection.fits(rows)
@@ -147,9 +147,8 @@ class _Part:
 
     def _written(self, points: Ints, rows: pa.RecordBatch, *, is_last: bool) -> ChangeBatch:
         existed = self._row_of_key[self._numbers[points]] >= 0
-        batch = self._batch(
-            points, np.where(existed, Operation.UPDATE, Operation.INSERT), self._rows_before(points), rows
-        )
+        operations = np.where(existed, Operation.UPDATE, Operation.INSERT)
+        batch = self._batch(points, operations, self._rows_before(points), rows)
         if not is_last:
             self._remember(self._numbers[points], rows.select(self._small))
         return batch
@@ -160,9 +159,7 @@ class _Part:
             operation = Operation.DELETE if refresh.engine.keeps_every_change else Operation.UPDATE
             yield self._batch(unseen, operation, self._stored_keys.take(unseen), None)
         points = points[existed]
-        is_soft = (
-            refresh.engine.keeps_history(refresh.projection.target.route) and not refresh.engine.keeps_every_change
-        )
+        is_soft = refresh.engine.keeps_history(self._projection.target.route) and not refresh.engine.keeps_every_change
         if is_soft and len(self._small) < len(self._table.columns):
             for some in np.split(points, range(_LARGE_ROWS_AT_ONCE, len(points), _LARGE_ROWS_AT_ONCE)):
                 for places, rows in refresh.target.rows(self._stored_keys.take(some), self._table.column_names):
@@ -192,12 +189,8 @@ class _Part:
         own = {"operation": operations, "first_of_row": np.ones(count, np.bool_), "last_of_row": is_last}
         events = self._events.take(points)
         events = pa.record_batch({name: own.get(name, events[name]) for name in events.schema.names})
-        before = pa.record_batch(
-            {
-                it.name: before[it.name] if it.name in before.schema.names else filler(it, count)
-                for it in self._table.columns
-            }
-        )
+        absent = {it.name: filler(it, count) for it in self._table.columns if it.name not in before.schema.names}
+        before = pa.record_batch({it: absent[it] if it in absent else before[it] for it in self._table.column_names})
         batch = ChangeBatch.of_rows(self._table, events, before, before if after is None else after)
         return replace(batch, revision=self._refresh.oracle.revision, read_scn=self._refresh.oracle.read_scn_of_latest)
 

@@ -1,4 +1,7 @@
-"""A rename leaves a copy that learns of no deletes or masks. Only the user can tell whether it is still read."""
+"""Cleans up after the copy that a renamed table leaves under its old name, which gets no more deletes or masks.
+
+Only the user may drop that copy, since only the user knows whether it is still read.
+"""
 
 from redoline.core.errors import TableError
 from redoline.core.hiding import Hiding
@@ -19,7 +22,7 @@ def erase_former_copies(pipeline: Pipeline, route: Route) -> None:
 
 
 def remove_revealing_copies(pipeline: Pipeline) -> list[str]:
-    """Remove what former copies have left that shows more than their tables now do. Return why some of it stays."""
+    """Remove leftovers of former copies that hold values which are now hidden. Return why any must stay."""
     state, problems = pipeline.state, []
     routes = state.all_routes()
     for route in {it.source: it for it in routes if _renamed_object(state, it)}.values():
@@ -52,10 +55,10 @@ def _remove(pipeline: Pipeline, route: Route, former: Route, what: str, again: s
     tables = Tables(client, pipeline.owner)
     with as_table_error(route):
         found = tables.look_up([live := live_table(former)]).get(live)
-        # Not by the load's id, since a reload that the rename has overtaken leaves an earlier load's table.
+        # Match by source and owner, not by load id: a rename during a reload leaves the table of an earlier load.
         if found and (metadata := found.metadata):
             if metadata.source != str(former.source) or not metadata.is_of(pipeline.owner):
-                return  # the name is another's by now, with all that lies beside it
+                return  # the name, and the tables beside it, now belong to another source or pipeline
             raise TableError(
                 f"{route.source}: {former}, its copy under a former name, may still have {what}.",
                 remedy=f"{again} after: DROP TABLE {live.sql}{client.topology.on_cluster};",

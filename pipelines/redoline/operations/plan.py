@@ -48,13 +48,11 @@ def table_plans(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _
                     elif route.mode != "cdc":
                         yield _of_polled(pipeline, session, client, route)
                     elif plan := plans.get(route.id):
-                        yield _of_planned(
-                            pipeline, session, client, route, plan, plan.cursor_from(cursors.get(route.id))
-                        )
+                        cursor = plan.cursor_from(cursors.get(route.id))
+                        yield _of_planned(pipeline, session, client, route, plan, cursor)
                     else:
-                        yield TablePlan(
-                            route, "create", _load(pipeline, session, client, route, pipeline.config.start.load)
-                        )
+                        details = _load(pipeline, session, client, route, pipeline.config.start.load)
+                        yield TablePlan(route, "create", details)
             except TableError as error:
                 yield TablePlan(route, "refuse", (str(error),))
 
@@ -63,8 +61,7 @@ def _of_polled(pipeline: Pipeline, session: Session, client: Client, route: Rout
     tables, last = Tables(client, pipeline.owner), pipeline.state.polls([route]).get(route.id)
     target = tables.settle(polled_target(pipeline.state, session, route))
     if not last or not last.target:
-        create = Tables(client, pipeline.owner).create_sql(target)
-        return TablePlan(route, "create", (f"Read all of {route.source}.", create))
+        return TablePlan(route, "create", (f"Read all of {route.source}.", tables.create_sql(target)))
     if needs_reload(route, last):
         advice = f"It is not read again until `redoline reload {route}`."
         return TablePlan(route, "rebuild", (*_edits(last.target.route, route), advice))
@@ -101,9 +98,8 @@ def _of_planned(
 
 def _load(pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool) -> tuple[str, ...]:
     description = catalog.describe(session, route.source)
-    require_no_blockers(
-        [it for it in Preflight(session, pipeline.state.identity_proof()).table(description) if it.blocks], TableError
-    )
+    findings = Preflight(session, pipeline.state.identity_proof()).table(description)
+    require_no_blockers([it for it in findings if it.blocks], TableError)
     target = target_of(route, description, previous_layout_of(pipeline, session, route, description))
     target = Tables(client, pipeline.owner).settle(target.copied_from(catalog.source_database_of(session)))
     size = "Oracle has no statistics for it" if description.rows is None else f"about {description.rows:,} rows"

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from redoline.core.column_names import namesakes
 from redoline.core.config.sections import Config
 from redoline.core.errors import ConfigError, RedolineError, TableError
 from redoline.core.findings import Finding
+from redoline.core.hidden_columns import own_masks
 from redoline.core.names import quote
 from redoline.core.owner import SourceDatabase
 from redoline.core.route import Route
@@ -49,7 +49,7 @@ def check_everything(
             if not findings:
                 raise
             return [], [*findings, Finding(error.cause, error.remedy)]  # the earlier findings may be its cause
-        polled = list(named.polled)
+        polled, tables = list(named.polled), Tables(client, pipeline.owner)
         findings += [Finding(it.cause, it.remedy) for it in named.refused.values()]
         findings += unseen_tables(pipeline.config, session)
         findings += clickhouse_preflight.findings(client, _databases(pipeline, routes + polled))
@@ -58,21 +58,15 @@ def check_everything(
         for route in polled:
             try:
                 with as_table_error(route):
-                    cursor_of(Tables(client, pipeline.owner).settle(polled_target(pipeline.state, session, route)))
+                    cursor_of(tables.settle(polled_target(pipeline.state, session, route)))
             except TableError as error:
                 findings.append(Finding(error.cause, error.remedy))
         source = catalog.source_database_of(session)
         for route in routes:
             description = catalog.describe(session, route.source)
             findings += oracle.table(description)
-            findings += _route_findings(
-                route,
-                description,
-                previous_layout_of(pipeline, session, route, description),
-                oracle,
-                source,
-                Tables(client, pipeline.owner),
-            )
+            previous = previous_layout_of(pipeline, session, route, description)
+            findings += _route_findings(route, description, previous, oracle, source, tables)
         if not any(it.blocks for it in findings):  # a ClickHouse that is too old could not answer these queries
             findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
             written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
@@ -142,15 +136,9 @@ def _route_findings(
         if not description.is_temporary and not description.unmined:
             target = tables.settle(target_of(route, description, previous).copied_from(source))
             yield from oracle.logging(description, target)
-            masked = {
-                it.name
-                for rule in route.columns
-                for it in namesakes(route, target.in_oracle, rule.column, "columns")
-                if rule.mask
-            }
-            for column in (
-                it for it in target.stored.columns if it.is_virtual and it.mask == "blank" and it.name not in masked
-            ):
+            masked = own_masks(route, target.in_oracle)
+            blanked = (it for it in target.stored.columns if it.is_virtual and it.mask == "blank")
+            for column in (it for it in blanked if it.name not in masked):
                 yield Finding(
                     f"{route.source}: virtual column {column.name} is blanked, as it would show what the config hides.",
                     "Give it a `mask` of its own: `blank`, `hash`, or `none` to copy it as it is.",

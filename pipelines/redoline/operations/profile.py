@@ -130,12 +130,9 @@ def _narrower(column: Column, values: pa.Array) -> str | None:
 
 def _as_config(target: Target, types: dict[str, str]) -> str:
     """Return `columns` as YAML. It repeats the entry's rules, so that pasting it over them unmasks nothing."""
-    rules = {
-        find_column(target.route, target.in_oracle.columns, it.column, "columns").name: it.model_dump(
-            exclude={"column"}, exclude_none=True
-        )
-        for it in target.route.columns
-    }
+    route, columns = target.route, target.in_oracle.columns
+    by_name = {find_column(route, columns, it.column, "columns").name: it for it in route.columns}
+    rules = {name: it.model_dump(exclude={"column"}, exclude_none=True) for name, it in by_name.items()}
     # A type that the config already gives takes precedence.
     merged = rules | {name: {"type": it} | rules.get(name, {}) for name, it in types.items()}
     if merged == rules:

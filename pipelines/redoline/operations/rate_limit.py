@@ -20,10 +20,10 @@ def is_within_heavy_hours(pipeline: Pipeline) -> bool:
 
 
 def await_heavy_hours(pipeline: Pipeline, meanwhile: Callable[[], None], deadline: float = math.inf) -> None:
-    hours, is_told = pipeline.config.source.heavy_hours, False
+    hours, has_warned = pipeline.config.source.heavy_hours, False
     while not is_within_heavy_hours(pipeline) and time.monotonic() < deadline:
-        if not is_told:
-            is_told = True
+        if not has_warned:
+            has_warned = True
             log.warning("Waiting for `source.heavy_hours`: %s.", ", ".join(it.text for it in hours))
         meanwhile()
         time.sleep(max(0, min(_LOOK_SECONDS, deadline - time.monotonic())))
@@ -38,11 +38,11 @@ def limit_rate(pipeline: Pipeline, rows: int, seconds: float) -> None:
     """Sleep as long as the rate limit requires after `rows` were read in `seconds`. All processes share the limit."""
     if rate := pipeline.config.source.rows_per_second:
         with pipeline.locks.hold("reads"):
-            debt, now = pipeline.state.read_rate(), time.time()
-            set_back = max(0, debt.noted_at - now)  # how far the clock has been set back since the last read
-            paid_at = max(debt.paid_at - set_back, now - seconds) + rows / rate
-            pipeline.state.save_read_rate(ReadRate(paid_at=paid_at, noted_at=now))
-        time.sleep(max(0, paid_at - time.time()))
+            last, now = pipeline.state.read_rate(), time.time()
+            set_back = max(0, last.noted_at - now)  # how far the clock has been set back since the last read
+            next_read_at = max(last.paid_at - set_back, now - seconds) + rows / rate
+            pipeline.state.save_read_rate(ReadRate(paid_at=next_read_at, noted_at=now))
+        time.sleep(max(0, next_read_at - time.time()))
 
 
 def rate_limited(pipeline: Pipeline, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -25,6 +25,7 @@ Location = tuple[str | int, ...]
 _VARIABLE = re.compile(r"(\$?)\$\{(\w+)\}")
 _NO_BREAK = "it has a no-break space, as text from a web page may; retype that, or quote a value that needs it"
 _LOOSE_ACCENT = "an accent is stored apart from its letter (NFD); retype that, or quote a value that needs it"
+_BY_ERROR_TYPE = {"tuple_type": "must be a list", "dict_type": "must hold names with their values, like `name: value`"}
 _QUOTED_NAME = re.compile(r'"[^"\n]+"(\.("[^"\n]+"|[\w$#%]+))+')
 
 
@@ -165,12 +166,10 @@ def _describe(problem: ErrorDetails) -> str:
         return f"unknown key `{typed}`; the nearest valid key is `{nearest[0]}`"
     if problem["type"] == "missing":
         return f"`{key}` is missing"
+    if text := _BY_ERROR_TYPE.get(problem["type"]):
+        return f"`{key}` {text}"
     if problem["type"] == "model_type":
         return f"`{key}` must hold keys such as `{next(iter(_section_at(location).model_fields))}: ...`"
-    if problem["type"] == "tuple_type":
-        return f"`{key}` must be a list"
-    if problem["type"] == "dict_type":
-        return f"`{key}` must hold names with their values, like `name: value`"
     if problem["type"] == "too_short" and problem.get("ctx", {}).get("min_length") == 1:
         return f"`{key}` is empty"
     return f"`{key}`: {problem['msg'].removeprefix('Value error, ')}"

@@ -31,7 +31,7 @@ class HealthConfig(Section):
     retention_warn_hours: Limit = Field(default=7 * 24, description="`log_retention` warns below this.")
     retention_fail_hours: Limit = Field(default=24, description="`log_retention` fails below this.")
     margin_warn_percent: Limit = Field(
-        default=50, description="`log_margin` warns when so much of the retention is used up."
+        default=50, description="`log_margin` warns when this much of the retention is used up."
     )
     margin_fail_percent: Limit = Field(default=80, description="`log_margin` fails at this.")
     archive_warn_percent: Limit = Field(default=80, description="`archive_space` warns at this.")
@@ -39,14 +39,14 @@ class HealthConfig(Section):
     transaction_warn_minutes: Limit = Field(default=60, description="`open_transaction` warns at this age.")
     transaction_fail_minutes: Limit = Field(default=12 * 60, description="`open_transaction` fails at this age.")
     # By default ClickHouse slows inserts at 1,000 parts in a partition, and refuses them at 3,000.
-    parts_warn: Limit = Field(default=300, description="`parts` warns at so many in a partition.")
-    parts_fail: Limit = Field(default=1000, description="`parts` fails at so many.")
+    parts_warn: Limit = Field(default=300, description="`parts` warns at this many in a partition.")
+    parts_fail: Limit = Field(default=1000, description="`parts` fails at this many.")
     mutation_warn_minutes: Limit = Field(default=10, description="`mutations` warns at this age.")
     mutation_fail_minutes: Limit = Field(default=60, description="`mutations` fails at this age.")
 
     webhook: SecretStr | None = Field(
         default=None,
-        description="[An address that is told of trouble](health.md#webhook), best given as `${VARIABLE}`.",
+        description="[A URL that receives alerts](health.md#webhook), best given as `${VARIABLE}`.",
     )
     metrics_host: str = Field(
         default="127.0.0.1", min_length=1, description="The address on which metrics are served, without a login."

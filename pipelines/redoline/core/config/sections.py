@@ -97,7 +97,7 @@ class TableEntry(Entry):
         default="replacing", description="[How ClickHouse keeps it](engines.md): as a copy, a history or a rollup."
     )
     mode: Annotated[Mode, AnyCase] = Field(
-        default="cdc", description="Follow the redo, or [poll, or copy once](routes.md#polling)."
+        default="cdc", description="CDC from the redo, or [poll, or copy once](routes.md#polling)."
     )
     query: Annotated[str, Field(max_length=100_000), AfterValidator(_one_query)] | None = Field(
         default=None, description="One SELECT to copy in place of a table, for `poll` and `snapshot`."
@@ -108,7 +108,7 @@ class TableEntry(Entry):
         default=True,
         description="For `poll` with a `cursor`: `false` reads only past the cursor, and so misses deletes.",
     )
-    priority: int = Field(default=0, ge=-1000, le=1000, description="The higher is loaded first.")
+    priority: int = Field(default=0, ge=-1000, le=1000, description="Tables with a higher priority are loaded first.")
     key: Names = Field(
         default=(), description="The [columns that identify a row](columns.md#keys). By default Oracle's key."
     )
@@ -185,8 +185,7 @@ class CaptureConfig(Section):
     )
     spill_directory: Path | None = Field(
         default=None,
-        description="Where they go; by default the system's temporary folder. The files have no name, so no crash"
-        " leaves one.",
+        description="The folder for those rows; by default the system's temporary one. A crash leaves no file there.",
     )
     archived_only: bool = Field(
         default=False, description="Read a log only once it is archived. Lag is then the time between log switches."
@@ -209,10 +208,10 @@ class CaptureConfig(Section):
 class UploadConfig(Section):
     """When buffered changes are sent to ClickHouse."""
 
-    events: int = Field(default=100_000, ge=1, description="Changes that wait for one table.")
-    size: Size = Field(default=ByteSize(12 * 2**20), ge=1, le=2**30, description="Their size.")
+    events: int = Field(default=100_000, ge=1, description="How many changes may be buffered for one table.")
+    size: Size = Field(default=ByteSize(12 * 2**20), ge=1, le=2**30, description="Their total size.")
     interval_seconds: float = Field(
-        default=1, ge=0, le=3600, description="Their age. A command that is itself the writer does not wait for it."
+        default=1, ge=0, le=3600, description="Their age. A command that is itself the writer flushes sooner."
     )
     inserts_per_second: int = Field(
         default=50, ge=1, le=100_000, description="Most inserts by one process, over all tables."
@@ -251,7 +250,7 @@ class ArchiveConfig(Section):
 class ScheduleConfig(Section):
     """How often changes are applied."""
 
-    every_minutes: float = Field(default=0, ge=0, description="The time between catch-ups. 0 is all the time.")
+    every_minutes: float = Field(default=0, ge=0, description="The time between syncs. 0 is continuous.")
     business_hours: Week = Field(default=(), description="Hours such as `Mon-Fri 08:00-18:00 Europe/Berlin`.")
     business_every_minutes: float = Field(default=0, ge=0, description="In place of `every_minutes` in those hours.")
 
@@ -266,9 +265,9 @@ class VerifyConfig(Section):
     sums: Cron = Field(default="never", description="When numeric columns are added up.")
     checksums: Cron = Field(default="never", description="When every value is compared.")
     minutes: float | None = Field(
-        default=None, gt=0, description="The most time for one run. The next goes on from there."
+        default=None, gt=0, description="The most time for one run. The next run resumes from there."
     )
-    slice_seconds: float = Field(default=60, gt=0, description="The time for one slice.")
+    slice_seconds: float = Field(default=60, gt=0, description="How long one key range should take to compare.")
     rolling_rows: int = Field(
         default=100_000,
         ge=0,
@@ -276,17 +275,17 @@ class VerifyConfig(Section):
     )
     rolling_minutes: float = Field(default=10, gt=0, description="The least time between two such rounds.")
     repairs_per_hour: int = Field(
-        default=4, ge=1, description="No repair of a table starts by itself once so many have in the last hour."
+        default=4, ge=1, description="Automatic repairs of a table wait once this many began within an hour."
     )
 
 
 class RetryConfig(Section):
     """How transient errors are retried."""
 
-    attempts: int = Field(default=10, ge=1, description="Give up after so many tries.")
+    attempts: int = Field(default=10, ge=1, description="Give up after this many attempts.")
     first_wait_seconds: float = Field(default=2, ge=0, description="The first wait. It doubles, with jitter.")
     longest_wait_seconds: float = Field(default=32, ge=0, description="The longest wait.")
-    total_seconds: float = Field(default=600, ge=0, description="Give up after so long.")
+    total_seconds: float = Field(default=600, ge=0, description="Give up after this long.")
 
 
 class Config(Section):
@@ -294,7 +293,7 @@ class Config(Section):
 
     name: Annotated[str, Field(max_length=64)] = Field(
         default="redoline",
-        description="Names the cursors, the asset group and the jobs. Configs that run at the same time in one "
+        description="Names the checkpoints, the asset group and the jobs. Configs that run at the same time in one "
         "Dagster home need different names.",
     )
     source: SourceConfig = Field(description="The Oracle database.")
@@ -328,8 +327,8 @@ class Config(Section):
         default=StartConfig(),
         description="Where a table's changes begin, the first time that it is copied. By default, now.",
     )
-    load: LoadConfig = Field(default=LoadConfig(), description="The initial load.")
-    capture: CaptureConfig = Field(default=CaptureConfig(), description="Reading the redo.")
+    load: LoadConfig = Field(default=LoadConfig(), description="The initial load (snapshot).")
+    capture: CaptureConfig = Field(default=CaptureConfig(), description="Change data capture (CDC) from the redo.")
     upload: UploadConfig = Field(
         default=UploadConfig(),
         description="A table's changes are sent at `events`, `size` or `interval_seconds`, whichever comes first.",
@@ -347,7 +346,7 @@ class Config(Section):
         default=HealthConfig(), description="[Thresholds, metrics, the webhook and pruning](health.md)."
     )
     retry: RetryConfig = Field(
-        default=RetryConfig(), description="For passing errors. Passwords are read afresh for each try."
+        default=RetryConfig(), description="Retries of transient errors. Passwords are read afresh for each."
     )
     exports: Exports = Field(default=(), description="[Exports to files](export.md), each a Dagster asset.")
 

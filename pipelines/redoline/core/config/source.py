@@ -45,8 +45,7 @@ class SourceConfig(OracleLogin):
     rows_per_second: int | None = Field(
         default=None,
         ge=1,
-        description="[A limit](verify.md#sparing-oracle) on loads and comparisons. Following the redo is never "
-        "held back.",
+        description="[A limit](verify.md#sparing-oracle) on loads and comparisons. CDC is never limited.",
     )
     heavy_hours: Week = Field(
         default=(), description="The only hours for loads and comparisons, such as `22:00-06:00 Europe/Berlin`."

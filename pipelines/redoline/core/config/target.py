@@ -27,7 +27,7 @@ class TargetConfig(ClickHouseLogin):
     quorum: int | None = Field(
         default=None,
         ge=1,
-        description="How many replicas must have a row before the cursor moves; by default, most of them.",
+        description="How many replicas must have a row before the checkpoint moves; by default, most of them.",
     )
     view_security: Annotated[Literal["definer", "invoker"], AnyCase] | None = Field(
         default=None,

@@ -73,7 +73,8 @@ def _with_source(pipeline: Pipeline, earlier: Health, now: datetime) -> Health:
     def unknown(why: object) -> Health:
         return earlier.model_copy(update={"source": dict.fromkeys(limits.source_checks, Reading.unknown(why))})
 
-    if not _finds_a_session(pipeline):
+    attempts = polling(timeout=SECONDS_FOR_A_SESSION, longest_pause=POLL_SECONDS)
+    if not any(pipeline.has_free_session() for _ in attempts):
         if earlier.oracle_checked_at and seconds_since(earlier.oracle_checked_at.timestamp()) < limits.valid_seconds:
             return earlier
         return unknown("Loads or comparisons hold every session.\nRaise `source.max_sessions`.")
@@ -86,10 +87,6 @@ def _with_source(pipeline: Pipeline, earlier: Health, now: datetime) -> Health:
             return Health(oracle_checked_at=now, source=dict(readings.items()), needed_redo=checks.needed_redo())
     except RedolineError as error:
         return earlier.model_copy(update={"source": readings}) if readings else unknown(error)
-
-
-def _finds_a_session(pipeline: Pipeline) -> bool:
-    return any(pipeline.has_free_session() for _ in polling(timeout=SECONDS_FOR_A_SESSION, longest_pause=POLL_SECONDS))
 
 
 def _write_statuses(

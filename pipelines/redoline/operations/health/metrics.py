@@ -86,9 +86,8 @@ def _of_table(status: TableStatus) -> Iterator[Sample]:
     yield from (("state", {"state": it}, it == status.state) for it in get_args(Phase))
     yield "problem", {}, bool(status.problem)
     yield from ((it, {}, getattr(status, it)) for it in ("scn", "lag_seconds", "rows_loaded"))
-    yield from (
-        ("changes_total", {"operation": it}, getattr(totals, f"{it}s")) for it in ("insert", "update", "delete")
-    )
+    for operation in ("insert", "update", "delete"):
+        yield "changes_total", {"operation": operation}, getattr(totals, f"{operation}s")
     yield from ((f"{it}_total", {}, getattr(totals, it)) for it in ("key_changes", "ddls", "bytes"))
     yield from (("heals_total", {"method": method}, count) for method, count in totals.heals.items())
     for stage in ("mine", "decode", "write"):

@@ -66,9 +66,9 @@ class SourceChecks:
     def _log_margin(self) -> Reading:
         if not self._needed:
             return Reading()
-        scn, needer = self._needed
+        scn, needed_by = self._needed
         if isinstance(firsts := self._first_needed, RedoGapError):
-            return Reading(level="fail", problem=f"{needer} needs redo that is gone. {firsts}")
+            return Reading(level="fail", problem=f"{needed_by} needs redo that is gone. {firsts}")
         margins = [(0.0, 0.0, 0)]
         for thread, logs in self._kept.items():
             if first := firsts.get(thread):
@@ -78,7 +78,7 @@ class SourceChecks:
                 margins.append((100 * behind / kept, (kept - behind) / _HOUR, first.sequence - logs[0].sequence))
         percent, hours, spare = max(margins)
         problem = (
-            f"{needer} needs the redo from SCN {scn}, which is about {hours:,.1f} hours from being deleted.\n"
+            f"{needed_by} needs the redo from SCN {scn}, which is about {hours:,.1f} hours from being deleted.\n"
             "Let the table catch up or end the transaction, and keep the logs that `redoline status` names."
         )
         limits = self._limits.margin_warn_percent, self._limits.margin_fail_percent
@@ -91,7 +91,7 @@ class SourceChecks:
         if valid and not broken:
             return Reading(figures=figures)
         cause = "; ".join(broken) or "Oracle has no valid local archive destination"
-        remedy = "Free space or mend the destination: Oracle stops when it cannot archive. See V$ARCHIVE_DEST."
+        remedy = "Free space or repair the destination: Oracle stops when it cannot archive. See V$ARCHIVE_DEST."
         return Reading(level="fail", problem=f"{cause}.\n{remedy}", figures=figures)
 
     def _archive_space(self) -> Reading:

@@ -28,13 +28,13 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def announce(pipeline: Pipeline, troubles: Sequence[Alert]) -> None:
+def announce(pipeline: Pipeline, alerts: Sequence[Alert]) -> None:
     """Send the alerts that changed since the last delivered message. If delivery fails, the next call retries."""
     if not (url := pipeline.config.health.webhook):
         return
     with pipeline.locks.hold(ANNOUNCED):
         told = {(it.subject, it.check): it for it in pipeline.state.record(Announced, ANNOUNCED).alerts}
-        now = {(it.subject, it.check): it for it in troubles}
+        now = {(it.subject, it.check): it for it in alerts}
         changes = [it for key, it in now.items() if key not in told or told[key].level != it.level]
         changes += [Alert(subject=subject, check=check, level="ok") for subject, check in sorted(told.keys() - now)]
         if not changes:
@@ -43,12 +43,11 @@ def announce(pipeline: Pipeline, troubles: Sequence[Alert]) -> None:
             retrying(_RETRY, Exception)(_post, url.get_secret_value(), _message(pipeline.config.name, changes))
         except (OSError, HTTPException, ValueError, OverflowError) as error:
             # The error's own text may hold the address, which is a secret.
-            why = (
-                f"HTTP {error.code}" if isinstance(error, HTTPError) else type(getattr(error, "reason", error)).__name__
-            )
+            reason = getattr(error, "reason", error)
+            why = f"HTTP {error.code}" if isinstance(error, HTTPError) else type(reason).__name__
             log.warning("The webhook was not reached (%s), and will be tried again. Check `health.webhook`.", why)
         else:
-            levels = (it.model_copy(update={"problem": None}) for it in troubles)  # a problem may quote a row
+            levels = (it.model_copy(update={"problem": None}) for it in alerts)  # a problem may quote a row
             pipeline.state.save_record(ANNOUNCED, Announced(alerts=tuple(levels)))
 
 

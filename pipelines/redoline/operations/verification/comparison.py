@@ -37,6 +37,8 @@ _FAN_OUT = 128
 # More buckets than this would not fit in a query, and would mean that too much differs for narrowing to help.
 _MOST_BUCKETS = 5000
 
+Batches = Iterable[pa.RecordBatch]
+
 
 def ordered_key(target: Target) -> list[Pair]:
     """Return the leading columns of the key that both databases sort alike."""
@@ -78,10 +80,8 @@ class Comparison:
             for it, *both in zip(columns, exact, totals, strict=True)
             if not in_clickhouse.is_same_sum(it.stored, *both)
         )
-        found = Found(
-            rows=rows, fetched=1, missing=max(rows - copied, 0), extra=max(copied - rows, 0), wrong_sums=wrong
-        )
-        return found + self._groups()
+        missing, extra = max(rows - copied, 0), max(copied - rows, 0)
+        return Found(rows=rows, fetched=1, missing=missing, extra=extra, wrong_sums=wrong) + self._groups()
 
     def checksums(self) -> Found:
         """Compare by checksums, and save the keys that differ in the table of differences."""
@@ -147,9 +147,8 @@ class Comparison:
                 self._projection.loaded(rows)
 
     def _in_buckets(self, buckets: Buckets) -> tuple[str, str]:
-        return buckets.condition(in_oracle.key_number(self._key)), buckets.condition(
-            in_clickhouse.key_number(self._key)
-        )
+        of_oracle, of_copy = in_oracle.key_number(self._key), in_clickhouse.key_number(self._key)
+        return buckets.condition(of_oracle), buckets.condition(of_copy)
 
     def _narrowed(self, columns: list[Pair]) -> tuple[Buckets, Found]:
         suspects, rows, fetched = Buckets(), None, 0
@@ -170,9 +169,7 @@ class Comparison:
     def _copied(self, keys: str) -> str:
         return f"SELECT * FROM ({self._engine.source_rows(self._rows, keys)}) WHERE {self._unexpired}"
 
-    def _of_fetched(
-        self, differences: Differences, batches: Iterable[pa.RecordBatch], copied: str, of_copy: str
-    ) -> Found:
+    def _of_fetched(self, differences: Differences, batches: Batches, copied: str, of_copy: str) -> Found:
         rows = self._add(differences, list(self._pairs.values()), batches, copied, of_copy)
         self._require_unique_keys(differences)
         return Found(rows=rows, fetched=rows) + differences.found()
@@ -183,20 +180,11 @@ class Comparison:
 
     def _fetch(self, differences: Differences, columns: list[Pair], of_oracle: str, of_copy: str) -> int:
         projection, oracle, names = self._projection, self._oracle, [it.stored.name for it in columns]
-        selection = replace(
-            oracle.selection, columns=tuple(projection.read[it] for it in names if it in projection.read)
-        )
-        batches = select(self._session, selection, [of_oracle], oracle.binds)
+        read = tuple(projection.read[it] for it in names if it in projection.read)
+        batches = select(self._session, replace(oracle.selection, columns=read), [of_oracle], oracle.binds)
         return self._add(differences, columns, batches, self._copy.query, of_copy)
 
-    def _add(
-        self,
-        differences: Differences,
-        columns: list[Pair],
-        batches: Iterable[pa.RecordBatch],
-        copied: str,
-        of_copy: str,
-    ) -> int:
+    def _add(self, differences: Differences, columns: list[Pair], batches: Batches, copied: str, of_copy: str) -> int:
         projection, names = self._projection, [it.stored.name for it in columns]
         rows = (projection.shaped(projection.fetched(it), names) for it in rate_limited(self._pipeline, batches))
         return differences.add([it.stored for it in columns], rows, copied, of_copy)
@@ -206,6 +194,5 @@ class Comparison:
         route = self._engine.target.route
         if not self._is_last:
             return Found()
-        return Found(
-            wrong_groups=self._engine.wrong_groups(clone_table(route), stage_clone_table(route), self._unexpired)
-        )
+        wrong = self._engine.wrong_groups(clone_table(route), stage_clone_table(route), self._unexpired)
+        return Found(wrong_groups=wrong)

@@ -22,9 +22,8 @@ def due_for_repair(pipeline: Pipeline, routes: Sequence[Route]) -> list[Route]:
     cursors, config = pipeline.state.cursors(), pipeline.config
 
     def is_due(it: TableCursor) -> bool:
-        return (it.is_flowing and it.awaits_repair) or (
-            it.is_live and bool(it.loss) and config.on_lost_redo == "repair"
-        )
+        may_start = it.is_live and bool(it.loss) and config.on_lost_redo == "repair"
+        return may_start or (it.is_flowing and it.awaits_repair)
 
     due = [it for it in routes if it.id in cursors and is_due(cursors[it.id])]
     plans, held = pipeline.state.plans(due), held_tables(pipeline.state, due)
@@ -52,7 +51,7 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
     pipeline, earlier = verifier.pipeline, None
     verifier.require_comparable(route)
     for _ in range(_ROUNDS):
-        is_distrusted = _prepared(verifier, route).awaits_repair
+        was_repairing = _prepared(verifier, route).awaits_repair
         done = verifier.verify(route, "repair", afresh=afresh)
         if not done.stopped and _cursor(verifier, route).awaits_repair:
             _ask(verifier, route, "close gap", done.first_scn)
@@ -61,10 +60,10 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
             with pipeline.locks.hold(f"verify-{route.id}"):
                 pipeline.state.save_verification(route, done)
         cursor, earlier = _cursor(verifier, route), done.found
-        may_have_moved = cursor.lacks_columns and not is_distrusted and done.slices > 1
+        may_have_moved = cursor.lacks_columns and not was_repairing and done.slices > 1
         # A concurrent verification may have found differences in slices that this pass had already finished.
-        is_owed = cursor.awaits_repair or may_have_moved or standing_differences(pipeline.state, [route])
-        if not cursor.loss and (done.stopped or not is_owed):
+        needs_more = cursor.awaits_repair or may_have_moved or standing_differences(pipeline.state, [route])
+        if not cursor.loss and (done.stopped or not needs_more):
             return done
     raise TableError(
         cursor.paused or f"{route.source}: each of {_ROUNDS} passes of its repair has called for another.",

@@ -80,12 +80,12 @@ class _Round:
         changed = [it for it in plans if changes[it.load_id] > self._progress(it).changes]
         for plan in sorted(changed, key=lambda it: self._progress(it).recent_turn):
             if self._rows_left - self._least_cost >= self._budget / 2:
-                self._take_turn(plan, partial(self._compare_recent_keys, changes[plan.load_id]))
+                self._visit(plan, partial(self._compare_recent_keys, changes[plan.load_id]))
         for plan in sorted(plans, key=lambda it: self._progress(it).walk_turn):
-            self._take_turn(plan, self._walk_on)
+            self._visit(plan, self._scan_next_slice)
         return self._found
 
-    def _take_turn(self, plan: LoadPlan, work: Callable[[Slicer, CommandClient], int]) -> None:
+    def _visit(self, plan: LoadPlan, work: Callable[[Slicer, CommandClient], int]) -> None:
         """Run `work` on one table if the round has budget left. `work` returns how many Oracle rows it read."""
         pipeline, route = self._pipeline, plan.target.route
         has_time = time.monotonic() < self._began + pipeline.config.verify.slice_seconds
@@ -101,7 +101,7 @@ class _Round:
                 finally:
                     writer.tidy(route)
         except (TableError, TransientError) as error:
-            log.warning("The rolling comparison leaves %s for its next turn. %s", route, error.cause)
+            log.warning("The rolling comparison skips %s until a later round. %s", route, error.cause)
         self._rows_left -= max(rows * _cost_of_a_row(plan.target), self._least_cost)
         self._save()
 
@@ -109,22 +109,21 @@ class _Round:
         plan, engine = slicer.plan, slicer.engine()
         # An update of the key changes two keys.
         most = min(2 * (changes - self._progress(plan).changes), self._rows_for(self._least_cost, plan))
-        self._note(
-            plan, changes=changes, recent_turn=1 + max((it.recent_turn for it in self._tables.values()), default=0)
-        )
+        turn = 1 + max((it.recent_turn for it in self._tables.values()), default=0)
+        self._save_progress(plan, changes=changes, recent_turn=turn)
         key = [it.name for it in engine.target.identity]
         if not engine.target.is_key_enforced or not Projection(engine.target, engine.client, None).reverses(key):
             return 0  # Oracle has no index on the key, or the copy's keys are hashed or retyped
         keys = list_recent_keys(engine, plan.load_id, most)
         return self._compare(slicer, writer, KeyRange(), lambda it: it.listed_keys(keys, plan.load_id))
 
-    def _walk_on(self, slicer: Slicer, writer: CommandClient) -> int:
+    def _scan_next_slice(self, slicer: Slicer, writer: CommandClient) -> int:
         plan, target = slicer.plan, slicer.engine().target
         # The scan's position is stored, so a filtered table is scanned by ROWID: an excluded row's key must not be
         # kept.
         by_key = target.is_key_enforced and len(ordered_key(target)) == len(target.identity) and not target.route.filter
         low, rows = self._progress(plan).next_key, self._rows_for(self._rows_left, plan)
-        self._note(plan, walk_turn=1 + max((it.walk_turn for it in self._tables.values()), default=0))
+        self._save_progress(plan, walk_turn=1 + max((it.walk_turn for it in self._tables.values()), default=0))
         if by_key:
             high = slicer.cut(low, rows)
         else:
@@ -132,14 +131,14 @@ class _Round:
                 high = cut_after(session, target.in_oracle.name, [ROWID], low, rows) or ()
         keys = KeyRange(low=low, high=high)
         # Advance first, so that a slice that always fails does not block the rest of the table.
-        self._note(plan, next_key=high)
+        self._save_progress(plan, next_key=high)
         try:
             if by_key or keys == KeyRange():
                 compared = self._compare(slicer, writer, keys, Comparison.checksums)
             else:
                 compared = self._compare(slicer, writer, KeyRange(), lambda it: it.rowids(keys))
         except TransientError:
-            self._note(plan, next_key=low)
+            self._save_progress(plan, next_key=low)
             raise
         return max(compared, rows if high else 0)  # a filter leaves out rows that Oracle has had to read
 
@@ -153,7 +152,7 @@ class _Round:
             record = Journal(pipeline.clickhouse(), pipeline.config.name).record
             record(route, "rolling", (scn, scn), cause, is_ok=False, figures=found.figures)
             try:
-                slicer.mend(writer, keys, method, heal=cause)
+                slicer.repair(writer, keys, method, heal=cause)
             except TableError:
                 # A paused table already shows as failing, and must not skip lost redo unless the user asks.
                 if slicer.plan.cursor_from(pipeline.state.cursors().get(route.id)).is_flowing:
@@ -169,22 +168,18 @@ class _Round:
         stored = self._tables.get(plan.target.route.id)
         return stored if stored and stored.load_id == plan.load_id else RollingProgress(load_id=plan.load_id)
 
-    def _note(self, plan: LoadPlan, **fields: object) -> None:
+    def _save_progress(self, plan: LoadPlan, **fields: object) -> None:
         """Save the table's progress at once, so that a table that crashes the run does not go first again."""
         self._tables[plan.target.route.id] = self._progress(plan).model_copy(update=fields)
         self._save()
 
     def _save(self) -> None:
         seconds = time.monotonic() - self._began
-        self._pipeline.state.save_rolling(
-            Rolling(ended_at=datetime.now(UTC), seconds=seconds, tables=dict(self._tables))
-        )
+        rolling = Rolling(ended_at=datetime.now(UTC), seconds=seconds, tables=dict(self._tables))
+        self._pipeline.state.save_rolling(rolling)
 
 
 def _cost_of_a_row(target: Target) -> int:
     columns = (it for it in target.in_oracle.columns if it.name in target.stored.column_names)
-    return (
-        _COST_OF_A_ROW_WITH_LOBS
-        if any(is_read_as_lob(it) or it.oracle_type.startswith("LONG") for it in columns)
-        else 1
-    )
+    has_lobs = any(is_read_as_lob(it) or it.oracle_type.startswith("LONG") for it in columns)
+    return _COST_OF_A_ROW_WITH_LOBS if has_lobs else 1

@@ -24,7 +24,7 @@ from redoline.sources.oracle.session import Session
 from redoline.sources.oracle.slices import cut_after, last_key
 from redoline.state.records import LoadPlan
 
-_MENDS_PER_SLICE = 3
+_REPAIRS_PER_SLICE = 3
 
 Method = Callable[[Comparison], Found]
 
@@ -85,20 +85,20 @@ class Slicer:
         catch_up(self.pipeline, self.sinks, [self.route])
         raise TransientError(f"{self.route.source}: DDL has changed it meanwhile.", remedy="Run again.")
 
-    def mend(self, writer: CommandClient, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
+    def repair(self, writer: CommandClient, keys: KeyRange, method: Method, heal: str = "") -> tuple[int, Found]:
         """Repair the keys that the last comparison found, and compare again. Return that comparison's SCN and cost.
 
         If `heal` gives a cause, the writer counts the repair as an automatic recovery.
         """
         cost = Found()
-        for _ in range(_MENDS_PER_SLICE):
+        for _ in range(_REPAIRS_PER_SLICE):
             writer.have(self.route, "mend", heal=heal)
             scn, left = self.compare(writer, keys, method)
             cost, heal = cost + Found(fetched=left.fetched), ""
             if not left.differences:
                 return scn, cost
         raise TableError(
-            f"{self.route} still differs after {_MENDS_PER_SLICE} mends: {left.differences}.",
+            f"{self.route} still differs after {_REPAIRS_PER_SLICE} repairs: {left.differences}.",
             remedy="See that nothing else writes to it, or run `redoline reload` for this table.",
         )
 

@@ -61,7 +61,7 @@ class Verifier:
                 raise TableError(f"{route.source} was not compared, as the time had run out.", remedy="Run again.")
             catch_up(self.pipeline, self.sinks, [route])
             last = state.verifications([route], depth).get(route.id)
-            if not last or afresh or not self._may_go_on(plan, last):
+            if not last or afresh or not self._may_resume(plan, last):
                 last = Verification(
                     load_id=plan.load_id, depth=depth, began_at=datetime.now(UTC), rows_per_slice=FIRST_SLICE_ROWS
                 )
@@ -84,17 +84,17 @@ class Verifier:
             )
         return plan
 
-    def _may_go_on(self, plan: LoadPlan, last: Verification) -> bool:
+    def _may_resume(self, plan: LoadPlan, last: Verification) -> bool:
         state, route = self.pipeline.state, plan.target.route
         gap, repair = state.cursors()[route.id].gap, state.verifications([route], "repair").get(route.id)
-        may_be_mended = last.differs and repair and repair.found.differences and repair.last_scn >= last.first_scn
+        was_repaired = last.differs and repair and repair.found.differences and repair.last_scn >= last.first_scn
         is_recent = last.load_id == plan.load_id and last.first_scn >= ((gap and gap.due_scn) or 1)
-        return last.next_key is not None and is_recent and not may_be_mended
+        return last.next_key is not None and is_recent and not was_repaired
 
     def _record(self, route: Route, it: Verification) -> None:
         self.pipeline.state.save_verification(route, it)
         problem, scns = it.problem(route), (it.first_scn, it.last_scn)
-        detail = problem or (it.found.differences and f"Mended: {it.found.differences}.")
+        detail = problem or (it.found.differences and f"Repaired: {it.found.differences}.")
         with self.pipeline.clickhouse() as client, as_table_error(route):
             record = Journal(client, self.pipeline.config.name).record
             self.pipeline.retrying()(record, route, it.depth, scns, detail, is_ok=not problem, figures=it.found.figures)
@@ -144,7 +144,7 @@ class _Walk:
                     writer.require_no_replay_since(self._route, replays)
                 self._update(first_scn=self.so_far.first_scn or scn)
                 if found.differences and self.so_far.depth == "repair":
-                    scn, cost = self._slicer.mend(writer, keys, self._find)
+                    scn, cost = self._slicer.repair(writer, keys, self._find)
                     found += cost
             except OracleError as error:
                 if error.code not in _UNDO_IS_GONE:

@@ -21,6 +21,7 @@ _UNSEEN = "unseen"
 _UNUSED = re.compile(r"SYS_C\d+_[\d:]+\$")
 _NAME_OR_TEXT = re.compile(r"""'[^']*'|"([^"]+)"|([\w$#]+)""")
 _THIS_TABLE = "owner = :owner AND table_name = :name"
+_USER_COLUMNS = f"FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'YES'"
 
 
 @dataclass(frozen=True)
@@ -152,24 +153,14 @@ def describe(session: Session, table: TableName) -> Description:
 
     storage = storage_of(session)
     columns, identity_columns, unmined, user_types = [], [], {}, {}
-    for (
-        name,
-        data_type,
-        type_owner,
-        length,
-        precision,
-        scale,
-        nullable,
-        virtual,
-        identity,
-        default,
-        position,
-    ) in session.rows(
+    declared = session.rows(
         "SELECT column_name, data_type, data_type_owner, data_length, data_precision, data_scale, nullable, "
-        f"virtual_column, identity_column, default_length, segment_column_id FROM all_tab_cols WHERE {_THIS_TABLE} "
-        "AND user_generated = 'YES' ORDER BY column_id, internal_column_id",
+        f"virtual_column, identity_column, default_length, segment_column_id {_USER_COLUMNS} "
+        "ORDER BY column_id, internal_column_id",
         **binds,
-    ):
+    )
+    for name, data_type, type_owner, *size, nullable, virtual, identity, default, position in declared:
+        length, precision, scale = size
         column = column_of(name, data_type, length, precision, scale, nullable=nullable == "Y", storage=storage)
         if column.kind is Kind.UNSUPPORTED:
             family = _family_of(session, type_owner, data_type) if type_owner else data_type
@@ -190,6 +181,7 @@ def describe(session: Session, table: TableName) -> Description:
             identity_columns.append(name)
 
     constraints = _unique_constraints(session, table)
+    unique = constraints.values()
     return Description(
         name=table,
         object_id=object_id,
@@ -203,7 +195,7 @@ def describe(session: Session, table: TableName) -> Description:
         user_types=user_types,
         identity_columns=tuple(identity_columns),
         primary_key=constraints.get(""),
-        unique=tuple(dict.fromkeys([*constraints.values(), *unique_indexes(session, table)])),
+        unique=tuple(dict.fromkeys([*unique, *sorted(_unique_indexes(session, table).values(), key=len)])),
         is_temporary=temporary == "Y",
         is_index_organized=iot_type is not None,
         nologging_tablespaces=tuple(name or "" for (name,) in nologging),
@@ -221,12 +213,8 @@ def with_inputs(session: Session, table: TableName, columns: Sequence[Column]) -
 
 
 def _virtual_inputs(session: Session, table: TableName) -> dict[str, tuple[str, ...]]:
-    rows = session.rows(
-        f"SELECT column_name, virtual_column, data_default FROM all_tab_cols WHERE {_THIS_TABLE} "
-        "AND user_generated = 'YES' ORDER BY column_name",
-        owner=table.owner,
-        name=table.name,
-    )
+    sql = f"SELECT column_name, virtual_column, data_default {_USER_COLUMNS} ORDER BY column_name"
+    rows = session.rows(sql, owner=table.owner, name=table.name)
     words = {
         name: {quoted or bare.upper() for quoted, bare in _NAME_OR_TEXT.findall(expression or "")}
         for name, virtual, expression in rows
@@ -241,18 +229,15 @@ def extents_of(session: Session, owner: str, table: str | None = None) -> dict[T
     binds = {"owner": owner, "name": table} if table else {"owner": owner}
     rows = session.rows(
         "SELECT object_name, object_id, data_object_id, TO_CHAR(last_ddl_time) FROM all_objects WHERE owner = :owner "
-        "AND object_type LIKE 'TABLE%'"
-        + (" AND object_name = :name" if table else "")
-        + " ORDER BY object_name, object_type",
+        f"AND object_type LIKE 'TABLE%'{' AND object_name = :name' if table else ''} ORDER BY object_name, object_type",
         **binds,
     )
     extents = {}
     for name, group in groupby(rows, lambda row: row[0]):
         whole, *partitions = group
         segments = sorted(row[2] for row in (whole, *partitions) if row[2] is not None)
-        extents[TableName(owner, name)] = Extent(
-            whole[1], whole[3], tuple(segments), tuple(sorted(row[1] for row in partitions))
-        )
+        partition_ids = sorted(row[1] for row in partitions)
+        extents[TableName(owner, name)] = Extent(whole[1], whole[3], tuple(segments), tuple(partition_ids))
     return extents
 
 
@@ -263,22 +248,15 @@ def object_ids(session: Session) -> set[int]:
 
 def name_of(session: Session, owner: str, object_id: int) -> TableName | None:
     """Return a table's name today, unless it is dropped."""
-    found = session.rows(
-        "SELECT object_name FROM all_objects WHERE owner = :owner AND object_id = :id AND object_type = 'TABLE'",
-        owner=owner,
-        id=object_id,
-    )
+    sql = "SELECT object_name FROM all_objects WHERE owner = :owner AND object_id = :id AND object_type = 'TABLE'"
+    found = session.rows(sql, owner=owner, id=object_id)
     return TableName(owner, found[0][0]) if found and not found[0][0].startswith("BIN$") else None
 
 
 def positions_of(session: Session, table: TableName) -> dict[str, int | None]:
     """Return where each column is stored."""
-    rows = session.rows(
-        f"SELECT column_name, segment_column_id FROM all_tab_cols WHERE {_THIS_TABLE} AND user_generated = 'YES'",
-        owner=table.owner,
-        name=table.name,
-    )
-    return dict(rows)
+    sql = f"SELECT column_name, segment_column_id {_USER_COLUMNS}"
+    return dict(session.rows(sql, owner=table.owner, name=table.name))
 
 
 def missing_table(session: Session, table: object) -> TableError:
@@ -347,10 +325,6 @@ def _unique_constraints(session: Session, table: TableName) -> dict[str, tuple[s
         name=table.name,
     )
     return _columns_by_name([*(("", column) for _, column, kind in rows if kind == "P"), *rows])
-
-
-def unique_indexes(session: Session, table: TableName) -> list[tuple[str, ...]]:
-    return sorted(_unique_indexes(session, table).values(), key=len)
 
 
 def key_index_ids(session: Session, table: TableName, key: tuple[str, ...]) -> tuple[int, ...]:

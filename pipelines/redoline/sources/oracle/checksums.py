@@ -49,9 +49,8 @@ class OracleRows:
 
     def checksums(self, key: Sequence[Pair], columns: Sequence[Pair], within: Buckets, modulus: int) -> Checksums:
         number = key_number(key)
-        rows = self._select(
-            [f"MOD({number}, {modulus}) bucket", f"{_leading(columns, 16)} digest"], within.condition(number)
-        )
+        values = [f"MOD({number}, {modulus}) bucket", f"{_leading(columns, 16)} digest"]
+        rows = self._select(values, within.condition(number))
         found = self._run(f"SELECT bucket, COUNT(*), TO_CHAR(SUM(digest)) FROM ({rows}) GROUP BY bucket")
         return {int(bucket): (int(count), int(total)) for bucket, count, total in found}
 
@@ -67,9 +66,8 @@ class OracleRows:
         return int(totals[0]), totals[1:]
 
     def _select(self, values: list[str], *conditions: str) -> str:
-        return (
-            f"SELECT {', '.join(values)} FROM {self.selection.source}{where([*self.selection.conditions, *conditions])}"
-        )
+        terms = [*self.selection.conditions, *conditions]
+        return f"SELECT {', '.join(values)} FROM {self.selection.source}{where(terms)}"
 
     def _run(self, sql: str) -> list[tuple[str, ...]]:
         return self.session.rows(sql, **self.selection.binds, **self.binds)

@@ -11,7 +11,7 @@ _HUNG_UP = (
     "Check `source.dsn`, and that the database is up. A server also hangs up if it wants tcps://, a client "
     "certificate (`source.tls` or `source.wallet`) or native network encryption (`source.thick`)."
 )
-_LASTING = {
+_PERMANENT = {
     **dict.fromkeys(["DPY-4017", "DPY-4018", "DPY-4021", "DPY-4022", "DPY-4028", "DPY-2042", "DPY-2049"], _FORMS),
     **dict.fromkeys(
         ["DPY-4000", "DPY-4026", "DPY-4027", "ORA-12154"],
@@ -33,19 +33,15 @@ _LASTING = {
     ),
     "ORA-29003": "Connect by a name that the server's certificate has, or correct SSL_SERVER_CERT_DN.",
 }
+_CHECK_SERVICES = "Check `source.dsn` against the services that `lsnrctl status` lists on the server."
+_NO_SID = "Check `source.dsn`: a pluggable database has no SID, so write host:port/service."
+_UNREACHABLE = "Check `source.dsn`, and that the database is up and can be reached from here."
 # These are retried, since the listener gives the same errors while the database is starting.
-_PASSING = {
-    **dict.fromkeys(
-        ["DPY-6001", "ORA-12514"], "Check `source.dsn` against the services that `lsnrctl status` lists on the server."
-    ),
-    **dict.fromkeys(
-        ["DPY-6003", "ORA-12505"], "Check `source.dsn`: a pluggable database has no SID, so write host:port/service."
-    ),
+_TRANSIENT = {
+    **dict.fromkeys(["DPY-6001", "ORA-12514"], _CHECK_SERVICES),
+    **dict.fromkeys(["DPY-6003", "ORA-12505"], _NO_SID),
     **dict.fromkeys(["DPY-4011", "ORA-12537", "ORA-12547"], _HUNG_UP),
-    **dict.fromkeys(
-        ["ORA-12170", "ORA-12541", "ORA-12543", "ORA-12545"],
-        "Check `source.dsn`, and that the database is up and can be reached from here.",
-    ),
+    **dict.fromkeys(["ORA-12170", "ORA-12541", "ORA-12543", "ORA-12545"], _UNREACHABLE),
 }
 
 
@@ -53,8 +49,8 @@ def connect_failure(message: str, server: str) -> RedolineError | None:
     said = " ".join(line.strip() for line in message.splitlines() if not line.startswith("Help:"))
     # The innermost cause comes last.
     for code in reversed(re.findall(r"\b(?:ORA|DPY|DPI)-\d+", said)):
-        if code in _LASTING:
-            return ConfigError(f"{server}: {said}", remedy=_LASTING[code])
-        if code in _PASSING:
-            return TransientOracleError(code, f"{server}: {said}", remedy=_PASSING[code])
+        if code in _PERMANENT:
+            return ConfigError(f"{server}: {said}", remedy=_PERMANENT[code])
+        if code in _TRANSIENT:
+            return TransientOracleError(code, f"{server}: {said}", remedy=_TRANSIENT[code])
     return TransientOracleError("DPY-4011", f"{server}: {said}", remedy=_HUNG_UP) if is_hang_up(said) else None

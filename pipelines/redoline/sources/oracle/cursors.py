@@ -6,8 +6,8 @@ from redoline.core.column_names import find_column
 from redoline.core.errors import TableError
 from redoline.core.table import NUMBERS, TIMES, Column, Kind
 from redoline.core.target import Target
-from redoline.core.values import as_text, canonical
-from redoline.sources.oracle.expressions import comparable, constant, exact
+from redoline.core.values import canonical
+from redoline.sources.oracle.expressions import comparable, constant, exact_text
 from redoline.sources.oracle.selection import Selection, where
 from redoline.sources.oracle.session import Session
 
@@ -35,8 +35,7 @@ def cursor_of(target: Target) -> Column | None:
 
 def highest(session: Session, selection: Selection, cursor: Column) -> str | None:
     """Return the cursor's highest value, as canonical text."""
-    column = as_text(cursor).but(kind=Kind.NUMBER) if cursor.kind in NUMBERS else as_text(cursor)
-    sql = exact(column).replace(comparable(column), f"MAX({_value(cursor)})")
+    sql = exact_text(cursor).replace(comparable(cursor), f"MAX({_value(cursor)})")
     found = session.value(f"SELECT {sql} FROM {selection.source}{where(selection.conditions)}")
     return None if found is None else str(canonical(cursor, pa.array([found]))[0].as_py())
 

@@ -10,7 +10,7 @@ from redoline.core.errors import ConfigError, TransientOracleError
 from redoline.core.mined import transaction_id
 from redoline.core.names import TableName
 from redoline.core.position import DatabaseIdentity, Position
-from redoline.sources.oracle.fixes import PDB_LOGGING_VIEW
+from redoline.sources.oracle import views
 from redoline.sources.oracle.rights import Rights
 from redoline.sources.oracle.session import Session
 
@@ -79,7 +79,7 @@ def logs_in_pdb_alone(session: Session) -> bool:
     """Tell whether the PDB has supplemental logging of its own that needs none in the root."""
     if not session.deployment.container or session.version < _FIRST_TO_LOG_IN_A_PDB_ALONE:
         return False
-    sql = f"SELECT minimal, primary_key, unique_index, foreign_key, all_column FROM {PDB_LOGGING_VIEW}"
+    sql = f"SELECT minimal, primary_key, unique_index, foreign_key, all_column FROM {views.PDB_LOGGING}"
     return _has_local_undo(session) and any("YES" in levels for levels in Rights(session).readable_rows(sql))
 
 
@@ -136,8 +136,8 @@ def starting_position(session: Session) -> tuple[DatabaseIdentity, Position]:
     identity, before = identity_and_scn(session)
     # A start SCN of 0 means that the transaction is only just beginning.
     open_transactions = {xid: scn for xid, scn in _open_transactions(session).items() if scn}
-    scn, is_blind = session.current_scn(), session.deployment.is_standby
-    return identity, Position(scn=scn, open=open_transactions, read_after=before, is_blind=is_blind)
+    scn, is_standby = session.current_scn(), session.deployment.is_standby
+    return identity, Position(scn=scn, open=open_transactions, read_after=before, is_blind=is_standby)
 
 
 def host_zone(session: Session) -> str:
@@ -145,9 +145,7 @@ def host_zone(session: Session) -> str:
     if session.config.time_zone:
         return session.config.time_zone
     zone: str = session.value("SELECT TO_CHAR(SYSTIMESTAMP, 'TZR') FROM dual").strip()
-    if re.fullmatch(r"[+-]\d\d:\d\d", zone):
-        return zone
-    return _region_named(zone)
+    return zone if re.fullmatch(r"[+-]\d\d:\d\d", zone) else _region_named(zone)
 
 
 @cache  # every window asks, and listing the regions walks the zone files
@@ -165,9 +163,8 @@ def identity_and_scn(session: Session) -> tuple[DatabaseIdentity, int]:
     )
     if role != known_role:  # a session can outlive a switchover
         raise TransientOracleError("", f"Oracle has changed from {known_role} to {role}.", remedy="Run again.")
-    since = (
-        session.value("SELECT MAX(incarnation_scn) FROM v$pdb_incarnation WHERE status = 'CURRENT'") if pdb else None
-    )
+    sql = "SELECT MAX(incarnation_scn) FROM v$pdb_incarnation WHERE status = 'CURRENT'"
+    since = session.value(sql) if pdb else None
     return DatabaseIdentity(dbid=dbid, incarnation=incarnation, pdb=pdb, pdb_incarnation=since), int(scn)
 
 

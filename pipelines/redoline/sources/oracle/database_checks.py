@@ -7,17 +7,10 @@ from functools import cached_property
 from redoline.core.config.sections import CaptureConfig
 from redoline.core.errors import LoggingGapError, OracleError, RedoGapError, TransientError
 from redoline.core.findings import Finding
-from redoline.sources.oracle import health
+from redoline.sources.oracle import health, views
 from redoline.sources.oracle.database import logs_in_pdb_alone, read_head
 from redoline.sources.oracle.deployment import ROOT
-from redoline.sources.oracle.fixes import (
-    CONTAINERS_VIEW,
-    MINED_VIEW,
-    NEEDED_VIEWS,
-    PDB_LOGGING_VIEW,
-    STANDBY_VIEW,
-    Fixes,
-)
+from redoline.sources.oracle.fixes import Fixes
 from redoline.sources.oracle.forced_logging import ForcedLogging
 from redoline.sources.oracle.logs import newest_archived
 from redoline.sources.oracle.mining import LogMiner
@@ -57,8 +50,8 @@ class DatabaseChecks:
     def logs_in_every_table(self) -> set[str]:
         """The database-wide supplemental logging levels, "key" and "all". V$DATABASE lacks those that a PDB adds."""
         levels = [(self.settings["supplemental_log_data_pk"], self.settings["supplemental_log_data_all"])]
-        if self._deployment.container and self.rights.may_read(PDB_LOGGING_VIEW):
-            levels += self._session.rows(f"SELECT primary_key, all_column FROM {PDB_LOGGING_VIEW}")
+        if self._deployment.container and self.rights.may_read(views.PDB_LOGGING):
+            levels += self._session.rows(f"SELECT primary_key, all_column FROM {views.PDB_LOGGING}")
         return {name for row in levels for name, is_on in zip(("key", "all"), row, strict=True) if is_on == "YES"}
 
     @cached_property
@@ -76,14 +69,12 @@ class DatabaseChecks:
         if not it.is_standby and settings["open_mode"] != "READ WRITE":
             yield Finding("LogMiner's online catalog needs a database that is open for writing.", _USE_THE_PRIMARY)
         if settings["log_mode"] != "ARCHIVELOG":
-            yield Finding(
-                "Oracle is not in ARCHIVELOG mode, so it overwrites redo that has not been read.", fixes.archiving
-            )
+            problem = "Oracle is not in ARCHIVELOG mode, so it overwrites redo that has not been read."
+            yield Finding(problem, fixes.archiving)
         if settings["supplemental_log_data_min"] == "NO" and not logs_in_pdb_alone(self._session):
             both = "\n-- Then on the standby too." if it.is_standby else ""
-            yield Finding(
-                "Minimal supplemental logging is off.", fixes.placed(fixes.minimal_logging + both, in_root=True)
-            )
+            fix = fixes.placed(fixes.minimal_logging + both, in_root=True)
+            yield Finding("Minimal supplemental logging is off.", fix)
         if self.forced_logging.is_suppressed:
             yield Finding(
                 f"{it.container} is in FORCE NOLOGGING mode, so a direct-path load into any table would be in no redo.",
@@ -136,12 +127,11 @@ class DatabaseChecks:
             with suppress(RedoGapError, LoggingGapError):  # no table may need this redo
                 list(miner(scn - 1, scn) if scn > 0 else ())
         except OracleError as error:
-            passes = isinstance(error, TransientError)
-            in_pdb = f" Or mine from the root. {_USE_A_COMMON_USER}" * (
-                self._deployment.mines_inside_pdb and not self._deployment.is_rds
-            )
-            remedy = error.remedy if passes else f"Show this error to the DBA.{in_pdb}"
-            yield Finding(f"A trial of LogMiner failed. {error.cause}", remedy, blocks=not passes)
+            is_transient = isinstance(error, TransientError)
+            may_use_root = self._deployment.mines_inside_pdb and not self._deployment.is_rds
+            in_pdb = f" Or mine from the root. {_USE_A_COMMON_USER}" if may_use_root else ""
+            remedy = error.remedy if is_transient else f"Show this error to the DBA.{in_pdb}"
+            yield Finding(f"A trial of LogMiner failed. {error.cause}", remedy, blocks=not is_transient)
 
     def _wrong_place(self) -> Finding | None:
         it = self._deployment
@@ -171,9 +161,8 @@ class DatabaseChecks:
         it, fixes, miner = self._deployment, self._fixes, Rights(self._session.for_mining)
 
         def lacking(what: str, *statements: str) -> Finding:
-            return Finding(
-                f"{fixes.user} may not {what}.", fixes.placed("\n".join(statements), in_root=it.mines_from_root)
-            )
+            fix = fixes.placed("\n".join(statements), in_root=it.mines_from_root)
+            return Finding(f"{fixes.user} may not {what}.", fix)
 
         # The session needs SET CONTAINER both to enter the root and to return to the PDB.
         if it.mines_from_root and not (self.rights.has("SET CONTAINER") and miner.may_run("SELECT 1 FROM dual")):
@@ -183,7 +172,7 @@ class DatabaseChecks:
             yield lacking("use LogMiner", fixes.privilege("LOGMINING"))
         if not miner.has_role("EXECUTE_CATALOG_ROLE") and not miner.is_granted("EXECUTE", "SYS", "DBMS_LOGMNR"):
             yield lacking("call DBMS_LOGMNR", fixes.sys_object("EXECUTE", "DBMS_LOGMNR"))
-        on_standby = [STANDBY_VIEW, *([CONTAINERS_VIEW] if it.container else [])]
-        views = dict.fromkeys([*NEEDED_VIEWS, *(on_standby if it.is_standby else [])], self.rights)
-        if hidden := [view for view, rights in (views | {MINED_VIEW: miner}).items() if not rights.may_read(view)]:
+        on_standby = [views.STANDBY, *([views.CONTAINERS] if it.container else [])]
+        needed = dict.fromkeys([*views.NEEDED, *(on_standby if it.is_standby else [])], self.rights)
+        if hidden := [view for view, rights in (needed | {views.MINED: miner}).items() if not rights.may_read(view)]:
             yield lacking(f"read {', '.join(hidden)}", *(fixes.sys_object("SELECT", view) for view in hidden))

@@ -3,6 +3,8 @@
 from redoline.core.limits import JULIAN_LEAP_YEARS, Limits
 from redoline.core.names import quote
 from redoline.core.table import NUMBERS, ROWID, TIMES, Column, Kind
+from redoline.core.values import as_text
+from redoline.sources.oracle.fixes import literal
 from redoline.sources.oracle.session import TIMESTAMP_MASK
 
 _OPAQUE = {
@@ -51,10 +53,14 @@ def exact(column: Column) -> str:
     return value
 
 
+def exact_text(column: Column) -> str:
+    """Like `exact`, but every number and time is read as text."""
+    return exact(as_text(column).but(kind=Kind.NUMBER) if column.kind in NUMBERS else as_text(column))
+
+
 def is_read_as_lob(column: Column) -> bool:
-    return column.oracle_type in ("CLOB", "NCLOB", "BLOB", "XMLTYPE") or "CLOB" in _OPAQUE.get(
-        column.opaque_type or "", ""
-    )
+    conversion = _OPAQUE.get(column.opaque_type or "", "")
+    return column.oracle_type in ("CLOB", "NCLOB", "BLOB", "XMLTYPE") or "CLOB" in conversion
 
 
 def from_text(column: Column, text_sql: str, *, has_fraction: bool = False) -> str:
@@ -71,7 +77,7 @@ def constant(column: Column, text: str) -> str:
     if column.kind is Kind.TEXT and not text.isascii() and column.character_set != "AL32UTF8":
         national = "N" + column.oracle_type.removeprefix("N")
         return f"CAST(UNISTR('{unistr(text)}') AS {national}({len(unistr(text)) // 5}))"
-    return from_text(column, "'" + text.replace("'", "''") + "'", has_fraction="." in text)
+    return from_text(column, literal(text), has_fraction="." in text)
 
 
 def unistr(text: str) -> str:

@@ -87,11 +87,8 @@ class _Parser:
             case "like" if (column := self._column(node.this)).kind is Kind.TEXT:
                 pattern = self._constant(column, node.expression)
                 like = partial(pc.match_substring_regex, pattern=_as_regex(pattern))
-                return Condition(
-                    f"{comparable(column)} LIKE {constant(column, pattern)}",
-                    (column,),
-                    lambda rows: like(rows[column.name]),
-                )
+                sql = f"{comparable(column)} LIKE {constant(column, pattern)}"
+                return Condition(sql, (column,), lambda rows: like(rows[column.name]))
             case kind if kind in _COMPARISONS and node.this.key != "column":
                 return self._comparison(_MIRRORED.get(kind, kind), node.expression, node.this)
             case kind if kind in _COMPARISONS:
@@ -118,9 +115,8 @@ class _Parser:
     def _constant(self, column: Column, node: Any) -> str:
         text = _text_of(node)
         if not text:
-            raise _refusal(
-                self._route, f"{column.name} is compared with {node.sql('oracle')}, which is NULL or no constant"
-            )
+            problem = f"{column.name} is compared with {node.sql('oracle')}, which is NULL or no constant"
+            raise _refusal(self._route, problem)
         if column.kind is Kind.TEXT:
             if node.is_string or node.key == "national":
                 return text
@@ -134,13 +130,8 @@ class _Parser:
                 spelled = f"{time[1]} {time[2] or '00:00'}{time[3] or ':00'}"
                 datetime.fromisoformat(spelled)
                 return str(canonical_time(pa.array([spelled]))[0].as_py())
-        wanted = (
-            "text in quotes"
-            if column.kind is Kind.TEXT
-            else "a date, year first"
-            if column.kind in TIMES
-            else "a number that Oracle can hold"
-        )
+        forms = {Kind.TEXT: "text in quotes", **dict.fromkeys(TIMES, "a date, year first")}
+        wanted = forms.get(column.kind, "a number that Oracle can hold")
         raise _refusal(self._route, f"{column.name} must be compared with {wanted}")
 
 

@@ -5,19 +5,6 @@ from dataclasses import dataclass
 from redoline.core.names import TableName, quote
 from redoline.sources.oracle.deployment import Deployment
 
-NEEDED_VIEWS = (
-    *("V$DATABASE", "V$THREAD", "V$LOG", "V$LOGFILE", "V$ARCHIVED_LOG", "V$DATAFILE", "V$TABLESPACE"),
-    *("V$PDB_INCARNATION", "GV$TRANSACTION"),
-)
-STANDBY_VIEW = "V$STANDBY_LOG"
-CONTAINERS_VIEW = "V$CONTAINERS"
-PDB_LOGGING_VIEW = "DBA_SUPPLEMENTAL_LOGGING"
-# Without these views, forced logging is seen only if it is set for the whole database.
-PDBS_VIEW, TABLESPACES_VIEW = "DBA_PDBS", "DBA_TABLESPACES"
-EVERY_TABLE_VIEW = "DBA_TABLES"
-MINED_VIEW = "V$LOGMNR_CONTENTS"
-# Without these views, some health checks are unknown, and idle periods and unrelated transactions are mined needlessly.
-HELPFUL_VIEWS = ("GV$SYSSTAT", "GV$SESSION", "GV$LOCKED_OBJECT", "V$ARCHIVE_DEST", "V$RECOVERY_FILE_DEST")
 RETENTION_HOURS = 24
 ARCHIVE_LAG_SECONDS = 300
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import cached_property
 
-from redoline.sources.oracle.fixes import PDBS_VIEW, TABLESPACES_VIEW
+from redoline.sources.oracle import views
 from redoline.sources.oracle.rights import Rights
 from redoline.sources.oracle.session import Session
 
@@ -28,16 +28,16 @@ class ForcedLogging:
 
     @cached_property
     def unreadable_views(self) -> list[str]:
-        views = [*([PDBS_VIEW] if self._session.deployment.container else []), TABLESPACES_VIEW]
-        return [view for view in views if not self._rights.may_read(view)]
+        needed = [*([views.PDBS] if self._session.deployment.container else []), views.TABLESPACES]
+        return [view for view in needed if not self._rights.may_read(view)]
 
     @cached_property
     def _pdb_mode(self) -> str | None:
-        if not (pdb := self._session.deployment.container) or PDBS_VIEW in self.unreadable_views:
+        if not (pdb := self._session.deployment.container) or views.PDBS in self.unreadable_views:
             return None
         rows = self._session.rows(
             "SELECT CASE WHEN force_logging = 'YES' THEN 'LOGGING' WHEN force_nologging = 'YES' THEN 'NOLOGGING' END "
-            f"FROM {PDBS_VIEW} WHERE pdb_name = :name",
+            f"FROM {views.PDBS} WHERE pdb_name = :name",
             name=pdb,
         )
         return next((mode for (mode,) in rows), None)
@@ -46,5 +46,5 @@ class ForcedLogging:
     def _tablespaces(self) -> set[str]:
         if self.unreadable_views or self.is_suppressed:
             return set()
-        sql = f"SELECT tablespace_name FROM {TABLESPACES_VIEW} WHERE force_logging = 'YES'"
+        sql = f"SELECT tablespace_name FROM {views.TABLESPACES} WHERE force_logging = 'YES'"
         return {name for (name,) in self._session.rows(sql)}

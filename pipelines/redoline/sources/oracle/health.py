@@ -1,6 +1,5 @@
 """What Oracle shows of its logs, its archive and its transactions. Ages are in seconds, by Oracle's own clock."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from redoline.sources.oracle.session import Session
@@ -33,8 +32,7 @@ class Destination(NamedTuple):
         return (self.place or "").upper() == _RECOVERY_AREA
 
 
-@dataclass(frozen=True)
-class OpenTransaction:
+class OpenTransaction(NamedTuple):
     """An open transaction's age, id and session."""
 
     age: float
@@ -74,9 +72,8 @@ def local_destinations(session: Session) -> list[Destination]:
 
 def recovery_area(session: Session) -> tuple[int, int]:
     """Return the bytes that Oracle cannot free by itself, and the limit, which is 0 if there is no such area."""
-    ((used, limit),) = session.rows(
-        "SELECT SUM(space_used - space_reclaimable), SUM(space_limit) FROM v$recovery_file_dest"
-    )
+    sql = "SELECT SUM(space_used - space_reclaimable), SUM(space_limit) FROM v$recovery_file_dest"
+    ((used, limit),) = session.rows(sql)
     return int(used or 0), int(limit or 0)
 
 

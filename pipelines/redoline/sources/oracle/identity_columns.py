@@ -46,17 +46,12 @@ class IdentityProof:
         return bool(self.seen_on)
 
     def refusal(self, table: TableName, column: str) -> Finding:
-        problem = (
-            f"{table}: {column} is an identity column, and before 23ai LogMiner may ignore such a table's changes."
-        )
+        problem = f"{table}: {column} is an identity column, and before 23ai LogMiner may ignore such a table's changes"
         if self._session.deployment.is_standby:
-            return Finding(
-                problem, f"Put the primary in `source.dsn` and the standby in `source.standby_dsn`, or {_POLL}."
-            )
-        return Finding(
-            f"{problem} The latest redo shows none.",
-            f"Change a row of any such table, and run again a few seconds later. If it is still refused, {_POLL}.",
-        )
+            fix = f"Put the primary in `source.dsn` and the standby in `source.standby_dsn`, or {_POLL}."
+            return Finding(f"{problem}.", fix)
+        fix = f"Change a row of any such table, and run again a few seconds later. If it is still refused, {_POLL}."
+        return Finding(f"{problem}. The latest redo shows none.", fix)
 
     def _look(self) -> None:
         head = read_head(self._session)

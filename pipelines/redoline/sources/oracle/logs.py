@@ -60,11 +60,8 @@ def logs_between(session: Session, incarnation: int, after: int, end: int) -> li
 
 
 def thread_count(session: Session) -> int:
-    in_use = (
-        "v$standby_log WHERE status = 'ACTIVE'"
-        if session.deployment.is_standby
-        else "v$thread WHERE enabled <> 'DISABLED'"
-    )
+    is_standby = session.deployment.is_standby
+    in_use = "v$standby_log WHERE status = 'ACTIVE'" if is_standby else "v$thread WHERE enabled <> 'DISABLED'"
     return int(session.value(f"SELECT COUNT(DISTINCT thread#) FROM {in_use}"))
 
 
@@ -144,18 +141,12 @@ def _thread_states(session: Session) -> dict[int, _ThreadState]:
 
 def _nothing_precedes(session: Session, incarnation: int, log: Log, scn: int) -> bool:
     """Tell whether the log's thread wrote nothing from `scn` until the log began."""
-    return (
-        log.sequence == 1
-        or session.value(
-            "SELECT COUNT(*) FROM v$archived_log WHERE resetlogs_change# = :incarnation AND thread# = :thread "
-            "AND sequence# = :previous AND next_change# <= :scn",
-            incarnation=incarnation,
-            thread=log.thread,
-            previous=log.sequence - 1,
-            scn=scn,
-        )
-        > 0
+    sql = (
+        "SELECT COUNT(*) FROM v$archived_log WHERE resetlogs_change# = :incarnation AND thread# = :thread "
+        "AND sequence# = :previous AND next_change# <= :scn"
     )
+    binds = {"incarnation": incarnation, "thread": log.thread, "previous": log.sequence - 1, "scn": scn}
+    return log.sequence == 1 or session.value(sql, **binds) > 0
 
 
 def _of_thread(history: list[Log], first: int, last: int) -> list[Log]:

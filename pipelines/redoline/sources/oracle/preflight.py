@@ -67,19 +67,8 @@ class Preflight:
             )
         else:
             yield from self._user_types(table)
-        if table.nologging_tablespaces and not (forced := self._database.forced_logging).covers(
-            table.nologging_tablespaces
-        ):
-            unseen = " and ".join(forced.unreadable_views)
-            yield Finding(
-                f"{name} is NOLOGGING, so a direct-path load would add rows that are in no redo.",
-                f"ALTER TABLE {name.sql} LOGGING; -- and its partitions; or {self._fixes.force_logging}"
-                + (
-                    f"\n-- If its PDB or tablespace forces logging, grant {self._user} SELECT on {unseen}."
-                    if unseen
-                    else ""
-                ),
-            )
+        if table.nologging_tablespaces:
+            yield from self._nologging(table)
         if table.identity_columns and not self.identity.holds:
             yield self.identity.refusal(name, table.identity_columns[0])
 
@@ -99,6 +88,14 @@ class Preflight:
                 f"{table.name} does not log its key, so the redo of an update does not say which row it changed.",
                 self._fixes.placed(f"ALTER TABLE {table.name.sql} ADD SUPPLEMENTAL LOG DATA (ALL) COLUMNS;"),
             )
+
+    def _nologging(self, table: Description) -> Iterator[Finding]:
+        if (forced := self._database.forced_logging).covers(table.nologging_tablespaces):
+            return
+        fix = f"ALTER TABLE {table.name.sql} LOGGING; -- and its partitions; or {self._fixes.force_logging}"
+        if unseen := " and ".join(forced.unreadable_views):
+            fix += f"\n-- If its PDB or tablespace forces logging, grant {self._user} SELECT on {unseen}."
+        yield Finding(f"{table.name} is NOLOGGING, so a direct-path load would add rows that are in no redo.", fix)
 
     def _user_types(self, table: Description) -> Iterator[Finding]:
         for column in (it for it in table.columns if it.name in table.user_types):
@@ -125,12 +122,9 @@ class Preflight:
         for column in table.columns:
             if len(column.name) > LONGEST_MINED_NAME:
                 rename = f"RENAME COLUMN {quote(column.name)} TO {quote(column.name[:LONGEST_MINED_NAME])}"
-                yield Finding(
-                    f"{table.name}: column {column.name} {too_long}.", f"ALTER TABLE {table.name.sql} {rename};"
-                )
+                fix = f"ALTER TABLE {table.name.sql} {rename};"
+                yield Finding(f"{table.name}: column {column.name} {too_long}.", fix)
 
     def _may_flash_back(self, table: Description) -> bool:
-        owner, name = table.name.owner, table.name.name
-        return self._rights.has_on_schema("FLASHBACK ANY TABLE", owner) or self._rights.is_granted(
-            "FLASHBACK", owner, name
-        )
+        rights, owner, name = self._rights, table.name.owner, table.name.name
+        return rights.has_on_schema("FLASHBACK ANY TABLE", owner) or rights.is_granted("FLASHBACK", owner, name)

@@ -29,14 +29,8 @@ class Rights:
         return bool(self._session.value("SELECT COUNT(*) FROM session_roles WHERE role = :name", name=role))
 
     def is_granted(self, privilege: str, owner: str, name: str) -> bool:
-        grants = self._session.value(
-            "SELECT COUNT(*) FROM all_tab_privs WHERE table_schema = :owner AND table_name = :name "
-            "AND privilege = :privilege",
-            owner=owner,
-            name=name,
-            privilege=privilege,
-        )
-        return bool(grants)
+        grants = "all_tab_privs WHERE table_schema = :owner AND table_name = :name AND privilege = :privilege"
+        return bool(self._session.value(f"SELECT COUNT(*) FROM {grants}", owner=owner, name=name, privilege=privilege))
 
     def may_read(self, source: str) -> bool:
         return self.may_run(f"SELECT 1 FROM {source} WHERE 1 = 0")

@@ -84,5 +84,4 @@ def _sample(session: Session, table: TableName, percent: float, rows: RowRange) 
 
 def _within(rows: RowRange) -> tuple[list[str], dict[str, str]]:
     binds = {name: rowid for name, rowid in (("low", rows.start), ("high", rows.stop)) if rowid}
-    terms = [f"ROWID {'>=' if name == 'low' else '<'} CHARTOROWID(:{name})" for name in binds]
-    return terms, binds
+    return [f"ROWID {'>=' if name == 'low' else '<'} CHARTOROWID(:{name})" for name in binds], binds

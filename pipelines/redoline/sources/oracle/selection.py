@@ -25,6 +25,8 @@ _LONGS_PER_FETCH = 16
 _LIST_LENGTHS = (1, 10, 100, 1000)
 _MOST_BINDS = 30_000
 
+Binds = Mapping[str, object]
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -61,9 +63,7 @@ def sample_clause(percent: float | None) -> str:
     return "" if percent is None else f" SAMPLE BLOCK ({percent:f})"
 
 
-def select(
-    session: Session, selection: Selection, conditions: Sequence[str], binds: Mapping[str, object]
-) -> Iterator[pa.RecordBatch]:
+def select(session: Session, selection: Selection, conditions: Sequence[str], binds: Binds) -> Iterator[pa.RecordBatch]:
     try:
         yield from _select(session, selection, conditions, binds)
     except ValueError as error:  # a date BC, or text that is not in the database's character set
@@ -97,9 +97,8 @@ def _is_one_of(key: Sequence[Column], values: pa.RecordBatch) -> tuple[list[str]
         # A text bind passes through the database's character set, which may lack a national column's characters.
         if is_national := column.kind is Kind.TEXT and column.oracle_type.startswith("N"):
             array = pa.array(map(unistr, array.to_pylist()))
-        binds.update(
-            zip(names, (array if column.kind is Kind.BINARY else array.cast(pa.string())).to_pylist(), strict=True)
-        )
+        bound = array if column.kind is Kind.BINARY else array.cast(pa.string())
+        binds.update(zip(names, bound.to_pylist(), strict=True))
         items.append([f"UNISTR(:{name})" if is_national else from_text(column, f":{name}") for name in names])
     rows = ", ".join(f"({', '.join(row)})" for row in zip(*items, strict=True))
     # A LOCAL TIME ZONE column is not converted: the session's zone is UTC, and a conversion would bypass its index.
@@ -108,12 +107,7 @@ def _is_one_of(key: Sequence[Column], values: pa.RecordBatch) -> tuple[list[str]
 
 
 def _select(
-    session: Session,
-    selection: Selection,
-    conditions: Sequence[str],
-    binds: Mapping[str, object],
-    *,
-    small_only: bool = True,
+    session: Session, selection: Selection, conditions: Sequence[str], binds: Binds, *, small_only: bool = True
 ) -> Iterator[pa.RecordBatch]:
     columns = selection.columns
     lobs = [it for it in columns if is_read_as_lob(it)]

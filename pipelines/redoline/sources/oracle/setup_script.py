@@ -6,21 +6,10 @@ from dataclasses import replace
 from redoline.core.config.sections import Config, TableEntry
 from redoline.core.errors import ConfigError
 from redoline.core.names import NamePart, NamePattern, user_name
+from redoline.sources.oracle import views
 from redoline.sources.oracle.catalog import ORACLES_OWN
 from redoline.sources.oracle.deployment import PHYSICAL_STANDBY, ROOT, Deployment
-from redoline.sources.oracle.fixes import (
-    CONTAINERS_VIEW,
-    EVERY_TABLE_VIEW,
-    HELPFUL_VIEWS,
-    MINED_VIEW,
-    NEEDED_VIEWS,
-    PDB_LOGGING_VIEW,
-    PDBS_VIEW,
-    STANDBY_VIEW,
-    TABLESPACES_VIEW,
-    Fixes,
-    literal,
-)
+from redoline.sources.oracle.fixes import Fixes, literal
 
 _ASKED_FOR = "&&pdb"
 _IN_A_PDB = Deployment("", container=_ASKED_FOR)
@@ -107,18 +96,18 @@ class _Script:
         yield fixes.privilege("CREATE SESSION, SET CONTAINER" if self._deployment.mines_from_root else "CREATE SESSION")
         if any(it.source.is_wild for it in self._config.tables):
             yield "-- To warn of a table that a pattern comes to match, and that has not been granted."
-            yield fixes.sys_object("SELECT", EVERY_TABLE_VIEW)
+            yield fixes.sys_object("SELECT", views.EVERY_TABLE)
         if not self._mines:
             return
         yield fixes.privilege("LOGMINING")
         yield fixes.sys_object("EXECUTE", "DBMS_LOGMNR")
         # Any database of a Data Guard pair may come to be the standby.
-        yield from (fixes.sys_object("SELECT", view) for view in (MINED_VIEW, *NEEDED_VIEWS, STANDBY_VIEW))
+        yield from (fixes.sys_object("SELECT", view) for view in (views.MINED, *views.NEEDED, views.STANDBY))
         if self._deployment.container:
-            yield from (fixes.sys_object("SELECT", view) for view in (CONTAINERS_VIEW, PDB_LOGGING_VIEW, PDBS_VIEW))
-        yield fixes.sys_object("SELECT", TABLESPACES_VIEW)
+            yield from (fixes.sys_object("SELECT", view) for view in (views.CONTAINERS, views.PDB_LOGGING, views.PDBS))
+        yield fixes.sys_object("SELECT", views.TABLESPACES)
         yield "-- For the health checks, and to mine no more than is needed."
-        yield from (fixes.sys_object("SELECT", view) for view in HELPFUL_VIEWS)
+        yield from (fixes.sys_object("SELECT", view) for view in views.HELPFUL)
 
     def _tables(self, entry: TableEntry) -> Iterator[str]:
         source, is_mined = entry.source, entry.mode == "cdc"
@@ -139,11 +128,10 @@ class _Script:
                 "WHERE log_group_type = 'ALL COLUMN LOGGING')"
             )
             alter = f"'ALTER TABLE ' || {_EACH_NAME} || ' {_LOG_ALL_COLUMNS}'"
-            yield (
-                self._for_each("table", source, [*ordinary, lacks_logging], alter)
-                if is_mined
-                else self._for_each("view", source, [], grant)
-            )
+            if is_mined:
+                yield self._for_each("table", source, [*ordinary, lacks_logging], alter)
+            else:
+                yield self._for_each("view", source, [], grant)
 
     def _for_each(self, noun: str, pattern: NamePattern, conditions: Sequence[str], statement: str) -> str:
         """Return a PL/SQL loop over the matching objects. Redoline's user cannot list them before it has the grants."""

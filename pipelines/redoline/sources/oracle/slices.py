@@ -8,8 +8,8 @@ import pyarrow as pa
 from redoline.core.key_range import Cut, KeyRange
 from redoline.core.names import TableName
 from redoline.core.table import NUMBERS, TIMES, Column, Kind
-from redoline.core.values import as_text, canonical
-from redoline.sources.oracle.expressions import comparable, exact, from_text
+from redoline.core.values import canonical
+from redoline.sources.oracle.expressions import comparable, exact_text, from_text
 from redoline.sources.oracle.selection import where
 from redoline.sources.oracle.session import Session
 
@@ -28,9 +28,9 @@ def within(key: Sequence[Column], keys: KeyRange) -> tuple[list[str], dict[str, 
 
 def cut_after(session: Session, table: TableName, key: Sequence[Column], low: Cut, rows: int) -> Cut | None:
     """Return the key about `rows` rows after `low`, or None if there are fewer. It reads only the key's index."""
-    conditions, binds = within(key, KeyRange(low=low))
     if key[0].kind is not Kind.ROWID:
-        return _one_key(session, table, key, conditions, binds, skipped=rows)
+        return _one_key(session, table, key, KeyRange(low=low), skip=rows)
+    conditions, binds = within(key, KeyRange(low=low))
     # No index orders ROWIDs, but a full scan returns them nearly in order.
     scanned = f"FROM {table.sql}{where([*conditions, f'ROWNUM <= {rows + 1}'])}"
     found = session.rows(f"SELECT ROWIDTOCHAR(MAX({comparable(key[0])})) {scanned} HAVING COUNT(*) > {rows}", **binds)
@@ -41,31 +41,19 @@ def last_key(
     session: Session, table: TableName, key: Sequence[Column], keys: KeyRange, wanted: Sequence[str]
 ) -> Cut | None:
     """Return the key of the range's last row that meets the `wanted` conditions."""
-    conditions, binds = within(key, keys)
-    return _one_key(session, table, key, [*conditions, *wanted], binds, direction=" DESC")
+    return _one_key(session, table, key, keys, *wanted, order=" DESC")
 
 
 def _one_key(
-    session: Session,
-    table: TableName,
-    key: Sequence[Column],
-    conditions: Sequence[str],
-    binds: dict[str, object],
-    *,
-    skipped: int = 0,
-    direction: str = "",
+    session: Session, name: TableName, key: Sequence[Column], span: KeyRange, *also: str, skip: int = 0, order: str = ""
 ) -> Cut | None:
-    values = (
-        f"RAWTOHEX({comparable(it)})"
-        if it.kind is Kind.BINARY
-        else exact(as_text(it).but(kind=Kind.NUMBER) if it.kind in NUMBERS else as_text(it))
-        for it in key
-    )
+    conditions, binds = within(key, span)
+    values = (f"RAWTOHEX({comparable(it)})" if it.kind is Kind.BINARY else exact_text(it) for it in key)
     # FETCH refuses columns of one name, and Oracle names an expression by its first characters.
     named = (f'{it} "cut {at}"' for at, it in enumerate(values))
     sql = (
-        f"SELECT /*+ FIRST_ROWS(1) */ {', '.join(named)} FROM {table.sql}{where(conditions)} "
-        f"ORDER BY {', '.join(comparable(it) + direction for it in key)} OFFSET {skipped} ROWS FETCH NEXT 1 ROWS ONLY"
+        f"SELECT /*+ FIRST_ROWS(1) */ {', '.join(named)} FROM {name.sql}{where([*conditions, *also])} "
+        f"ORDER BY {', '.join(comparable(it) + order for it in key)} OFFSET {skip} ROWS FETCH NEXT 1 ROWS ONLY"
     )
     session.execute("ALTER SESSION SET NLS_SORT = BINARY")
     found = session.rows(sql, **binds)

@@ -8,10 +8,7 @@ from redoline.core.table import Column, Kind
 _TIMESTAMP = re.compile(r"TIMESTAMP\((\d)\)( WITH (?:LOCAL )?TIME ZONE)?")
 _MONTHS = re.compile(r"INTERVAL YEAR(?:\(\d\))? TO MONTH")
 _SECONDS = re.compile(r"INTERVAL DAY(?:\(\d\))? TO SECOND(?:\(\d\))?")
-_LOBS = {
-    **dict.fromkeys(["CLOB", "NCLOB", "LONG", "XMLTYPE"], Kind.TEXT),
-    **dict.fromkeys(["BLOB", "LONG RAW"], Kind.BINARY),
-}
+_LOBS = dict.fromkeys(["CLOB", "NCLOB", "LONG", "XMLTYPE"], Kind.TEXT) | {"BLOB": Kind.BINARY, "LONG RAW": Kind.BINARY}
 _SIMPLE = {
     "BINARY_FLOAT": Kind.FLOAT32,
     "BINARY_DOUBLE": Kind.FLOAT64,
