@@ -1,5 +1,7 @@
 """Finds runs whose process has died. Dagster's default launcher would leave them STARTED for ever."""
 
+import logging
+import multiprocessing
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,9 +10,11 @@ import dagster as dg
 from dagster_redoline import internals
 from dagster_redoline.naming import PURPOSE_TAG
 from redoline.core.clock import seconds_since
+from redoline.core.retry import waiting_log
 from redoline.pipeline import Pipeline
+from redoline.state.locks import FileLocks
 
-# The pipeline whose lock the run holds, "" once it has let go, or DIED.
+# This tag names the pipeline whose lock the run holds. It becomes "" when the run lets go, or DIED.
 LOCK_TAG = "redoline/lock"
 DIED = "(died)"
 UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
@@ -18,19 +22,38 @@ UNDER_WAY = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagst
 _GRACE_SECONDS = 300
 
 
+class _EventLogHandler(logging.Handler):
+    def __init__(self, log: logging.Logger) -> None:
+        super().__init__()
+        self._log = log
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.info(record.getMessage())
+
+
 @contextmanager
-def announced_alive(instance: dg.DagsterInstance, pipeline: Pipeline, run_id: str) -> Iterator[None]:
+def announced_alive(
+    instance: dg.DagsterInstance, pipeline: Pipeline, run: dg.DagsterRun, log: logging.Logger
+) -> Iterator[None]:
+    """Hold a lock for as long as the run lives, and copy its messages about waiting into its event log."""
+    run_id, handler = run.run_id, _EventLogHandler(log)
+    # Dagster's default launcher gives each run a child process of its own, so killing that harms nothing else.
+    if internals.location_of(run) and multiprocessing.parent_process():
+        FileLocks.may_kill_this_process = True
     with pipeline.locks.hold(_lock_of(run_id)):
         internals.tag_run(instance, run_id, {LOCK_TAG: pipeline.config.name})
+        waiting_log.addHandler(handler)
         try:
             yield
         finally:
+            waiting_log.removeHandler(handler)
             internals.tag_run(instance, run_id, {LOCK_TAG: ""})
     pipeline.locks.forget(_lock_of(run_id))
 
 
 def fail_dead_runs(instance: dg.DagsterInstance, pipeline: Pipeline) -> None:
     name = pipeline.config.name
+    pipeline.locks.end_stalled_writer()  # on a schedule, no second run waits for the writer's lock
     for record in instance.get_run_records(dg.RunsFilter(statuses=UNDER_WAY)):
         run = record.dagster_run
         is_overdue = seconds_since(record.update_timestamp.timestamp()) > _GRACE_SECONDS

@@ -60,11 +60,12 @@ def pipeline_resource(config_path: Path) -> dg.ResourceDefinition:
     def pipeline(context: dg.InitResourceContext) -> Iterator[Pipeline]:
         assert context.instance is not None
         assert context.run is not None
+        assert context.log is not None
         reuse_freed_memory()
         with as_failure():
             opened = open_pipeline(context.instance, config_path)
-        instance, run_id = context.instance, context.run.run_id
-        with kept_open(instance, run_id), announced_alive(instance, opened, run_id), opened.clickhouse():
+        instance, run = context.instance, context.run
+        with kept_open(instance, run.run_id), announced_alive(instance, opened, run, context.log), opened.clickhouse():
             yield opened
 
     return pipeline

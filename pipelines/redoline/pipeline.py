@@ -1,4 +1,4 @@
-"""One config with its state and its locks: what every flow starts from."""
+"""Opens a pipeline: its config, its stored state, its locks and its connections."""
 
 import logging
 import time
@@ -56,10 +56,12 @@ class Home(NamedTuple):
 
 
 def on_one_machine(storage: Storage, lock_directory: Path) -> Callable[[Config], Home]:
-    return lambda config: Home(storage, FileLocks(lock_directory / config.name))
+    return lambda config: Home(storage, FileLocks(lock_directory / config.name, config.lease_seconds))
 
 
 class Pipeline:
+    """One config with its state, locks and connections. Every command and every run starts from one."""
+
     def __init__(self, config_path: Path, home_of: Callable[[Config], Home]) -> None:
         self.config_path = config_path.resolve()
         self._config_text = self._read_config_text()
@@ -67,26 +69,26 @@ class Pipeline:
         self.routes_digest = routes_digest(self.config)
         storage, self.locks = home_of(self.config)
         self.state = state_of(storage, self.config.name, config_path, is_shared=isinstance(self.locks, LeasedLocks))
-        # When this process last made sure that the changes keep flowing.
+        # When this process last applied changes, or found that another writer was applying them.
         self.captured_at = time.monotonic()
         self.past_start: PastStart | None = None
-        # One for all the work of a process, as connecting takes several queries.
+        # All the work of a process shares one ClickHouse client, because connecting takes several queries.
         rate_limiter = RateLimiter(self.config.upload.inserts_per_second)
         connect = partial(Client, self.config.target, lambda: self.refresh_config().target.password, rate_limiter.wait)
         self._client = connect(Fence(self.locks, connect())) if isinstance(self.locks, LeasedLocks) else connect()
-        self._turns = [f"session-{number}" for number in range(1, self.config.source.max_sessions)]
+        self._session_locks = [f"session-{number}" for number in range(1, self.config.source.max_sessions)]
 
     @contextmanager
     def oracle(self, purpose: str) -> Iterator[Session]:
-        """Wait for a turn under `max_sessions`. One session is kept back for the writer, so no load can starve it."""
-        with self.locks.hold(*self._turns), self.connect_oracle(purpose) as session:
+        """Open a session once `max_sessions` allows. One is reserved for the writer, so no load can starve it."""
+        with self.locks.hold(*self._session_locks), self.connect_oracle(purpose) as session:
             yield session
 
     @contextmanager
     def spare_sessions(self, purpose: str, most: int) -> Iterator[list[Session]]:
-        """Give up to so many of the sessions that nobody else is using."""
+        """Open at most `most` further sessions, as far as `max_sessions` allows without waiting."""
         with ExitStack() as stack:
-            free = (turn for turn in self._turns if stack.enter_context(self.locks.attempt(turn)))
+            free = (it for it in self._session_locks if stack.enter_context(self.locks.attempt(it)))
             sessions = []
             with suppress(TransientError):  # Oracle's own limit may be lower than ours
                 for _ in islice(free, most):
@@ -114,7 +116,7 @@ class Pipeline:
         return Folder.at(self.config.archive.path, self.config_path.parent) if self.config.archive else None
 
     def has_free_session(self) -> bool:
-        return not all(map(self.locks.is_held, self._turns))
+        return not all(map(self.locks.is_held, self._session_locks))
 
     def connect_oracle(self, purpose: str) -> Session:
         return Session(self.refresh_config().source, purpose)

@@ -40,6 +40,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack the letters of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("redoline").addHandler(logging.StreamHandler())
+    os.environ.setdefault("PGCONNECT_TIMEOUT", "10")  # by default, libpq waits for ever
     try:
         app()
     except RedolineError as error:

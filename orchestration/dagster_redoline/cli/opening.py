@@ -18,12 +18,14 @@ from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.core.config.file import read_config
 from redoline.destinations.clickhouse.engines import check_entry
 from redoline.pipeline import Pipeline, log
+from redoline.state.locks import FileLocks
 
 
 @contextmanager
 def opened(config: Path) -> Iterator[tuple[dg.DagsterInstance, Pipeline]]:
     """Open the pipeline for a command that changes nothing. The other commands end by reporting health."""
     warnings.simplefilter("ignore", dg.BetaWarning)  # Dagster warns of its own calls
+    FileLocks.may_kill_this_process = True
     read_config(config, check_entry)  # a bad config leaves no Dagster home behind
     with naming_a_full_disk(home := home_for(config)), open_instance(home) as instance:
         yield instance, open_pipeline(instance, config)

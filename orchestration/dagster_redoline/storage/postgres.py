@@ -1,16 +1,16 @@
 """Locks and cursors in PostgreSQL, for a Dagster that runs on several machines.
 
 Both go through one connection. PostgreSQL ends it when the process falls silent, which frees the locks and, in the same
-moment, takes away the process's only way to move a cursor.
+moment, takes away the process's only way to move a cursor. The process cuts the connection itself when its writer
+stalls, or when PostgreSQL does not answer.
 """
 
-import os
 import socket
 import threading
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import sqlalchemy as sql
@@ -19,11 +19,10 @@ from dagster_redoline import internals
 from redoline.core.config.sections import Config
 from redoline.core.errors import LeaseLostError, RedolineError
 from redoline.core.route import digest
-from redoline.state.locks import Lease, LeasedLocks, guards_tables
+from redoline.state.locks import Heartbeat, Lease, LeasedLocks, guards_tables, process_label
 
-# The first with idle_session_timeout.
+# The first release that has idle_session_timeout.
 OLDEST_RELEASE = 14
-_LONGEST_SECONDS_BETWEEN_BEATS = 2
 
 _BEGIN = (
     "SELECT pg_backend_pid(), set_config('idle_session_timeout', :timeout, false), "
@@ -31,8 +30,9 @@ _BEGIN = (
 )
 # A pooler that moves a client between sessions would leave the locks behind, so each statement names its session.
 _IN_OUR_SESSION = "pg_backend_pid() = :session"
-_IS_LOCKED = (
-    "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 1 AND granted "
+_HOLDER = (
+    "SELECT (SELECT coalesce(application_name, '') FROM pg_locks LEFT JOIN pg_stat_activity USING (pid) "
+    "WHERE locktype = 'advisory' AND objsubid = 1 AND granted "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
     f"AND (classid::bigint << 32 | objid::bigint) = :lock) WHERE {_IN_OUR_SESSION}"
 )
@@ -48,10 +48,11 @@ def lock_number(pipeline: str, lock: str) -> int:
 
 
 class PostgresLease(LeasedLocks):
-    """The connection is opened when it is needed, and kept for as long as any lock is held."""
+    """Keeps locks and cursors in one PostgreSQL session, which stays open for as long as any lock is held."""
 
     def __init__(self, storage: internals.SqlStorage, config: Config) -> None:
-        self._storage, self._name, self._seconds = storage, config.name, config.lease_seconds
+        super().__init__(config.lease_seconds)
+        self._storage, self._name = storage, config.name
         self._database = config.target.database
         self._mutex = threading.RLock()
         self._opened = ExitStack()
@@ -59,7 +60,7 @@ class PostgresLease(LeasedLocks):
         self._lease = Lease("", 0)
         # PostgreSQL would give a session the same lock twice.
         self._held: set[str] = set()
-        # For good, since work that began under the lost locks may still be going on in some thread.
+        # A lost lease is never renewed, since work that began under the lost locks may go on in some thread.
         self._is_lost = False
 
     def scope(self) -> str:
@@ -90,10 +91,21 @@ class PostgresLease(LeasedLocks):
                     self._held.remove(name)
 
     def is_held(self, name: str) -> bool:
-        return bool(self._value(_IS_LOCKED, lock=self._number(name)))
+        return self._value(_HOLDER, lock=self._number(name)) is not None
+
+    def _holder(self, name: str) -> str:
+        return str(self._value(_HOLDER, lock=self._number(name)) or "").removeprefix("redoline ")
+
+    def writer_heartbeat(self) -> AbstractContextManager[Heartbeat]:
+        def beat(idle_seconds: float) -> None:
+            if idle_seconds >= self.lease_seconds:
+                self._is_lost = True
+                _cut(self._socket)
+
+        return nullcontext(beat)
 
     def lease(self) -> Lease | None:
-        # In this order: a loss empties the lease, and an empty one would let a statement go unfenced.
+        # The lease is read first, because a loss empties it, and an empty one would let a statement go unfenced.
         lease = self._lease
         if self._is_lost:
             raise LeaseLostError
@@ -114,15 +126,26 @@ class PostgresLease(LeasedLocks):
                 raise LeaseLostError
             connection = self._connection or self._connect()
             try:
-                return connection.execute(sql.text(statement), binds | {"session": self._session}).scalar_one()
+                return self._execute(connection, statement, binds | {"session": self._session})
             except (sql.exc.OperationalError, sql.exc.InterfaceError, sql.exc.InternalError, sql.exc.NoResultFound):
                 self._is_lost = bool(self._held)
                 self._disconnect()
                 raise LeaseLostError from None
 
+    def _execute(self, connection: sql.Connection, statement: str, binds: Mapping[str, object]) -> Any:
+        # The driver has no timeout for a reply. After this long, the server would end a healthy session too.
+        deadline = threading.Timer(self.lease_seconds, _cut, [self._socket])
+        deadline.daemon = True
+        deadline.start()
+        try:
+            return connection.execute(sql.text(statement), binds).scalar_one()
+        finally:
+            deadline.cancel()
+
     def _connect(self) -> sql.Connection:
         connection = self._opened.enter_context(internals.connect(self._storage))
         self._opened.callback(connection.invalidate)  # or a pool would keep the session, with its locks
+        self._socket = self._opened.enter_context(socket.socket(fileno=socket.dup(connection.connection.fileno())))
         if (connection.dialect.server_version_info or ()) < (OLDEST_RELEASE,):
             self._disconnect()
             raise RedolineError(
@@ -131,22 +154,22 @@ class PostgresLease(LeasedLocks):
             )
         lease = Lease(uuid.uuid4().hex[:16], 0)
         binds = {
-            "timeout": f"{int(self._seconds * 1000)}ms",
-            "holder": f"redoline {os.getpid()} {socket.gethostname()}",
+            "timeout": f"{int(self.lease_seconds * 1000)}ms",
+            "holder": f"redoline {process_label()}",
             "lease": self._number(f"lease-{lease.id}"),
         }
         try:
-            self._session = connection.execute(sql.text(_BEGIN), binds).scalar_one()
+            self._session = self._execute(connection, _BEGIN, binds)
         except BaseException:
             self._disconnect()
             raise
         self._connection, self._lease = connection, lease
-        threading.Thread(target=self._beat, args=[connection], name="redoline-lease", daemon=True).start()
+        threading.Thread(target=self._keep_alive, args=[connection], name="redoline-lease", daemon=True).start()
         return connection
 
-    def _beat(self, connection: sql.Connection) -> None:
+    def _keep_alive(self, connection: sql.Connection) -> None:
         while self._connection is connection:
-            time.sleep(min(_LONGEST_SECONDS_BETWEEN_BEATS, self._seconds / 5))
+            time.sleep(self.heartbeat_seconds)
             with self._mutex, suppress(LeaseLostError):
                 if self._connection is connection and self._held:
                     self._value(f"SELECT true WHERE {_IN_OUR_SESSION}")
@@ -156,3 +179,9 @@ class PostgresLease(LeasedLocks):
     def _disconnect(self) -> None:
         self._connection, self._lease = None, Lease("", 0)
         self._opened.close()
+
+
+def _cut(connection: socket.socket) -> None:
+    """End the session from any thread. A statement that is waiting for its reply fails at once."""
+    with suppress(OSError):  # it is closed already
+        connection.shutdown(socket.SHUT_RDWR)

@@ -1,9 +1,9 @@
 """`pause` and `quiesce`, which set holds and return only once the writer has obeyed them."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 from redoline.core.errors import TableError
+from redoline.core.retry import polling
 from redoline.core.route import Route
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.waiting import catch_up, current_scn
@@ -15,8 +15,10 @@ def pause(pipeline: Pipeline, routes: Sequence[Route]) -> None:
     set_holds(pipeline.state, pipeline.locks, routes, AT_ONCE)
     # The writer may be in a step that began before the hold was set. That step is over once two more are saved.
     steps = {pipeline.state.last_step().stepped_at}
-    while len(steps) < 3 and pipeline.locks.is_held(WRITER_LOCK):
-        time.sleep(POLL_SECONDS)
+    for _ in polling(lambda: f"the writer{pipeline.locks.held_by([WRITER_LOCK])} to pause", longest_pause=POLL_SECONDS):
+        if len(steps) > 2 or not pipeline.locks.is_held(WRITER_LOCK):
+            return
+        pipeline.locks.end_stalled_writer()
         steps.add(pipeline.state.last_step().stepped_at)
 
 

@@ -1,16 +1,19 @@
-"""Waits for the writer to get somewhere, and is the writer meanwhile if nobody else is."""
+"""Waits until the tables reach a goal. The waiting process becomes the writer if no other process is."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from redoline.core.errors import ConfigChangedError, RedolineError
+from redoline.core.progress import note_progress, sleep
+from redoline.core.retry import polling
 from redoline.core.route import Route
 from redoline.pipeline import Pipeline, Sink, log
 from redoline.runtime.writer import Writer
 from redoline.state.due_loads import not_loaded
 from redoline.state.locks import WRITER_LOCK
 from redoline.state.records import Goal, TableCursor
+from redoline.state.watchdog import watchdog
 
 _POLL_SECONDS = 0.1
 # Oracle writes redo of its own every few seconds, even when no user does.
@@ -22,6 +25,8 @@ Test = Callable[[Route, TableCursor], bool]
 
 
 class Waiter:
+    """Waits for the writer's progress, and does the writer's work itself whenever the writer's lock is free."""
+
     def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], held: ExitStack) -> None:
         self._pipeline = pipeline
         self._sinks = sinks
@@ -29,13 +34,16 @@ class Waiter:
         self._writer: Writer | None = None
 
     def step(self) -> bool:
-        """Take one step as the writer if the post is free. Return whether there is more to do at once."""
+        """Take one step as the writer if its lock is free. Return whether there is more to do at once."""
         if self._writer is None:
             with ExitStack() as lock:
                 if not lock.enter_context(self._pipeline.locks.attempt(WRITER_LOCK)):
+                    self._pipeline.locks.end_stalled_writer()
                     return False
                 self._held.enter_context(lock.pop_all())
+            self._held.enter_context(watchdog(self._pipeline.locks))
             self._writer = self._held.enter_context(closing(Writer(self._pipeline, self._sinks)))
+        note_progress()
         return self._writer.step()
 
     def until(
@@ -45,7 +53,8 @@ class Waiter:
 
         Every one of the tables must have a load.
         """
-        state = self._pipeline.state
+        state, locks = self._pipeline.state, self._pipeline.locks
+        pauses = polling(lambda: f"the running writer{locks.held_by([WRITER_LOCK])}", longest_pause=_POLL_SECONDS)
         moved_at, scns, steps = time.time(), None, set()
         while True:
             is_behind = self.step()
@@ -55,14 +64,14 @@ class Waiter:
             awaited = {route: it for route, it in cursors.items() if not goal(route, it)}
             if not awaited and last.recent_commits.are_confirmed_to(confirmed_scn):
                 return
-            # Clocks differ between machines. But of three steps, the last began after we did.
+            # Clocks differ between machines, so steps are counted: the third that we see began after this wait did.
             steps.add(last.stepped_at)
             if len(steps) > 2 and (strays := [route for route in awaited if route.id not in last.routes]):
                 raise RedolineError(
                     f"{strays[0].source} is not in the config of the running writer.",
                     remedy="Give each config in this Dagster home a `name` of its own.",
                 )
-            # One window may take any time, so it is the writer's steps that must bring no progress.
+            # One window may take any time, so the limit runs only while the writer completes steps without advancing.
             is_held_up = last.is_building or any(it.slowed for it in awaited.values())
             if scns != (scns := [it.position.scn for it in awaited.values()]) or is_held_up:
                 moved_at = time.time()
@@ -71,8 +80,10 @@ class Waiter:
                     f"No more redo has become readable for {IDLE_LIMIT_SECONDS} s, so the last commits are not copied.",
                     remedy="Run ALTER SYSTEM ARCHIVE LOG CURRENT, and run again.",
                 )
-            if not is_behind:
-                time.sleep(_POLL_SECONDS)
+            if self._writer is None:
+                next(pauses)
+            elif not is_behind:
+                sleep(_POLL_SECONDS)
 
     def has_stopped(self, cursor: TableCursor) -> bool:
         # An earlier writer's pause counts only once we have tried the table ourselves.
@@ -90,8 +101,8 @@ def waiter(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> Iterator[Waiter]:
 def follow(
     pipeline: Pipeline, sinks: Mapping[str, Sink], seconds: float
 ) -> Iterator[tuple[dict[str, TableCursor], dict[str, TableCursor]]]:
-    """Wait for the writer's post and keep it this long. Yield the cursors from before and after each step."""
-    with pipeline.locks.hold(WRITER_LOCK), closing(Writer(pipeline, sinks)) as writer:
+    """Wait for the writer's lock and keep it this long. Yield the cursors from before and after each step."""
+    with pipeline.locks.hold(WRITER_LOCK), watchdog(pipeline.locks), closing(Writer(pipeline, sinks)) as writer:
         cursors, deadline = pipeline.state.cursors(), time.monotonic() + seconds
         is_last = False
         while not is_last or writer.has_work_under_way:
@@ -101,10 +112,11 @@ def follow(
             except ConfigChangedError as error:
                 log.info("%s The next run takes over.", error.cause)
                 return
+            note_progress()
             before, cursors = cursors, pipeline.state.cursors()
             yield before, cursors
             if not is_behind and (not is_last or writer.has_work_under_way):
-                time.sleep(max(0, began + pipeline.config.capture.poll_seconds - time.monotonic()))
+                sleep(max(0, began + pipeline.config.capture.poll_seconds - time.monotonic()))
 
 
 def occasional_capture(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> None:

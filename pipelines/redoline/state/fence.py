@@ -4,62 +4,58 @@ Each process runs its statements in an empty database of its own. Whoever takes 
 leases that have ended, and from then on ClickHouse refuses whatever their holders send.
 """
 
-import logging
 import threading
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
 from redoline.core.errors import ClickHouseError, RedolineError
 from redoline.core.findings import Finding
+from redoline.core.retry import polling
 from redoline.destinations.clickhouse.client import Client, literal, quote
 from redoline.destinations.clickhouse.sql import LEASE_PREFIX
-from redoline.state.locks import POLL_SECONDS, Lease, LeasedLocks
-
-log = logging.getLogger("redoline")
+from redoline.state.locks import Lease, LeasedLocks
 
 _RIGHTS = (f"CREATE DATABASE, DROP DATABASE ON {LEASE_PREFIX}*.*", "SELECT ON system.processes")
 _NEEDS_RIGHTS = "With PostgreSQL as its run storage, Redoline needs further rights."
 _ACCESS_DENIED = 497
-_QUIET_SECONDS = 10
 
 
 class Fence:
+    """Gives each ClickHouse statement its lease's database, after fencing off the leases that have ended."""
+
     def __init__(self, locks: LeasedLocks, unfenced: Client) -> None:
         self._locks = locks
         self._client = unfenced
-        self._raised_for: Lease | None = None
-        self._raising = threading.Lock()
+        self._fenced_for: Lease | None = None
+        self._mutex = threading.Lock()
 
     def __call__(self) -> str | None:
         """Return the database for this process's next statement."""
-        with self._raising:
-            if (lease := self._locks.lease()) and lease != self._raised_for:
+        with self._mutex:
+            if (lease := self._locks.lease()) and lease != self._fenced_for:
                 with self._naming_the_grants():
-                    self._raise(lease)
-                self._raised_for = lease
+                    self._fence_others(lease)
+                self._fenced_for = lease
             return self._prefix + lease.id if lease else None
 
     @cached_property
     def _prefix(self) -> str:
         return f"{LEASE_PREFIX}{self._locks.scope()}_"
 
-    def _raise(self, lease: Lease) -> None:
-        if not self._raised_for or self._raised_for.id != lease.id:
+    def _fence_others(self, lease: Lease) -> None:
+        if not self._fenced_for or self._fenced_for.id != lease.id:
             self._client.create_database(self._prefix + lease.id)
-        # What ClickHouse has already let in must end before its tables are read. That goes for a database that is
-        # gone already too: whoever dropped it may have failed, or may still be waiting.
-        began, has_told = time.monotonic(), False
-        while self._client.running_in(self._prefix, but=self._drop_the_dead(lease)):
-            if not has_told and (has_told := time.monotonic() > began + _QUIET_SECONDS):
-                log.warning("Waiting for an earlier process's statements in %s*. See `system.processes`.", self._prefix)
-            time.sleep(10 * POLL_SECONDS)
+        # Statements that ClickHouse has already accepted must end before their tables are read. Those of a database
+        # that is already dropped count too, because the process that dropped it may have died before they ended.
+        for _ in polling(lambda: f"an earlier process's statements in {self._prefix}*. See `system.processes`"):
+            if not self._client.running_in(self._prefix, but=self._drop_expired(lease)):
+                return
 
-    def _drop_the_dead(self, lease: Lease) -> set[str]:
-        """Return the databases of the leases that go on."""
+    def _drop_expired(self, lease: Lease) -> set[str]:
+        """Drop the databases of the leases that have ended, and return the others."""
         listed = f"SELECT name FROM system.databases WHERE startsWith(name, {literal(self._prefix)})"
-        # Our own is asked about too: a successor that came before it was created has not dropped it.
+        # Our own lease is checked too: a successor cannot have dropped a database that we created after it came.
         names = {name for (name,) in self._client.rows(listed)} | {self._prefix + lease.id}
         alive = {name for name in names if self._locks.is_alive(name.removeprefix(self._prefix))}
         for name in names - alive:

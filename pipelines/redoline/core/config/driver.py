@@ -11,7 +11,8 @@ from redoline.core.config.base import Section, Text
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Port = Annotated[int, Field(ge=1, le=65_535)]
 
-# Each limits, orders or labels work. Past a limit a statement fails; it never returns or stores less.
+# Each of these ClickHouse settings limits, schedules or labels work.
+# Past a limit a statement fails; it never returns or stores less.
 _HARMLESS_SETTING = re.compile(
     r"max_(threads|execution_time|memory_usage(_for_user)?|concurrent_queries_for_user)"
     r"|max_bytes_(ratio_)?before_external_(sort|group_by)|max_\w+_bandwidth(_for_user)?"
@@ -22,7 +23,7 @@ _OUR_HEADERS = re.compile(r"(?i)x-clickhouse-.*|content-.*|(accept|transfer)-enc
 
 
 class OracleDriver(Section):
-    """Named as python-oracledb names them, but for the two timeouts that end the list."""
+    """Settings of python-oracledb, under its own names, followed by two timeouts that Redoline applies."""
 
     tcp_connect_timeout: Seconds | None = Field(
         default=None, description="Seconds to wait for each address to answer; the driver's default is 20."
@@ -50,7 +51,9 @@ class OracleDriver(Section):
     osuser: Text | None = Field(default=None, description="What V$SESSION shows as the system user.")
     login_timeout: Seconds = Field(default=300, description="Seconds for connecting and logging in, in all.")
     call_timeout: Seconds | None = Field(
-        default=None, description="Seconds to wait for any one reply, after which the work is tried again."
+        default=None,
+        description="Seconds to wait for any one reply, after which the work is tried again. By default, "
+        "[it depends on the work](connecting.md#deadlines).",
     )
 
 

@@ -318,7 +318,7 @@ class Config(Section):
         default=60,
         ge=1,
         le=3600,
-        description="With PostgreSQL as Dagster's storage: how long a silent process keeps its locks.",
+        description="How long a [writer that makes no progress](deploying.md#a-stalled-writer) keeps its locks.",
     )
     hash_secret: Annotated[SecretStr, Field(min_length=16)] | None = Field(
         default=None, description="The key for [hashed columns](columns.md#hiding-columns), of 16 characters or more."

@@ -1,6 +1,5 @@
 """Builds a table from the archive alone. It follows the redo from the archive's end, once Oracle can be reached."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from redoline.core.background import gathered
 from redoline.core.errors import TableError
 from redoline.core.names import TableName
+from redoline.core.retry import polling
 from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.archive import parquet
@@ -26,7 +26,7 @@ from redoline.operations.loading.planning import put_in_place
 from redoline.operations.loading.staging import new_stage, write_rows
 from redoline.pipeline import Pipeline, Sink
 from redoline.state.holds import require_not_held
-from redoline.state.locks import POLL_SECONDS, WRITER_LOCK
+from redoline.state.locks import WRITER_LOCK
 from redoline.state.records import LoadPlan, TableCursor
 from redoline.table_errors import as_table_error
 
@@ -192,7 +192,9 @@ def _archive_afresh(
 def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> None:
     """Swap the stage in. A running writer does this itself, but no writer can run without Oracle."""
     route = plan.target.route
-    while not (cursor := plan.cursor_from(pipeline.state.cursors().get(route.id))).is_live:
+    for _ in polling(lambda: f"the running writer{pipeline.locks.held_by([WRITER_LOCK])}"):
+        if (cursor := plan.cursor_from(pipeline.state.cursors().get(route.id))).is_live:
+            return
         with pipeline.locks.attempt(WRITER_LOCK) as is_writer, as_table_error(route):
             if is_writer:
                 redactor = redactor_of(plan.target, pipeline.config.hash_secret)
@@ -205,4 +207,4 @@ def _publish(pipeline: Pipeline, tables: Tables, plan: LoadPlan, base: Base) -> 
                 f"{route.source}: the running writer does not swap the rebuilt table in. {why}",
                 remedy="Stop `redoline up`, and rebuild again.",
             )
-        time.sleep(POLL_SECONDS)
+        pipeline.locks.end_stalled_writer()

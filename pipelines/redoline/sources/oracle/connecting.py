@@ -18,7 +18,7 @@ from redoline.sources.oracle.tls import is_address, oracle_context
 if TYPE_CHECKING:
     from redoline.network.tunnel import Tunnel
 
-# As the driver writes it, whatever form it was given.
+# Matches an address in the descriptor that the driver makes from any form of connect string.
 _ADDRESS = re.compile(r"(?<=\(ADDRESS=\(PROTOCOL=)(tcps?)\)\(HOST=([^)]+)\)\(PORT=(\d+)")
 
 
@@ -136,7 +136,7 @@ def _secure(
 
 
 def _log_in(params: oracledb.ConnectParams, seconds: float, dsn: str) -> oracledb.Connection:
-    """The driver waits for ever on a port that accepts and then says nothing."""
+    """Log in on a thread, because the driver waits for ever on a port that accepts and then says nothing."""
     outcome: Future[oracledb.Connection] = Future()
 
     def attempt() -> None:

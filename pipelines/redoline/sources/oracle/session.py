@@ -13,8 +13,10 @@ import pyarrow as pa
 from redoline.core.config.source import SourceConfig
 from redoline.core.errors import OracleError, TransientOracleError
 from redoline.core.names import quote
+from redoline.core.progress import blocking_call
 from redoline.sources.oracle.connecting import connect
 from redoline.sources.oracle.deployment import DEPLOYMENT_QUERY, ROOT, Deployment
+from redoline.sources.oracle.timeouts import default_call_timeout, note_timeout
 
 # LogMiner spells values as the session would. SYYYY keeps the sign of a year BC.
 TIMESTAMP_MASK = "SYYYY-MM-DD HH24:MI:SS.FF9"
@@ -30,6 +32,9 @@ _INTERNAL = "ORA-00600"
 _CHECK_NETWORK = "Check `source.dsn`, and that the database is up and can be reached from here."
 _CHECK_LOGS = "If it persists, check that the archived logs are on disk: RMAN's CROSSCHECK ARCHIVELOG ALL."
 _SEE_ALERT_LOG = "If it persists, have the DBA look in Oracle's alert log."
+_RAISE_TIMEOUT = "Check Oracle's load and the network, or raise `source.driver.call_timeout`."
+# If Oracle does not confirm the cancellation either, the driver reports a closed connection, with these words.
+_TIMED_OUT = re.compile(r"DPY-4024|DPI-1067|ORA-0?3156|socket timed out")
 _TRANSIENT = {
     # The connection is lost, or the database is starting or stopping.
     **dict.fromkeys(["DPY-1001", "DPY-4011", "DPY-6000", "DPY-6001", "DPY-6005", "ORA-00028"], _CHECK_NETWORK),
@@ -43,7 +48,6 @@ _TRANSIENT = {
     "ORA-00257": "Oracle's archiver is stuck. Make room for the archived logs.",
     **dict.fromkeys(["ORA-04030", "ORA-04036"], "Lower `capture.window_size`, or raise PGA_AGGREGATE_LIMIT."),
     **dict.fromkeys(["ORA-00018", "ORA-00020", "ORA-02391"], "Lower `source.max_sessions`, or raise Oracle's limit."),
-    **dict.fromkeys(["DPY-4024", "DPI-1067"], "Check Oracle's load, or raise `source.driver.call_timeout`."),
     **dict.fromkeys(["ORA-01466", "ORA-08103"], "Run again once the DDL on this table is a few seconds old."),
     "ORA-08181": "Run the check again.",
     "ORA-01555": "Raise UNDO_RETENTION, or lower `load.piece_size`.",
@@ -63,12 +67,17 @@ _RUN_CHECK = "Run `redoline check`, which prints the SQL for any missing grant o
 
 
 class Session:
+    """A connection to Oracle that is tagged with its purpose, and whose calls have a deadline."""
+
     def __init__(self, config: SourceConfig, purpose: str) -> None:
-        self.config = config
+        self.config, self._purpose = config, purpose
         with self._translated((OSError, UnicodeError)):  # the latter from a host name such as a..b
             self._connection = connect(config, config.dsn)
             self._connection.module, self._connection.action = "redoline", purpose
-        # Where this object's statements run, and where the connection is. None is where it logged in.
+            if not config.driver.call_timeout:
+                self.limit_calls(default_call_timeout(config.dsn, purpose))
+        # The container for this object's statements, and the one that the connection is in now, which `for_mining`
+        # shares through the list. None stands for the container of the login.
         self._container: str | None = config.pdb and config.pdb.upper()
         self._entered: list[str | None] = [None]
         try:
@@ -124,7 +133,7 @@ class Session:
         self.close()
 
     def close(self) -> None:
-        with suppress(oracledb.Error):  # it may be dead already
+        with suppress(oracledb.Error, OSError), blocking_call():  # the connection may be dead already
             self._connection.close()
 
     def execute(self, sql: str, **binds: object) -> None:
@@ -148,15 +157,20 @@ class Session:
     def batches(self, sql: str, binds: Mapping[str, object], size: int | None = None) -> Iterator[pa.RecordBatch]:
         self._enter_container()
         with self._translated():
-            for frame in self._connection.fetch_df_batches(sql, dict(binds), size=size or self.config.fetch_size):
-                yield from filter(len, pa.table(frame).to_batches())
+            frames = self._connection.fetch_df_batches(sql, dict(binds), size=size or self.config.fetch_size)
+        while (frame := self._fetch(frames)) is not None:
+            yield from filter(len, pa.table(frame).to_batches())
+
+    def _fetch(self, frames: Iterator[oracledb.DataFrame]) -> oracledb.DataFrame | None:
+        with self._translated():
+            return next(frames, None)
 
     @property
     def version(self) -> tuple[int, ...]:
         return tuple(int(part) for part in self._connection.version.split("."))
 
-    def limit_calls(self, seconds: int) -> None:
-        self._connection.call_timeout = seconds * 1000
+    def limit_calls(self, seconds: float) -> None:
+        self._connection.call_timeout = round(seconds * 1000)
 
     def current_scn(self) -> int:
         return int(self.value("SELECT current_scn FROM v$database"))
@@ -164,7 +178,8 @@ class Session:
     @contextmanager
     def _translated(self, network_errors: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
         try:
-            yield
+            with blocking_call():
+                yield
         except oracledb.Error as error:
             detail = error.args[0]
             message = " ".join(line for line in detail.message.splitlines() if not line.startswith("Help:"))
@@ -176,6 +191,9 @@ class Session:
                 # LogMiner's reader gives this one when DDL runs beside it.
                 kind = TransientOracleError if "krvrd" in message else OracleError
                 raise kind(_INTERNAL, cause, remedy=_REMEDIES[_INTERNAL]) from None
+            if _TIMED_OUT.search(message):
+                note_timeout(self.config.dsn, self._purpose)
+                raise TransientOracleError(code, cause, remedy=_RAISE_TIMEOUT) from None
             if code in _TRANSIENT or detail.is_session_dead:
                 raise TransientOracleError(code, cause, remedy=_TRANSIENT.get(code, _CHECK_NETWORK)) from None
             raise OracleError(code, cause, remedy=_REMEDIES.get(code, _RUN_CHECK)) from None
