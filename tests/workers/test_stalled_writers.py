@@ -57,7 +57,7 @@ def test_a_deadlocked_writer_is_killed_by_the_process_that_waits(tmp_path, locks
     with writer_process(tmp_path, "ours", DEADLOCK) as writer:
         eventually((tmp_path / "ready").exists)
         with locks.hold(WRITER_LOCK):
-            assert writer.wait() == -signal.SIGKILL
+            assert writer.wait(60) == -signal.SIGKILL
     assert caplog.messages[0] == f"Waiting for the writer's lock (process {writer.pid} on {socket.gethostname()})."
     assert "made no progress" in caplog.messages[1]
 
@@ -91,14 +91,14 @@ def test_a_process_that_only_has_the_writers_id_is_left_alone(tmp_path, locks):
 
 def test_sync_replaces_a_frozen_sync(replica):
     replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)", "INSERT INTO orders VALUES (1)")
-    replica.configure(lease_seconds=30)
+    replica.configure(lease_seconds=20)
     assert redoline("sync", cwd=replica.directory).returncode == 0
     replica.commit("INSERT INTO orders VALUES (2)")
 
     with running("sync", cwd=replica.directory) as frozen:
 
         def freeze_while_mining(user, sql):
-            if "v$logmnr_contents" in sql.lower():
+            if "v$logmnr_contents" in sql.lower() and any(replica.directory.rglob("writer.holder")):
                 replica.oracle.before_statement = lambda user, sql: None
                 frozen.send_signal(signal.SIGSTOP)
 
@@ -106,7 +106,7 @@ def test_sync_replaces_a_frozen_sync(replica):
         eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
         result = redoline("sync", cwd=replica.directory)
         assert result.returncode == 0, result.stderr
-        assert frozen.wait() == -signal.SIGKILL
+        assert frozen.wait(60) == -signal.SIGKILL
 
     replica.assert_equal("orders")
     assert result.stderr.count(notice := f"Waiting for the running writer (process {frozen.pid} on") == 1
