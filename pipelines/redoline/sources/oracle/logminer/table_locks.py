@@ -1,4 +1,4 @@
-"""Tells from Oracle's table locks which open transactions have changed our tables, and which have not."""
+"""Tells from Oracle's table locks which of the captured tables each open transaction has changed."""
 
 import time
 from collections import defaultdict
@@ -15,16 +15,20 @@ _NOT_GRANTED = "ORA-00942"
 _SECONDS_BETWEEN_LOOKS = 10
 # Each table's cursor stores the list of locked tables, so a longer list is not recorded.
 _MOST_LOCKED_TABLES = 100
+_SESSION_JOIN = "LEFT JOIN gv$session s ON s.inst_id = t.inst_id AND s.taddr = RAWTOHEX(t.addr) AND t.status = 'ACTIVE'"
+_SESSIONS = f"SELECT t.xidusn, t.xidslot, t.xidsqn, s.sid FROM gv$transaction t {_SESSION_JOIN}"
 _LOCKS = (
     "SELECT DISTINCT t.xidusn, t.xidslot, t.xidsqn, NVL(t.ptx_xidusn, 0), NVL(t.ptx_xidslt, 0), NVL(t.ptx_xidsqn, 0), "
-    "s.sid, l.object_id FROM gv$transaction t "
-    "LEFT JOIN gv$session s ON s.inst_id = t.inst_id AND s.taddr = RAWTOHEX(t.addr) AND t.status = 'ACTIVE' "
+    f"s.sid, l.object_id FROM gv$transaction t {_SESSION_JOIN} "
     "LEFT JOIN gv$locked_object l ON l.xidusn = t.xidusn AND l.xidslot = t.xidslot AND l.xidsqn = t.xidsqn"
 )
 
 
 class TableLocks:
-    """A transaction holds a lock on each table that it has changed, until it ends or undoes those changes."""
+    """Records in a position which tables the open transactions have locked, so that their commits cost less.
+
+    A transaction holds a lock on each table that it has changed, until it ends or undoes those changes.
+    """
 
     def __init__(self) -> None:
         self._may_ask = True
@@ -71,7 +75,10 @@ def _locks(session: Session) -> dict[int, set[int]]:
         objects[xid].add(object_id)
         if session_id is not None:  # Oracle shows no locks for a detached branch of a distributed transaction
             with_a_session.add(xid)
-    return {xid: objects[xid] | objects[it] for xid, it in coordinators.items() if it in with_a_session}
+    # These views have no read consistency: a transaction that ends during the query can be listed without its locks.
+    still_open = {transaction_id(*ids): session_id for *ids, session_id in session.rows(_SESSIONS)}
+    visible = {xid for xid in with_a_session if still_open.get(xid) is not None}
+    return {xid: objects[xid] | objects[it] for xid, it in coordinators.items() if xid in still_open and it in visible}
 
 
 def _have_locks_enabled(session: Session, tables: Collection[Table]) -> bool:
