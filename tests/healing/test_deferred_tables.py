@@ -35,14 +35,14 @@ class Capture:
         bounds = Bounds(
             start, head.written_scn, first_scn, head.open_transactions, same_logs_scn=first_scn, may_defer=may_defer
         )
-        miner = LogMiner(session, head.identity, tables, config, put_off=bounds.put_off, resumed=bounds.resumed)
+        miner = LogMiner(session, head.identity, tables, config, postponed=bounds.postponed, resumed=bounds.resumed)
         subjects = [Subject(self.tables[it], self.positions[it].scn) for it in names]
         with Window(subjects, "+00:00", config) as window:
             position, ids = window.mine(miner, bounds), {}
             for table, batch in window.changes():
                 rows = batch.images.after(np.arange(len(batch.events)), ["ID"])
                 ids[names[table]] = sorted([*ids.get(names[table], []), *rows["ID"].to_pylist()])
-        assert not window.refused and not window.unattributed
+        assert (window.refused, window.unattributed) == ({}, {})
         deferred = {names[it] for it in window.deferred}
         self.positions |= {name: position for name in names if name not in deferred}
         self.commit_scns = set(window.commits.scn.tolist())
@@ -82,7 +82,7 @@ def test_a_deferred_commit_is_still_listed_for_the_check_on_late_commits(capture
     capture.positions, whole = before, capture.commit_scns
 
     assert capture.mine()[0] == {"a"}
-    assert whole and whole <= capture.commit_scns
+    assert set() < whole <= capture.commit_scns
 
 
 def test_a_table_that_is_changed_after_the_last_look_at_the_locks_is_deferred_too(replica, capture, slow):

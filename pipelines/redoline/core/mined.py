@@ -1,4 +1,4 @@
-"""LogMiner's rows, as the Oracle layer hands them to the redo layer."""
+"""The form in which a LogMiner query hands its rows to the code that assembles transactions."""
 
 from collections.abc import Collection, Iterator
 from typing import Protocol
@@ -14,7 +14,7 @@ MINED_SCHEMA = pa.schema(
         # The undo segment and its slot as one number. A slot serves one transaction at a time.
         "slot": pa.int64(),
         "sequence": pa.int64(),
-        # The row's place in the list of tables that were asked for. Null on starts, ends and the marker table's rows.
+        # The index of the row's table among those asked for. Null for START, COMMIT, ROLLBACK and the marker table.
         "table": pa.int32(),
         "rowid": pa.string(),
         "undo": pa.int64(),
@@ -32,6 +32,8 @@ UNKNOWN_SEQUENCE = 2**32 - 1
 
 
 class Miner(Protocol):
+    """Reads a range of the redo, as batches in `MINED_SCHEMA`."""
+
     def __call__(self, after: int, end: int, slots: Collection[int] | None = None, /) -> Iterator[pa.RecordBatch]:
         """Yield the rows with SCNs in (after, end] in redo order; only those of these slots, if any are given."""
 

@@ -148,7 +148,7 @@ class WindowMiner:
             config=self._config,
             audit=audit,
             partition_ids=partition_ids,
-            put_off=bounds.put_off,
+            postponed=bounds.postponed,
         )
         miner, others = new_miner(sessions[0], resumed=bounds.resumed), map(new_miner, sessions[1:])
         began, session = time.monotonic(), sessions[0]

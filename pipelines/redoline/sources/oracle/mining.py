@@ -57,7 +57,7 @@ _LOGGING_TURNED_OFF = (
 # Oracle's own steps within a user's statement, which is logged too. INFO may be NULL.
 _INTERNAL_DDL = f"(operation_code = {Operation.DDL} AND NVL(info, ' ') LIKE 'INTERNAL DDL%')"
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
-# With a bracket, it drops only a level above the minimal one.
+# A statement with brackets, such as (ALL) COLUMNS, drops only a level above minimal logging.
 _DROPS_MINIMAL_LOGGING = re.compile(r"(?i)\s*alter\s+(pluggable\s+)?database\b[^(]*\bdrop\s+supplemental\b[^(]*")
 _ROW_CHANGES = f"{Operation.INSERT}, {Operation.DELETE}, {Operation.UPDATE}"
 # A status of our own, for a row that does not say which container it is from.
@@ -67,6 +67,8 @@ _CHANGING_NOTHING = "0, 25, 27"
 
 
 class MinedDdl(NamedTuple):
+    """A DDL statement as LogMiner shows it."""
+
     scn: int
     host_time: datetime
     table: TableName
@@ -75,6 +77,8 @@ class MinedDdl(NamedTuple):
 
 
 class LogMiner:
+    """Queries V$LOGMNR_CONTENTS on one Oracle session, for a fixed list of tables."""
+
     def __init__(
         self,
         session: Session,
@@ -83,11 +87,11 @@ class LogMiner:
         config: CaptureConfig,
         audit: Collection[str] = (),
         partition_ids: Sequence[Collection[int]] = (),
-        put_off: Collection[int] = (),
+        postponed: Collection[int] = (),
         resumed: Mapping[int, int] | None = None,
     ) -> None:
-        """A pass for all slots leaves out the changes of `put_off`, and reaches back to where `resumed` each began."""
-        self._put_off, self._resumed = put_off, resumed or {}
+        """A pass over all slots omits the changes of `postponed`, and reads each of `resumed` from its start SCN."""
+        self._postponed, self._resumed = postponed, resumed or {}
         self._audit = [field for field in AUDIT_SCHEMA if field.name in audit]
         self._config = config
         self._session, self._in_logminer = session, session.for_mining
@@ -132,7 +136,7 @@ class LogMiner:
         )
         statements, text, is_internal = [], b"", False
         with self._mining(after, end):
-            # Only in Arrow does the driver leave the text undecoded.
+            # The text may not be valid UTF-8, and the driver leaves it undecoded only when it fetches Arrow.
             for batch in self._in_logminer.batches(query, {}):
                 columns = [*batch.columns[:-1], batch.columns[-1].cast(pa.large_binary())]
                 for scn, time, owner, name, object_id, continues, says_internal, piece in zip(
@@ -179,10 +183,10 @@ class LogMiner:
             return self._in_logminer.rows(f"SELECT {columns} FROM v$logmnr_contents WHERE {condition}")
 
     def _here(self, condition: str, *, or_in_root: bool = False) -> str:
-        """Keep to our own container's redo. A name stays when a PDB is plugged in again, but needs a dictionary."""
+        """Limit a condition to our container: by name where possible, as that survives plugging a PDB in again."""
         if not self._session.deployment.container_id:
             return condition
-        if not self._has_dictionary:  # and so does SRC_CON_ID
+        if not self._has_dictionary:  # SRC_CON_NAME and SRC_CON_ID both need a dictionary
             return f"({condition} AND src_con_uid IN ({'0, 1, ' if or_in_root else ''}{self._session.container_uid}))"
         names = [literal(it) for it in (str(self._identity.pdb), *([ROOT] if or_in_root else []))]
         # A PDB is given only its own redo, whether or not the rows say so.
@@ -243,8 +247,8 @@ class LogMiner:
         if skips:
             columns.append(f"CAST(CASE WHEN {' OR '.join(skips)} THEN 1 ELSE 0 END AS NUMBER(9))")
         changes = f"operation_code NOT IN ({_CHANGING_NOTHING}) AND NOT {_INTERNAL_DDL} AND ({' OR '.join(of_tables)})"
-        if self._put_off and not slots:
-            changes += f" AND NOT {_is_in(_TRANSACTION, [str(xid) for xid in sorted(self._put_off)])}"
+        if self._postponed and not slots:
+            changes += f" AND NOT {_is_in(_TRANSACTION, [str(xid) for xid in sorted(self._postponed)])}"
         wanted = f"(operation_code IN ({_CONTROLS}) OR ({changes}))"
         if slots:
             wanted += f" AND {_is_in(_SLOT, [str(slot) for slot in slots])}"

@@ -1,1 +1,1 @@
-"""Turns LogMiner rows into committed, typed changes. No I/O but spill files."""
+"""Turns LogMiner's rows into committed, typed changes. Start with `window.py`."""

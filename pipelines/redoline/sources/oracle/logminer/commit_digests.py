@@ -24,7 +24,7 @@ _SLOT_BITS = 31
 
 
 def digests_of(commits: Commits, after_scn: int, end_scn: int, furthest_written_scn: int) -> list[MinedRange]:
-    """Take the commits of a window, and cover (`after_scn`, `end_scn`]. Only its recent end is in doubt."""
+    """Return digests of a window's commits in (`after_scn`, `end_scn`]. Only the recent ones can be incomplete."""
     is_recent = commits.host_time >= commits.host_time.max(initial=0) - _DOUBTED_SECONDS
     first_recent_scn = commits.scn[is_recent].min(initial=end_scn)
     last_old_scn = int(commits.scn[commits.scn < first_recent_scn].max(initial=after_scn))
@@ -41,14 +41,14 @@ def listed_commits(batches: Iterator[pa.RecordBatch], after_scn: int) -> Commits
 
 
 def compared(earlier: MinedRange, listed: Commits) -> tuple[MinedRange, Commits]:
-    """Return the range's digest as it is now, and some of its commits, among which are all that have come since."""
+    """Return the range's digest as it is now, and a set of its commits that includes every new one."""
     commits = _between(listed, earlier.after_scn, earlier.end_scn)
     numbers = _numbers(commits)
     digest = {"commit_count": len(numbers), "checksum": int(numbers.sum())}
     now = earlier.model_copy(update=digest | {"is_confirmed": True})
     if (now.commit_count, now.checksum) == (earlier.commit_count, earlier.checksum):
         return now, Commits.none()
-    # Where just one has come, the checksums differ by its number.
+    # If exactly one commit is new, the checksums differ by its number.
     is_it = numbers == np.uint64((now.checksum - earlier.checksum) % 2**64)
     return now, commits.where(is_it) if now.commit_count == earlier.commit_count + 1 and is_it.any() else commits
 

@@ -27,7 +27,7 @@ _HARMLESS_CLAUSES = (
 # The Segment Advisor asks with these whether a segment could be shrunk. They move nothing.
 _SHRINK_CHECKS = tuple(f"SHRINK SPACE {how} CHECK" for how in ("", "COMPACT", "CASCADE", "COMPACT CASCADE"))
 _PERIOD_DOUBT = Doubt("LogMiner shows no change to a table while it has a valid-time period")
-# Those that may follow another clause.
+# The clauses that may follow another clause.
 _CLAUSE_STARTS = ("ADD", "MODIFY", "DROP", "SET UNUSED", "RENAME", "DISABLE", "MOVE", "SHRINK")
 _CONSTRAINTS = ("CONSTRAINT", "PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "CHECK")
 # DISABLE alone is the state of the constraint before it.

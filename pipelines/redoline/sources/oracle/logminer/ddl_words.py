@@ -15,10 +15,12 @@ _TOKEN = re.compile(
 
 
 class NotUnderstood(ValueError):
-    pass
+    """The DDL has a form that the parser does not know."""
 
 
 class Token(NamedTuple):
+    """One word, name, literal or sign of a DDL statement."""
+
     # word, quoted, text, number or sign.
     kind: str
     value: str
@@ -43,6 +45,8 @@ def without_values(sql: str) -> str:
 
 
 class Words:
+    """A cursor over the tokens of a DDL statement."""
+
     def __init__(self, tokens: list[Token]) -> None:
         self._tokens, self._at = tokens, 0
 

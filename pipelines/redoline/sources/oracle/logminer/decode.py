@@ -37,7 +37,10 @@ _VALUES_AT_ONCE = 2**15
 
 
 class DecodedStatements:
-    """`rows` are places among the statements. A mask has a row for each of them, and a column for each of `names`."""
+    """A batch of one table's statements, from which before and after images are decoded on demand.
+
+    `rows` are indexes of statements. A mask has a row for each of them, and a column for each of `names`.
+    """
 
     def __init__(self, table: Table, shapes: pa.DictionaryArray, literals: pa.ListArray) -> None:
         """Take what `text.cut` gives, for one statement or more."""
@@ -58,7 +61,7 @@ class DecodedStatements:
 
     @classmethod
     def leniently(cls, table: Table, shapes: pa.DictionaryArray, literals: pa.ListArray) -> "DecodedStatements":
-        """Take any text. A statement that cannot be parsed gives no values."""
+        """Accept any text: a statement that cannot be parsed gives no values."""
         with suppress(MisfitRedoError):
             return cls(table, shapes, literals)
         is_parsed = are_parsed(table, shapes, literals)
@@ -143,7 +146,7 @@ class DecodedStatements:
         with suppress(ValueError):
             values = to_arrow_type(columns[0], self._text(columns[0], cells, forms, shapes, starts))
             return [values.slice(at * len(shapes), len(shapes)) for at in range(len(columns))]
-        # One at a time, to learn which column is at fault.
+        # The columns are decoded again one at a time, to learn which is at fault.
         arrays = []
         for column, packed in zip(columns, cells.packed, strict=True):
             try:

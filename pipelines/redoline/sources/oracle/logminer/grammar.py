@@ -1,4 +1,4 @@
-"""The grammar of SQL_REDO. It parses terms, and never rows.
+"""The grammar of SQL_REDO. Only distinct terms are parsed, so no Python code runs for each row.
 
 A shape is a statement with its literals emptied, and a term is the part of a shape that deals with one column. A table
 can show endless shapes, but only a few terms for each column. Here they are set apart by bars:
@@ -18,6 +18,8 @@ class UnreadableError(ValueError):
 
 
 class Form(IntEnum):
+    """How a statement spells a column's value."""
+
     ABSENT = 0  # the statement does not name the column
     WITHHELD = 1  # it names the column, but has a placeholder for its value
     NULL = 2
@@ -34,7 +36,7 @@ class Form(IntEnum):
 
 
 class Clause(IntEnum):
-    """Each is a bit, so that several can be named at once."""
+    """A part of a statement. Each is a bit, so that several can be named at once."""
 
     START = 1
     VALUES = 2
@@ -43,14 +45,16 @@ class Clause(IntEnum):
 
 
 class Term(NamedTuple):
-    # The clauses in which it may stand, and the one in which the next term does.
+    """The parsed part of a shape that deals with one column."""
+
+    # The clauses in which the term may stand, and the one in which the next term does.
     clauses: int
     next_clause: Clause
     form: Form
     # How many literals spell the value: several if they are joined by ||. Masks and ROWIDs follow them.
     value_literals: int
     all_literals: int
-    # Its column. An insert's first term has those of all its terms.
+    # The term's column. An insert's first term lists all the insert's columns.
     names: tuple[str, ...]
 
 

@@ -5,20 +5,23 @@ import time
 from redoline.core.errors import OracleError
 from redoline.sources.oracle.session import Session
 
-# The statistic leaves out Oracle's own commits, such as those of DDL, so it can only put mining off.
+# The statistic leaves out Oracle's own commits, such as those of DDL, so mining is skipped for at most this long.
 _LONGEST_SECONDS = 10
 
 
 class IdleDetector:
+    """Watches Oracle's count of user commits, to skip mining while the database is idle."""
+
     def __init__(self) -> None:
         self._commits: int | None = None
-        # All of those commits are at or below this SCN.
+        # All the counted commits are at or below this SCN.
         self._scn = 0
         self._ended_at = 0.0
         self._may_ask = True
 
     def lasts(self, session: Session, mined_scn: int) -> bool:
-        if session.deployment.is_standby:  # which does not count the primary's commits
+        """Tell whether the database is still idle: every commit so far is at or below `mined_scn`."""
+        if session.deployment.is_standby:  # a standby does not count the primary's commits
             return False
         if (commits := self._count(session)) != self._commits:
             self._commits, self._scn = commits, session.current_scn()

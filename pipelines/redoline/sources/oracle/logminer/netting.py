@@ -1,4 +1,4 @@
-"""Decides what each committed row change is worth: undone, or the first, a middle or the last change to its row."""
+"""Nets committed changes: marks each as undone, or as the first, a middle or the last change to its row."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
@@ -23,6 +23,8 @@ COLUMNS = ["serial", "table", "rowid", "commit_scn", "transaction", "scn", "undo
 
 
 class Fate(IntFlag):
+    """What netting decided about one row change."""
+
     SURVIVES = 1
     FIRST = 2
     LAST = 4
@@ -109,7 +111,7 @@ def _may_precede_its_change(is_undo: Mask, operation: Ints, scn: Ints, starts_gr
 def _paired(is_undo: Mask, starts_group: Mask) -> tuple[Ints, Ints]:
     """Pair each undo row with the newest surviving change of its group, as a closing bracket with an opening one.
 
-    Return the places of the changes, and of their undo rows.
+    Return the indexes of the changes, and of their undo rows.
     """
     depth = np.cumsum(np.where(is_undo, -1, 1))
     level = depth + is_undo

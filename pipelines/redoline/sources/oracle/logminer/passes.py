@@ -5,7 +5,8 @@ next: a transaction that began earlier is mined again, from its start, once it h
 start is in the log being read, the window's own pass reaches back for it.
 
 Finding none of our rows in a part of a transaction proves nothing, as LogMiner hides a change that its range cuts
-through. Only Oracle's table locks can spare a long transaction on other tables from being mined again.
+through. Only Oracle's table locks can show that a long transaction left a table alone. If it changed none of our
+tables, it is not mined again. If it changed only some, those can be deferred, and the others do not wait.
 
 A window of many logs is cut into parts that are mined side by side. Each delivers only the transactions that it saw
 whole, and reads a little way into the next part so that few are left to be mined again.
@@ -34,42 +35,47 @@ MOST_THREADS = 256
 
 @dataclass(frozen=True)
 class Bounds:
+    """The SCN range of a window, and what is known of its logs and of the open transactions."""
+
     start: Position
     end_scn: int
-    # The first SCN of the logs in which the window starts. Redo that was still hidden then is no older.
+    # The first SCN of the logs in which the window starts. Redo that earlier windows could not yet see is no older.
     log_start_scn: int
     # The transactions that Oracle listed as open between choosing `end_scn` and mining. Their redo may be hidden.
     open_now: dict[int, int]
-    # Up to here the logs were closed before mining began, and so hide nothing.
+    # Up to this SCN the logs were closed before mining began, so no redo can still appear in them.
     closed_scn: int = 0
     # A repair has given up the redo below this SCN. A transaction that began there is left out, if its logs are gone.
     floor_scn: int = 0
-    # Where each part but the last ends.
+    # The end SCN of each part but the last.
     cuts: tuple[int, ...] = ()
-    # From here on, the redo before the window is in logs that the window reads anyway.
+    # From this SCN on, the redo before the window is in logs that the window reads anyway.
     same_logs_scn: int = 2**63
     # Whether the tables of a long transaction may be left behind, so that the other tables need not wait for it.
     may_defer: bool = False
 
     @property
     def parts(self) -> list[tuple[int, int]]:
+        """The SCN range of each part, with its overlap into the next."""
         ends = (self.start.read_after, *self.cuts, self.end_scn)
         overlaps = [(later - end) // _OVERLAP_DIVISOR for end, later in pairwise(ends[1:])]
         return [(after, end + overlap) for (after, end), overlap in zip(pairwise(ends), [*overlaps, 0], strict=True)]
 
     @property
     def resumed(self) -> dict[int, int]:
-        """The transactions that have ended since they were left open, and whose starts cost no other log to read."""
+        """The start SCNs of the transactions that have ended since `start`, and began in logs that are read anyway."""
         first_scn = max(self.same_logs_scn, self.floor_scn)
         return {xid: scn for xid, scn in self.start.open.items() if scn >= first_scn and xid not in self.open_now}
 
     @property
-    def put_off(self) -> list[int]:
-        """The open transactions that are known to need mining at their commit, so that their changes can wait."""
+    def postponed(self) -> list[int]:
+        """The open transactions whose changes need not be fetched now, as they will be mined again at their commit."""
         return [xid for xid in self.open_now if xid in self.start.changing]
 
 
 class Passes:
+    """Runs the LogMiner passes of one window: one for each part, and more for transactions that began earlier."""
+
     def __init__(
         self,
         miners: Sequence[Miner],
@@ -102,7 +108,7 @@ class Passes:
         taken_scns = [bounds.start.scn, *(end for _, end in bounds.parts[:-1])]
         parts = self._jobs.do(
             [
-                partial(self._read, miner(*scns), bounds.put_off, deliver_early and Early(deliver_early, taken_scn))
+                partial(self._read, miner(*scns), bounds.postponed, deliver_early and Early(deliver_early, taken_scn))
                 for miner, scns, taken_scn in zip(self._miners, bounds.parts, taken_scns, strict=True)
             ]
         )
@@ -113,7 +119,7 @@ class Passes:
             commits = transactions.commits(taken_scn)
             whole = transactions.began_here(commits.transaction)
             passes.append(Pass(rows, transactions, transactions.to_deliver(commits.where(whole))))
-            earlier, open_before = commits.where(~whole), left_open
+            earlier, open_before = commits.where(~whole), left_open  # `earlier` began before this part
             left_open = transactions.left_open(open_before, 0 if bounds.start.is_blind else bounds.log_start_scn)
             changing |= transactions.changing_rows([*left_open, *earlier.transaction.tolist()])
             earlier = self._without_unrelated(earlier, open_before, changing, after_scn)
@@ -157,7 +163,7 @@ class Passes:
         tables = self.deferred | {index for index, number in enumerate(self._object_ids) if number in locked}
         if len(tables) == len(self._object_ids):
             return commits
-        # The window's own pass is no substitute for this one, as it may have left these transactions' rows out.
+        # The window's own pass cannot tell the tables, because the rows of postponed transactions are not fetched.
         is_long = np.isin(ids, long)
         its = commits.where(is_long)
         since_scn = min(int(its.scn.min()), *(start.unchanged_at[xid] for xid in long))
@@ -174,7 +180,7 @@ class Passes:
 
     def _mined_again(self, miner: Miner, commits: Commits, began: dict[int, int], changing: set[int]) -> Pass:
         bounds = self._bounds
-        # The search goes on until it finds the starts, so a guess may as well be in logs that are sure to be there.
+        # `reread` searches back until it finds the starts, so an unknown start is guessed in logs that surely exist.
         guess = bounds.start.read_after + 1 if bounds.start.is_blind else bounds.log_start_scn
         first_scn = min(began.get(xid) or guess for xid in _listed_ids(commits, began))
         again = reread(miner, self._read, commits, first_scn, bounds.floor_scn)
@@ -208,13 +214,13 @@ class Passes:
         )
 
     def _read(
-        self, batches: Iterator[pa.RecordBatch], put_off: Sequence[int] = (), early: Early | None = None
+        self, batches: Iterator[pa.RecordBatch], postponed: Sequence[int] = (), early: Early | None = None
     ) -> tuple[Spool, Transactions]:
-        reading = Reading(self._new_spool(), self._serials, self._prepare, put_off, early)
+        reading = Reading(self._new_spool(), self._serials, self._prepare, postponed, early)
         return reading.read(self._jobs.until_failure(batches))
 
 
 def _listed_ids(commits: Commits, listed: Collection[int]) -> list[int]:
-    """Return their ids. A commit that lacked its sequence is of the latest listed transaction in its slot, if any."""
+    """Return the commits' ids. One that lacked its sequence takes that of the latest listed transaction in its slot."""
     by_slot = {xid >> 32: xid for xid in sorted(listed)}
     return [by_slot.get(xid >> 32, xid) if is_made_up(xid) else xid for xid in commits.transaction.tolist()]

@@ -6,21 +6,21 @@ import numpy as np
 import pyarrow as pa
 
 from redoline.core.changes import Mask
-from redoline.sources.oracle.logminer.loose import PIECE
+from redoline.sources.oracle.logminer.reselection import PIECE
 
 _OWNER = ["table", "transaction", "commit_scn"]
 
 
 class Pieces:
-    """A piece does not say whose it is, so it can be ignored only beside a row that does."""
+    """Finds transactions that wrote pieces of a large value, but never named the row that the pieces belong to."""
 
     def __init__(self) -> None:
         self._owners: list[pa.Table] = []
 
-    def take_out(self, rows: pa.RecordBatch, is_loose: Mask) -> pa.RecordBatch:
-        """Note which transactions these rows are of, and return those that are no pieces."""
-        is_piece = is_loose & (rows["operation"].to_numpy() == PIECE)
-        owners = rows.select(_OWNER).append_column("is_piece", pa.array(is_piece)).filter(is_loose)
+    def take_out(self, rows: pa.RecordBatch, is_reselected: Mask) -> pa.RecordBatch:
+        """Note which transactions these rows belong to, and return the rows that are not pieces."""
+        is_piece = is_reselected & (rows["operation"].to_numpy() == PIECE)
+        owners = rows.select(_OWNER).append_column("is_piece", pa.array(is_piece)).filter(is_reselected)
         self._owners.append(_by_owner(pa.table(owners)))
         return rows.filter(~is_piece) if np.any(is_piece) else rows
 

@@ -25,7 +25,7 @@ _MOST_TRIES = 256
 
 
 class Cells(NamedTuple):
-    """Where values are, by column and shape. One integer holds all three facts, as moving them is most of the work."""
+    """Each value's form, literal count and first literal, by column and shape, packed in one integer for speed."""
 
     packed: Offsets
 
@@ -44,7 +44,7 @@ class Cells(NamedTuple):
 
 
 class Plan:
-    """Raises UnreadableError unless every shape is a whole statement about this table's columns."""
+    """Locates each column's value in each shape. Raises UnreadableError for a shape that does not fit the table."""
 
     def __init__(self, table: _Table, shapes: pa.Array) -> None:
         terms = terms_of(shapes)

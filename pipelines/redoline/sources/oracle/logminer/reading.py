@@ -17,13 +17,15 @@ from redoline.sources.oracle.logminer.continuation import whole_statements
 from redoline.sources.oracle.logminer.text import take_text
 from redoline.sources.oracle.logminer.transactions import CONTROLS, Commits, Transactions, events_of
 
-# Makes what is to be kept of our tables' rows, committed or not, and their SQL.
+# Turns rows of our tables, committed or not, and their SQL into the batch that is spooled.
 Prepare = Callable[[pa.RecordBatch, pa.Array], pa.RecordBatch]
 SLICE_ROWS = 100_000
 
 
 @dataclass
 class Pass:
+    """The result of one LogMiner query: the rows of our tables, and the transactions that they belong to."""
+
     # The rows of our tables, numbered by `serial` across all passes.
     rows: Spool
     transactions: Transactions
@@ -33,7 +35,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Early:
-    """Where a pass may hand over the transactions that commit after an SCN."""
+    """Tells a pass how to deliver, while it is still reading, the transactions that commit after an SCN."""
 
     deliver: Callable[[Pass], None]
     after_scn: int
@@ -41,7 +43,7 @@ class Early:
 
 @dataclass
 class _Slice:
-    # The highest SCN in the slices before it, and in it. Rows come in SCN order, so it has all those between the two.
+    # The highest SCN before this slice, and in it. Rows come in SCN order, so it has every row between the two.
     low_scn: int
     high_scn: int
     first_batch: int
@@ -57,7 +59,7 @@ class _Slice:
 
 
 class Serials:
-    """Numbers rows, for passes that run side by side."""
+    """Gives each row a serial number that is unique across the passes that run in parallel."""
 
     def __init__(self) -> None:
         self.count, self._lock = 0, threading.Lock()
@@ -69,17 +71,25 @@ class Serials:
 
 
 class Reading:
+    """Consumes the rows of one pass: it spools those of our tables, and tracks every transaction."""
+
     def __init__(
-        self, spool: Spool, serials: Serials, prepare: Prepare, put_off: Collection[int], early: Early | None
+        self, spool: Spool, serials: Serials, prepare: Prepare, postponed: Collection[int], early: Early | None
     ) -> None:
-        self._spool, self._serials, self._prepare, self._put_off, self._early = spool, serials, prepare, put_off, early
+        self._spool, self._serials, self._prepare, self._postponed, self._early = (
+            spool,
+            serials,
+            prepare,
+            postponed,
+            early,
+        )
         self._events: list[np.ndarray] = []
         self._skipped: list[Ints] = []
         self._slice = _Slice(0, 0, 0)
 
     def read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
         """Return the rows that were not handed over, and all the transactions."""
-        # Not in another thread: the driver drops the GIL for each packet, and waking a thread that wants it costs more.
+        # A second thread would be slower: the driver releases the GIL for each packet, and each would wake that thread.
         for batch in whole_statements(batches):
             self._keep(batch)
         if self._early and self._slice.first_batch:
@@ -95,9 +105,9 @@ class Reading:
         transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
         is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
         events = events_of(batch, serials, transactions, is_control)
-        if self._put_off:  # their changes are left out, so they must never count as seen whole
+        if self._postponed:  # their changes are left out, so they must never count as seen whole
             events = events[
-                (events["operation"] != Operation.START) | ~np.isin(events["transaction"], [*self._put_off])
+                (events["operation"] != Operation.START) | ~np.isin(events["transaction"], [*self._postponed])
             ]
         self._events.append(events)
         self._skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))

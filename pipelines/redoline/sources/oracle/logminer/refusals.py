@@ -1,4 +1,4 @@
-"""Committed redo that cannot be applied as it is. None of it is skipped: its table must heal, or follow DDL first."""
+"""The errors for committed redo that cannot be applied. None is skipped: its table must recover, or apply DDL first."""
 
 from collections.abc import Collection
 
@@ -36,7 +36,7 @@ def unknown_ddl(table: Table, rows: pa.RecordBatch) -> TableError | None:
 
 
 def odd_rows(table: Table, rows: pa.RecordBatch) -> TableError:
-    """Take rows that are no plain row changes."""
+    """Return the error for rows that are not plain inserts, updates or deletes."""
     operation, status = rows["operation"][0].as_py(), rows["status"][0].as_py()
     if operation not in _ROW_CHANGES:
         return _unreadable(table, rows, f"has operation code {operation}")
@@ -59,7 +59,7 @@ def decoded(table: Table, rows: pa.RecordBatch) -> DecodedStatements:
         statements = DecodedStatements(table, rows["shape"], rows["literals"])
     except MisfitRedoError as error:
         unparsed = rows.filter(~are_parsed(table, rows["shape"], rows["literals"]))
-        if unparsed["shape"].dictionary_decode().unique().to_pylist() == [""]:  # which no DDL explains
+        if unparsed["shape"].dictionary_decode().unique().to_pylist() == [""]:  # no DDL can explain an empty statement
             raise _unreadable(table, unparsed, "has no text") from None
         error.commit_scns = _commit_scns(unparsed)
         raise
@@ -69,17 +69,17 @@ def decoded(table: Table, rows: pa.RecordBatch) -> DecodedStatements:
 
 
 def combined(earlier: TableError | None, later: TableError) -> TableError:
-    """Return a table's reason to refuse a window in which it has met both of these."""
+    """Return the error to report for a table that has met both of these in one window."""
     if not isinstance(earlier, UnreadableRedoError):
         return later if earlier is None or isinstance(later, UnknownDdlError) else earlier
-    if not isinstance(later, UnreadableRedoError):  # it is about DDL, which may explain the earlier one
+    if not isinstance(later, UnreadableRedoError):  # the later error is about DDL, which may explain the earlier one
         return later
     earlier.commit_scns |= later.commit_scns
     return earlier
 
 
 def ranges_of(unreadable_scns: Collection[int], all_scns: Ints) -> tuple[tuple[int, int], ...]:
-    """Take commit SCNs of one table. Join the unreadable ones that have no other between them."""
+    """Join a table's unreadable commit SCNs into ranges that hold none of its readable ones."""
     unreadable = np.sort(np.fromiter(unreadable_scns, np.int64))
     readable_before = np.searchsorted(np.setdiff1d(all_scns, unreadable), unreadable)
     runs = np.split(unreadable, np.flatnonzero(np.diff(readable_before)) + 1)

@@ -21,16 +21,18 @@ Read = Callable[[Iterator[pa.RecordBatch]], tuple[Spool, Transactions]]
 
 @dataclass(frozen=True)
 class Rereading:
-    # It delivers the transactions that were seen whole.
+    """The result of mining some committed transactions again."""
+
+    # The pass that delivers the transactions that were seen whole.
     mined: Pass
-    # The others. Any part of them may be missing from the pass.
+    # The other transactions. Any part of them may be missing from the pass.
     incomplete: Commits
     # Set if the search for their starts has run into lost logs.
     gap: RedoGapError | None
 
 
 def reread(miner: Miner, read: Read, commits: Commits, first_scn: int, floor_scn: int = 0) -> Rereading:
-    """`first_scn` is where they are thought to begin. After a gap below `floor_scn`, nothing below that is read."""
+    """Mine from `first_scn`, or earlier if a start is not found. After a gap, nothing below `floor_scn` is read."""
     gap = None
     while True:
         try:

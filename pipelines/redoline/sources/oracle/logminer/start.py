@@ -19,7 +19,7 @@ _HARMLESS = (ddl.ModifyColumn, ddl.AddPrimaryKey, ddl.Unenforce, ddl.RenameConst
 
 @dataclass(frozen=True)
 class PastStart:
-    """The config's `start`. Finding it reads all the redo since, so one serves every table."""
+    """The position that the config's `start` names. Finding it reads all the redo since, so the tables share one."""
 
     database: DatabaseIdentity
     position: Position

@@ -21,7 +21,7 @@ _ROWID_DIGITS = np.frombuffer(f"{string.ascii_uppercase}{string.ascii_lowercase}
 
 
 def spell_stored(column: Column, stored: pa.Array) -> pa.Array:
-    """Take binary values, none of them null."""
+    """Return the text of these stored values, none of which may be null."""
     match column.kind:
         case Kind.INTEGER | Kind.DECIMAL | Kind.NUMBER:
             return _number(stored)

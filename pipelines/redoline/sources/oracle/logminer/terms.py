@@ -16,8 +16,10 @@ _Number = TypeVar("_Number", bound=np.integer)
 
 
 class Terms(NamedTuple):
+    """The terms of many shapes, with each distinct term parsed once."""
+
     distinct: list[Term]
-    # The terms of one shape after another, as places in `distinct`.
+    # The terms of one shape after another, as indexes into `distinct`.
     sequence: Ints
     # Where each shape starts in `sequence`, and where the last one ends.
     bounds: Ints

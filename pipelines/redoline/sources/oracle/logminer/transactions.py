@@ -17,7 +17,7 @@ _EVENT = np.dtype([(name, np.int64) for name in ("serial", "scn", "operation", "
 
 @dataclass(frozen=True)
 class Commits:
-    """Sorted by transaction."""
+    """Committed transactions as parallel arrays, sorted by transaction id."""
 
     transaction: Ints
     scn: Ints
@@ -43,11 +43,11 @@ class Commits:
 
     @property
     def places(self) -> np.ndarray:
-        """Each one's slot and SCN. Unlike its id, these are the same in every pass that shows the commit."""
+        """Each commit's slot and SCN. Unlike the transaction id, these are the same in every pass that shows it."""
         return _slot_order(self.transaction, self.scn)
 
     def find(self, transactions: Ints) -> Ints:
-        """Return each transaction's place here, or -1."""
+        """Return each transaction's index here, or -1."""
         if not len(self):
             return np.full(len(transactions), -1)
         encoded = pa.array(transactions).dictionary_encode()  # a batch has far fewer transactions than rows
@@ -80,6 +80,8 @@ def events_of(batch: pa.RecordBatch, serials: Ints, transactions: Ints, is_contr
 
 
 class Transactions:
+    """The starts, ends and first changes that one pass saw, ordered by undo slot."""
+
     def __init__(self, events: list[np.ndarray], skipped: list[Ints]) -> None:
         self._skipped = np.concatenate(skipped) if skipped else np.empty(0, np.int64)
         found = np.concatenate(events) if events else np.empty(0, _EVENT)
@@ -93,11 +95,11 @@ class Transactions:
         return Commits(rows["transaction"].copy(), rows["scn"].copy(), rows["host_time"].copy())
 
     def began_here(self, transactions: Ints) -> Mask:
-        """Tell which have their START row in this pass."""
+        """Tell which transactions have their START row in this pass."""
         return np.isin(transactions, self._starts["transaction"])
 
     def seen_whole(self, commits: Commits) -> Mask:
-        """Tell which cannot be older than this pass: it has their start, or an earlier use of their slot."""
+        """Tell which transactions began within this pass: it shows their START, or an earlier use of their slot."""
         controls = self._of(*CONTROLS)
         follows_another = np.diff(controls["transaction"] >> 32, prepend=-1) == 0
         whole = controls[follows_another & (controls["operation"] == Operation.COMMIT)]
@@ -109,10 +111,10 @@ class Transactions:
         return set((self._of(*CONTROLS)["transaction"] >> 32).tolist())
 
     def within(self, low_scn: int, high_scn: int, after_scn: int) -> Commits:
-        """Return the commits after an SCN whose transactions lie strictly between two others."""
+        """Return the commits after an SCN whose transactions lie strictly between `low_scn` and `high_scn`."""
         commits, starts = self.commits(after_scn), self._starts[self._starts["scn"] > low_scn]
         is_within = np.isin(commits.transaction, starts["transaction"]) & (commits.scn < high_scn)
-        # Those that share a commit SCN are netted as one.
+        # Transactions that share a commit SCN are netted as one, so none of them may be delivered alone.
         return commits.where(~np.isin(commits.scn, commits.scn[~is_within]))
 
     def changing_rows(self, among: Collection[int]) -> set[int]:
@@ -123,6 +125,7 @@ class Transactions:
         return set(ids[np.isin(ids, changes) | np.isin(ids >> 32, unsure_slots)].tolist())
 
     def to_deliver(self, commits: Commits) -> Commits:
+        """Leave out the transactions that `skip_users` or the marker table exclude."""
         return commits.where(~np.isin(commits.transaction, self._skipped))
 
     def identify(self, rows: pa.RecordBatch) -> Ints:
@@ -185,7 +188,7 @@ def _with_sequences(events: np.ndarray) -> np.ndarray:
     # A slot serves one transaction at a time, so all but a start belongs to what precedes it, unless that has ended.
     has_previous = (np.diff(ids >> 32, prepend=-1) == 0) & ~np.isin(np.roll(operations, 1), _ENDS)
     continues = is_unknown & has_previous & (operations != Operation.START)
-    # Any other gets a sequence that is made from its SCN, and so is the same in every pass.
+    # Any other event gets a sequence that is made from its SCN, and so is the same in every pass.
     is_new = is_unknown & ~continues
     ids[is_new] = ids[is_new] >> 32 << 32 | _MADE_UP_SEQUENCES + events["scn"][is_new] % (_MADE_UP_SEQUENCES - 1)
     ids[:] = ids[np.maximum.accumulate(np.arange(len(ids)) * ~continues)]

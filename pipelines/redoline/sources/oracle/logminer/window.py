@@ -19,7 +19,7 @@ from redoline.core.position import Position
 from redoline.core.spool import Spool
 from redoline.core.table import Table
 from redoline.core.times import in_utc
-from redoline.sources.oracle.logminer import loose, netting, refusals
+from redoline.sources.oracle.logminer import netting, refusals, reselection
 from redoline.sources.oracle.logminer.decode import DecodedStatements
 from redoline.sources.oracle.logminer.netting import Fate
 from redoline.sources.oracle.logminer.passes import Bounds, Passes
@@ -31,18 +31,23 @@ from redoline.sources.oracle.logminer.transactions import Commits, belongs_to_a_
 
 @dataclass(frozen=True)
 class Subject:
+    """A table that a window is mined for, and how far it has already got."""
+
     table: Table
     delivered_scn: int
-    # Its DDL up to here is known, and the window ends at the next that matters.
+    # The table's DDL is known up to this SCN. The window ends at the next known DDL that affects the table.
     ddl_known_scn: int = 0
-    # Until a survey has shown otherwise, redo up to here may be from before DDL that the layout already has.
+    # Redo up to this SCN may predate DDL that `table` already reflects, until the schema history rules that out.
     described_scn: int = 0
-    # Set while its rows are looked up because one of its changes could not be read.
+    # Set while the table's rows are re-selected by key, because one of its changes could not be read.
     is_reselected: bool = False
 
 
 class Window:
-    """Mine it, then read its changes. A table in `refused` or `deferred` must keep its old position."""
+    """Mines one SCN range for several tables: call `mine`, then read `changes`.
+
+    Tables are named by their index in `subjects`. One in `refused` or `deferred` must keep its old position.
+    """
 
     def __init__(self, subjects: Sequence[Subject], host_zone: str, config: CaptureConfig) -> None:
         self._subjects = subjects
@@ -62,7 +67,7 @@ class Window:
             )
         )
         self._has_quotes_in_names = any("'" in name for name in names)
-        self._is_loose = np.array([it.is_reselected or it.table.is_loosely_logged for it in subjects], np.bool_)
+        self._is_reselected = np.array([it.is_reselected or it.table.is_loosely_logged for it in subjects], np.bool_)
         self._spools: list[Spool] = []
         self._serials, self._delivering, self._noting = Serials(), threading.Lock(), threading.Lock()
         self.refused: dict[int, TableError] = {}
@@ -73,10 +78,10 @@ class Window:
         self.commits = Commits.none()
         # By table, the commit SCNs of each batch.
         self._commit_scns: dict[int, list[pa.Array]] = {}
-        # The SCNs of commits that it came across, although they belong to an earlier window.
+        # The SCNs of commits that this window found, although they belong to an earlier one.
         self.late_commit_scns: list[int] = []
         self.last_commit_time: datetime | None = None
-        # Set if it lacks a transaction that began below the bounds' floor.
+        # Set if the window lacks a transaction that began below `Bounds.floor_scn`.
         self.gap: RedoGapError | None = None
 
     def __enter__(self) -> Self:
@@ -110,7 +115,7 @@ class Window:
         return position
 
     def changes(self) -> Iterator[tuple[int, RedoBatch]]:
-        """Yield each batch that was not given early, with its table's place in `tables`."""
+        """Yield each batch that was not given early, with its table's index."""
         yield from self._changes(self._passes)
         for table, error in self.refused.items():
             if isinstance(error, UnreadableRedoError):
@@ -123,24 +128,24 @@ class Window:
                 early(table, batch)
 
     def _changes(self, passes: Sequence[Pass], *, is_slice: bool = False) -> Iterator[tuple[int, RedoBatch]]:
-        # More than a slice is read twice, the first time without its values, so that no copy of it is held.
+        # Only a slice is sure to fit in memory. Anything larger is read twice, first without its values for netting.
         row_count = sum(it.rows.row_count for it in passes)
         held = list(self._committed(passes)) if is_slice else None
         row_changes = (
-            take(rows.select(netting.COLUMNS), np.flatnonzero(~self._is_loose[rows["table"].to_numpy()]))
+            take(rows.select(netting.COLUMNS), np.flatnonzero(~self._is_reselected[rows["table"].to_numpy()]))
             for rows in held or self._committed(passes, without=["shape", "literals"])
         )
         fates = netting.fates(row_changes, self._serials.count, self._new_spool, row_count)
-        if (is_unmatched := fates & Fate.UNMATCHED != 0).any():  # before any change that was wrongly kept is given out
+        if (is_unmatched := fates & Fate.UNMATCHED != 0).any():  # refuse before yielding a change that was undone
             for rows in held or self._committed(passes, without=["shape", "literals"]):
                 unmatched = rows.filter(is_unmatched[rows["serial"].to_numpy()])
                 self._refuse(unmatched, refusals.unmatched_undo)
         pieces = Pieces()
         for rows in held or self._committed(passes):
-            if (is_loose := self._is_loose[rows["table"].to_numpy()]).any():
-                rows = pieces.take_out(rows, is_loose)
+            if (is_reselected := self._is_reselected[rows["table"].to_numpy()]).any():
+                rows = pieces.take_out(rows, is_reselected)
             tables = rows["table"].to_numpy()
-            fate = fates[rows["serial"].to_numpy()] | self._is_loose[tables] * np.uint8(Fate.SURVIVES)
+            fate = fates[rows["serial"].to_numpy()] | self._is_reselected[tables] * np.uint8(Fate.SURVIVES)
             order = np.flatnonzero(fate & Fate.SURVIVES)
             order = order[np.argsort(tables[order], kind="stable")]
             for places in np.split(order, np.flatnonzero(np.diff(tables[order])) + 1):
@@ -156,44 +161,46 @@ class Window:
             unknown = rows.append_column("sql", sql).filter(is_ddl & (scns > self._ddl_known_scns[tables]))
             self._refuse(unknown, refusals.unknown_ddl)
             rows, sql = rows.filter(~is_ddl), sql.filter(~is_ddl)
-        if (is_stray := ~belongs_to_a_transaction(rows["transaction"].to_numpy())).any():  # no commit will name these
+        if (
+            is_stray := ~belongs_to_a_transaction(rows["transaction"].to_numpy())
+        ).any():  # no COMMIT row can match these
             strays = rows.filter(is_stray & (rows["undo"].to_numpy() == 0))
             self._note_unattributed(strays["table"].unique().to_pylist(), int(scns.max()))
-        if self._is_loose.any():
+        if self._is_reselected.any():
             rows, sql = self._only_touches(rows, sql)
-        is_plain = pc.or_(refusals.is_row_change(rows), self._is_loose[rows["table"].to_numpy()])
+        is_plain = pc.or_(refusals.is_row_change(rows), self._is_reselected[rows["table"].to_numpy()])
         shapes, literals = cut(sql, quotes_in_names=self._has_quotes_in_names)
         rows = rows.append_column("is_plain", is_plain)
         return rows.append_column("shape", shapes).append_column("literals", literals)
 
     def _only_touches(self, rows: pa.RecordBatch, sql: pa.Array) -> tuple[pa.RecordBatch, pa.Array]:
-        # An undo row can only take back a change of its own transaction, whose row is looked up anyway.
-        is_kept = ~self._is_loose[rows["table"].to_numpy()] | (rows["undo"].to_numpy() == 0)
+        # An undo row can only take back a change of its own transaction, whose row is re-selected anyway.
+        is_kept = ~self._is_reselected[rows["table"].to_numpy()] | (rows["undo"].to_numpy() == 0)
         rows, sql = rows.filter(is_kept), sql.filter(is_kept)
         tables, operations = rows["table"].to_numpy(), rows["operation"].to_numpy().copy()
-        for table in np.unique(tables[self._is_loose[tables]]):
+        for table in np.unique(tables[self._is_reselected[tables]]):
             its = tables == table
-            operations[its], named = loose.touches(self._tables[table], operations[its], sql.filter(its))
+            operations[its], named = reselection.touches(self._tables[table], operations[its], sql.filter(its))
             sql = pc.replace_with_mask(sql, its, named)
         return rows.set_column(rows.schema.get_field_index("operation"), "operation", pa.array(operations)), sql
 
     def _committed(self, passes: Sequence[Pass], without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """Yield the row changes that their tables are still owed, each with its commit, and refuse anything else."""
+        """Yield the committed row changes that are not yet delivered, each with its commit. Refuse any other kind."""
         for mined in passes:
             for rows in mined.rows.read(without=without) if mined.commits else ():
                 transactions = mined.transactions.identify(rows)
                 commit = mined.commits.find(transactions)
                 commit_scns = mined.commits.scn[commit]
-                owed = (commit >= 0) & (commit_scns > self._delivered_scns[rows["table"].to_numpy()])
+                is_due = (commit >= 0) & (commit_scns > self._delivered_scns[rows["table"].to_numpy()])
                 rows = rows.set_column(
                     rows.schema.get_field_index("transaction"), "transaction", pa.array(transactions)
                 )
                 rows = rows.append_column("commit_scn", pa.array(commit_scns))
                 rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
                 is_plain = np.asarray(rows["is_plain"])
-                if (odd := owed & ~is_plain).any():
+                if (odd := is_due & ~is_plain).any():
                     self._refuse(rows.filter(odd), refusals.odd_rows)
-                if rows := take(rows, np.flatnonzero(owed & is_plain)):
+                if rows := take(rows, np.flatnonzero(is_due & is_plain)):
                     yield rows
 
     def _refuse(self, rows: pa.RecordBatch, reason: Callable[[Table, pa.RecordBatch], TableError | None]) -> None:
@@ -241,7 +248,7 @@ class Window:
             "first_of_row": fate & Fate.FIRST != 0,
             "last_of_row": fate & Fate.LAST != 0,
         }
-        if self._is_loose[number]:
+        if self._is_reselected[number]:
             statements = DecodedStatements.leniently(table, rows["shape"], rows["literals"])
         else:
             statements = refusals.decoded(table, rows)

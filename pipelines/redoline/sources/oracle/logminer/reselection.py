@@ -1,10 +1,10 @@
-"""Redo of which only this is kept: which rows were touched. Those rows are then looked up in Oracle.
+"""Reduces redo to the keys of the rows that it touched, so that those rows can be re-selected from Oracle.
 
 A table with LOBs or the like is always read in this way. A change that writes a LOB has no ROWID, takes many rows that
 come in no fixed order, and may give only a piece of the value. Any other table is read in this way for a while after
 one of its changes could not be read.
 
-Nothing here is netted or undone. A row that was touched and rolled back is merely looked up in vain.
+Nothing here is netted or undone. A row that was touched and rolled back only costs a needless lookup.
 """
 
 import re
@@ -22,7 +22,7 @@ from redoline.sources.oracle.logminer.grammar import NO_VALUES
 _LOB_BEGIN, _XML_BEGIN, _STRING_BEGIN = 9, 68, 91
 # A LOB's writes, trims and erasures. In one dialect these name the row, and the LOB's first row has no text.
 _LOB_EDITS = (10, 11, 28, 29)
-# The pieces of a LONG, an XML document or an extended string, which follow a row that names theirs.
+# The pieces of a LONG, an XML document or an extended string, which follow a LogMiner row that names their row.
 _PIECES = (24, 70, 71, 92, 93)
 _ROW_CHANGES = (Operation.INSERT, Operation.DELETE, Operation.UPDATE)
 # Stands for any row that only continues a change.
@@ -88,7 +88,7 @@ def _rows_of_large_values(operations: np.ndarray, sql: pa.Array) -> pa.Array:
 def _may_imitate_the_key(table: Table, extended: list[str], sql: pa.Array) -> Mask:
     """Tell which updates may have text within a value that looks like an assignment to a part of the key.
 
-    Alone, such text only has a row looked up in vain. Together with a true assignment, it could hide the row's new key.
+    Alone, such text only costs a needless lookup. Together with a true assignment, it could hide the row's new key.
     """
     _, assigned, _ = pc.extract_regex(sql, _UPDATE).flatten()
     of_key = rf"(?:a\.)?{_one_of(table.key)} = "
@@ -105,7 +105,7 @@ def _setting_only_the_key(table: Table, extended: list[str], sql: pa.Array) -> p
     head, assigned, where = pc.extract_regex(sql.filter(is_doubted), _UPDATE).flatten()
     assigned = pc.binary_join_element_wise(assigned, ", ", "")
     of_key, of_any = (rf"(?:a\.)?{name} = {_VALUE}, " for name in (_one_of(table.key), _NAME))
-    # A sound list is read term by term, so that nothing within a value is taken for the key.
+    # A well-formed list is read term by term, so that nothing within a value is taken for the key.
     kept = pc.if_else(
         pc.match_substring_regex(assigned, f"^(?:{of_any})+$"),
         pc.replace_substring_regex(assigned, f"({of_key})|{of_any}", r"\1"),
@@ -116,7 +116,7 @@ def _setting_only_the_key(table: Table, extended: list[str], sql: pa.Array) -> p
 
 
 def _inserting_only_up_to_the_key(table: Table, extended: list[str], sql: pa.Array) -> pa.Array:
-    """The values before an insert's first extended string are sound, whatever quotes that has."""
+    """The values before an insert's first extended string can be parsed, whatever quotes that string holds."""
     head, lists, values = pc.extract_regex(sql, _INSERT).flatten()
     for listed in lists.drop_null().unique().to_pylist():
         names = listed.split('"')[1::2]
