@@ -110,3 +110,15 @@ def test_new_tables_and_columns_show_up_without_a_restart(replica):
 
         with open_instance(replica.directory / ".redoline") as instance:
             assert not instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE]))
+
+
+def test_up_replaces_a_frozen_run(replica):
+    replica.commit("CREATE TABLE orders (id NUMBER(9) PRIMARY KEY)")
+    replica.configure(lease_seconds=10, health={"metrics_port": 0})
+    holder = replica.directory / ".redoline/redoline-locks/redoline/writer.holder"
+
+    with running("up", "--port", free_port(), cwd=replica.directory):
+        arrives(replica, 1)
+        (frozen := psutil.Process(int(eventually(lambda: holder.exists() and holder.read_text()).split()[0]))).suspend()
+        arrives(replica, 2)
+        assert not frozen.is_running() or frozen.status() == psutil.STATUS_ZOMBIE
