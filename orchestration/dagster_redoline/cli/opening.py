@@ -45,6 +45,7 @@ def jobs_of(config: Path) -> Iterator[Jobs]:
         progress_bars() as bars,
         _reporting_health_after(jobs := Jobs(instance, pipeline, bars)),
     ):
+        pipeline.locks.end_stalled_writer()  # it may hold SQLite's lock, which would keep a run from being created
         yield jobs
 
 
