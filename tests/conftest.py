@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
+from redoline.runtime import coordinator
 from redoline_sandbox.clickhouse import ClickHouseServer
 from redoline_sandbox.oracle import OracleServer
 from tests.support.replica import Replica
@@ -27,6 +28,13 @@ def pytest_collection_modifyitems(config, items):
     ):
         items[:] = [it for it in items if it.path.parent.name not in SLOW_FOLDERS]
         config.hook.pytest_deselected(items=slow)
+
+
+@pytest.fixture(autouse=True)
+def patient_steps(monkeypatch):
+    """A step waits for its jobs however busy the machine is. A test of slow jobs sets these back."""
+    monkeypatch.setattr(coordinator, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(coordinator, "CATCH_UP_WAIT_SECONDS", 60)
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from redoline.core.errors import (
-    BacklogError,
     ClickHouseError,
     LoggingGapError,
     LossError,
@@ -21,14 +20,6 @@ from redoline.sources.oracle.session import LOGIN_FAILED as ORACLE_LOGIN_FAILED
 
 # The errors of syntax, names, rights, locks, undo and the driver.
 _QUOTES_NO_VALUE = re.compile(r"ORA-009|ORA-0(0054|1031|1555|1591|8180)|DP[IY]-|$")
-
-
-class TryAgain:
-    """The table did not get this window, through no fault of its own."""
-
-
-# What keeps one table from reaching a window's end.
-Setback = TableError | BacklogError | TryAgain
 
 
 @contextmanager

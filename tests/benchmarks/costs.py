@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from redoline.runtime.writer import Writer
+from redoline.runtime.coordinator import Coordinator
 from tests.support.replica import Replica
 
 _SESSIONS = 4
@@ -37,7 +37,7 @@ def following(replica: Replica) -> Iterator[Callable[[], None]]:
         replica.app.execute("BEGIN sandbox.heartbeat; END;")
         writer.step(may_hold_back=True)
 
-    with closing(Writer(replica.pipeline, replica.sinks)) as writer:
+    with closing(Coordinator(replica.pipeline, replica.sinks)) as writer:
         yield step
 
 

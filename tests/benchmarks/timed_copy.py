@@ -2,10 +2,8 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,15 +13,18 @@ from redoline.core.config.sections import Config
 from redoline.core.config.source import SourceConfig
 from redoline.core.hiding import Redactor
 from redoline.core.position import DatabaseIdentity, Position
+from redoline.core.tally import Tally
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
-from redoline.runtime.feed import Feed
+from redoline.runtime.dispatch import Dispatch
+from redoline.runtime.flush import Flush
+from redoline.runtime.jobs import ThreadJobs
 from redoline.runtime.table_task import TableTask
-from redoline.runtime.uploads import Uploads
+from redoline.runtime.worker import TableWorker
 from redoline.sources.oracle.logminer.passes import Bounds
 from redoline.sources.oracle.logminer.window import Subject, Window
 from redoline.state.records import LoadPlan
@@ -45,7 +46,8 @@ class TimedCopy:
         self.client, self.route = client, target.route
         source = SourceConfig(dsn="unused", user="unused", password="")
         self._config = Config(source=source, target=client.config, tables=[str(self.route.source)])
-        self._uploads = Uploads(SimpleNamespace(config=self._config, archive=None), {self.route.engine: self})
+        self._jobs = ThreadJobs(self._config.upload.threads)
+        self._worker = TableWorker(self._jobs, partial(Flush, archive=None, borrow_session=None))
         plan = LoadPlan(
             load_id="0" * 16,
             target=target,
@@ -55,7 +57,17 @@ class TimedCopy:
             cuts=(),
             estimated_rows=0,
         )
-        self._task = TableTask.resume(self.route, plan, None, plan.first_schema_history())
+        self._task = TableTask(
+            self.route,
+            plan,
+            plan.cursor_from(None),
+            plan.first_schema_history(),
+            stage_table(self.route, plan.load_id),
+            plan.start,
+            self._config,
+            self,
+            self._worker.memory,
+        )
 
     def engine_for(self, target: Target) -> Engine:
         return ENGINES[target.route.engine](self.client, target)
@@ -75,24 +87,21 @@ class TimedCopy:
         """Do what the writer does with one window. It would begin to send a little earlier, at the first batches."""
         if "user" in ENGINES[self.route.engine].audit_fields(self.route):
             redo = redo.with_user()
-        task, uploads = self._task, self._uploads
+        task, worker = self._task, self._worker
         bounds = Bounds(task.position, redo.end_scn, log_start_scn=START_SCN, open_now={})
         began = time.perf_counter()
-        uploads.begin_step([task])
         with Window([Subject(orders.SOURCE, task.scn)], "+00:00", self._config.capture) as window:
             position = window.mine(redo, bounds)
             batches = [batch for _, batch in window.changes()]
             ready = time.perf_counter()
-            with (
-                uploads.adding(before_writing=lambda: None) as add,
-                closing(Feed(task, self.engine_for(task.plan.target), self._config, add)) as feed,
-            ):
-                for batch in batches:
-                    feed.add(batch)
-        uploads.reach(task, position, None)
-        (outbox,) = uploads.due(is_awaited=lambda _: True)
-        uploads.flush([outbox])
+            dispatch = Dispatch(self._jobs, [task], [worker], may_write={0})
+            for batch in batches:
+                dispatch(0, batch)
+        worker.end_window(task, position, None, Tally())
+        worker.start_flush(task)
+        worker.job.future.result()
         ended = time.perf_counter()
-        if error := window.refused.get(0) or feed.error or outbox.error:
+        task.cursor = worker.collect().task.cursor
+        if error := window.refused.get(0):
             raise error
         return Timing(ended - began, ended - ready)

@@ -6,7 +6,7 @@ from itertools import count, cycle, product
 import pytest
 
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.runtime.schema import watch as ddl_watch
+from redoline.runtime import table_jobs
 from tests.ddl.checks import PARTITIONED, alter, rarer
 from tests.engines.copies import insert
 from tests.support.faults import Faults, FaultyClient, FaultyStorage, Killed
@@ -31,14 +31,14 @@ def test_a_kill_at_any_write_is_harmless(copies, monkeypatch, kind, engine):
     copies.sync()
     replica.storage = FaultyStorage(faults, replica.storage)
     replica.configure()
-    apply_ddl, fuses = ddl_watch.apply_ddl, []
+    apply_ddl, fuses = table_jobs.apply_ddl, []
 
     def light_and_apply(*arguments, **options):
         if fuses:
             faults.arm(fuses.pop(), Killed())
-        apply_ddl(*arguments, **options)
+        return apply_ddl(*arguments, **options)
 
-    monkeypatch.setattr(ddl_watch, "apply_ddl", light_and_apply)
+    monkeypatch.setattr(table_jobs, "apply_ddl", light_and_apply)
     with closing(FaultyClient(replica.pipeline.config.target, faults)) as client:
         replica.sinks = sinks_on(client)
         # Each write has a point before it and one after, so every other point is enough.

@@ -12,7 +12,7 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.verification.count import compare_counts
-from redoline.runtime.writer import Writer
+from redoline.runtime.coordinator import Coordinator
 from redoline.state.status import table_statuses
 from redoline_sandbox.compare import oracle_rows
 
@@ -70,7 +70,7 @@ class Copies:
             self.replica.app.execute("BEGIN sandbox.heartbeat; END;")
             return writer.step(**options)
 
-        with closing(Writer(self.replica.pipeline, sinks or self.replica.sinks)) as writer:
+        with closing(Coordinator(self.replica.pipeline, sinks or self.replica.sinks)) as writer:
             yield step
 
     @property

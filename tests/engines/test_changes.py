@@ -6,7 +6,7 @@ import pytest
 
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.runtime.capture import WindowMiner
+from redoline.sources.oracle.logminer.source import LogMinerSource
 from tests.engines.copies import ITEMS, VARIANTS, insert
 
 WINDOWS = [
@@ -55,8 +55,8 @@ def test_every_kind_of_change_arrives_and_leaves_no_copy_behind(copies, layout):
 def test_all_targets_are_fed_by_one_pass(copies, monkeypatch):
     copies.start(ENGINES)
     copies.commit(insert(7))
-    passes, mine = [], WindowMiner.mine
-    monkeypatch.setattr(WindowMiner, "mine", lambda *it, **options: passes.append(1) or mine(*it, **options))
+    passes, mine = [], LogMinerSource.read
+    monkeypatch.setattr(LogMinerSource, "read", lambda *it, **options: passes.append(1) or mine(*it, **options))
     with copies.writer() as step:
         step()
 

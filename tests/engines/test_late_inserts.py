@@ -81,6 +81,18 @@ def test_a_row_that_was_set_aside_does_not_come_back_once_it_is_hidden(copies, w
     assert copies.query(secrets) == [(0,)]
 
 
+def test_a_row_whose_tombstone_was_lost_stays_gone_after_the_repair(copies):
+    copies.start(["replacing"])
+    land = hold_back_inserts(copies, insert(7))
+    copies.commit("DELETE FROM items WHERE id = 7")
+    copies.sync()
+    copies.execute("ALTER TABLE {db}.replacing DELETE WHERE id = 7 SETTINGS mutations_sync = 2")
+    copies.replica.repair("replacing")
+    land()
+
+    copies.assert_exact()
+
+
 def test_an_old_change_does_not_outrank_a_reloaded_row(copies):
     copies.start(["replacing", "soft"])
     land = hold_back_inserts(copies, "UPDATE items SET note = 'old' WHERE id = 1")

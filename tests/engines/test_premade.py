@@ -123,8 +123,8 @@ def test_a_pipeline_of_the_first_release_carries_on(copies):
     for key, text in storage.items():
         record = json.loads(text, object_hook=lambda it: {k: v for k, v in it.items() if k in known or k.isdigit()})
         if key.endswith("/cursors"):
-            record["value"]["tables"][route.id]["uuid"] = str(uuid)
-        storage[key] = json.dumps(record)
+            record["value"]["tables"][route.id] |= {"uuid": str(uuid), "is_live": True}
+        storage[key] = json.dumps(record | {"format": 1})
     assert "start_time" not in "".join(storage.values())
 
     copies.commit("UPDATE items SET id = id + 1", "DELETE FROM items WHERE id = 2")

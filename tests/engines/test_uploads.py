@@ -12,7 +12,7 @@ from redoline.destinations.clickhouse.table_names import clone_table
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
-from redoline.runtime import builds, uploads
+from redoline.runtime import writing
 from redoline.state.records import Command
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import ITEMS, entry, insert
@@ -33,7 +33,7 @@ class Clock:
 
 @pytest.mark.parametrize("limit", [{"events": 3}, {"size": "8KB"}, {}], ids=["events", "size", "interval"])
 def test_changes_wait_for_whichever_limit_comes_first(copies, monkeypatch, limit):
-    monkeypatch.setattr(uploads, "time", clock := Clock())
+    monkeypatch.setattr(writing, "time", clock := Clock())
     copies.start(["replacing", "collapsing"])
     copies.replica.configure(upload={"interval_seconds": 60} | limit)
 
@@ -146,7 +146,6 @@ def test_a_load_waits_for_merges_for_longer_than_it_retries_an_error(copies, mon
 
 
 def test_a_table_that_takes_too_much_memory_stops_no_other(copies, monkeypatch):
-    monkeypatch.setattr(builds, "_PATIENCE_SECONDS", 0)
     copies.start(["collapsing", "merge", "replacing"])
     plan_load(copies.replica.pipeline, copies.replica.route("merge"), afresh=True)
     copies.replica.load()
@@ -191,7 +190,6 @@ def test_a_mutation_that_does_not_end_slows_only_its_table(copies, monkeypatch, 
 
 def test_a_table_whose_every_mutation_outlasts_a_step_still_moves_on_and_is_counted(copies, monkeypatch):
     monkeypatch.setattr(merge, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(builds, "_PATIENCE_SECONDS", 60)
     copies.start(["mutating", "replacing"])
     state, route = copies.replica.pipeline.state, copies.replica.route("mutating")
     state.save_command(route, request := Command(token="mine", load_id=state.cursors()[route.id].load_id, kind="clone"))

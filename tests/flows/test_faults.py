@@ -1,10 +1,11 @@
 """Failures on either side, and the count check beside a busy writer."""
 
 import threading
+from contextlib import nullcontext
 
 import pytest
 
-from redoline.core.errors import ClickHouseError, RedolineError, TransientError
+from redoline.core.errors import ClickHouseError, RedolineError
 from redoline.destinations.clickhouse.client import Client
 from redoline.operations.preflight import check_everything
 from redoline.operations.verification.count import due_for_count
@@ -47,8 +48,8 @@ def test_mining_survives_an_error_in_mid_fetch(orders, code):
     orders.assert_equal("orders")
 
 
-@pytest.mark.parametrize(("code", "raised"), [(202, TransientError), (516, ClickHouseError)])
-def test_the_cursor_does_not_pass_a_change_that_clickhouse_refuses(orders, code, raised):
+@pytest.mark.parametrize(("code", "stops_the_run"), [(202, False), (516, True)], ids=["overload", "login"])
+def test_the_cursor_does_not_pass_a_change_that_clickhouse_refuses(orders, code, stops_the_run):
     def refuse_inserts(sql, run):
         if sql.startswith("INSERT"):
             raise ClickHouseFault(code, "no")
@@ -56,8 +57,9 @@ def test_the_cursor_does_not_pass_a_change_that_clickhouse_refuses(orders, code,
 
     orders.commit("DELETE FROM orders WHERE id = 1")
     orders.clickhouse.around_query = refuse_inserts
-    with pytest.raises(raised):
+    with pytest.raises(ClickHouseError) if stops_the_run else nullcontext():
         orders.sync()
+    assert orders.status("orders").state == ("live" if stops_the_run else "paused")
     orders.clickhouse.around_query = None
     orders.sync()
 

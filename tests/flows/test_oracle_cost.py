@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from redoline.runtime import writer
+from redoline.runtime import coordinator
 from redoline.sources.oracle.logminer import idle, reading
 from redoline.state.holds import AT_ONCE
 from redoline.state.records import Hold
@@ -73,10 +73,10 @@ def test_a_long_open_transaction_adds_no_rows_and_no_older_log_to_a_window(repli
 
 @without_heartbeat
 def test_a_transaction_that_is_still_listed_as_open_after_its_commit_is_not_lost(replica, step, monkeypatch):
-    long, read_head = open_long_transaction(replica, step), writer.read_head
+    long, read_head = open_long_transaction(replica, step), coordinator.read_head
     listed = replica.pipeline.state.cursors()[replica.route("t").id].position.open
     monkeypatch.setattr(
-        writer, "read_head", lambda *it, **how: replace(read_head(*it, **how), open_transactions=listed)
+        coordinator, "read_head", lambda *it, **how: replace(read_head(*it, **how), open_transactions=listed)
     )
     long.commit()
     step()

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from redoline.operations.transfers.archiving import lacking_a_base
-from redoline.runtime.writer import Writer
+from redoline.runtime.coordinator import Coordinator
 from redoline.sources.oracle.logminer import decode
 from tests.healing.support import (
     NOTES,
@@ -168,7 +168,7 @@ def test_a_history_finds_the_one_commit_whose_value_cannot_be_decoded(replica, m
 def test_a_running_writer_heals_one_unreadable_commit_right_after_another(replica):
     replica.configure(upload={"interval_seconds": 3600})
     start(replica, engines=["replacing"])
-    with closing(Writer(replica.pipeline, replica.sinks)) as writer:
+    with closing(Coordinator(replica.pipeline, replica.sinks)) as writer:
         for id in (3, 4, 5):
             with anomalies(replica, "empty sql"):
                 replica.commit(f"INSERT INTO t VALUES ({id}, 'odd')")

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from redoline.runtime import late_commits
-from redoline.runtime.writer import Writer
+from redoline.runtime.coordinator import Coordinator
 from redoline.sources.oracle.logminer import commit_digests
 from tests.healing.support import (
     SWITCH,
@@ -163,7 +163,7 @@ def test_the_archive_gives_up_its_files_that_lack_a_late_commit(replica):
 def test_logs_that_go_before_their_second_listing_stop_no_other_table(replica):
     start(replica)
     replica.commit("DELETE FROM t WHERE id = 1", "BEGIN sandbox.heartbeat; END;")
-    with closing(Writer(replica.pipeline, replica.sinks)) as writer:
+    with closing(Coordinator(replica.pipeline, replica.sinks)) as writer:
         writer.step()
     replica.client.execute(f"DROP TABLE {replica.database}.append SYNC")
     replica.commit(PURGE)
@@ -177,7 +177,7 @@ def test_logs_that_go_before_their_second_listing_stop_no_other_table(replica):
 def test_a_running_writer_finds_a_late_commit_unasked(replica, monkeypatch):
     start(replica, engines=["replacing"])
     commit_late(replica, "DELETE FROM t WHERE id = 1")
-    writer = Writer(replica.pipeline, replica.sinks)
+    writer = Coordinator(replica.pipeline, replica.sinks)
 
     def step():
         replica.app.execute("BEGIN sandbox.heartbeat; END;")

@@ -59,10 +59,9 @@ def test_status_fails_on_a_halt_and_on_a_lag_that_no_round_has_seen(deployment):
 def test_lag_counts_from_the_loss_until_the_repair(orders):
     with waiter(orders.pipeline, orders.sinks) as wait:
         wait.step()
-        (task,) = (roster := wait._writer._roster).tasks
-        engine = orders.sinks["replacing"].engine_for(task.plan.target)
-        owe_repair(task, engine, orders.pipeline.config, "Lost.", (task.scn, task.scn))
-        roster.save(0)
+        (task,) = wait._writer.tasks.tasks.values()
+        owe_repair(task, "Lost.", (task.scn, task.scn))
+        wait._writer.tasks.save()
     lost_at = datetime.now(UTC)
     orders.catch_up()
     assert orders.status("orders").fresh_as_of < lost_at

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import gc
 import logging
 import random
 import signal
@@ -82,6 +83,8 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.count)
     logging.getLogger("redoline").setLevel(logging.ERROR)
+    gc.freeze()  # or going over the imported modules again and again takes a twelfth of the time
+    gc.set_threshold(50_000, 20, 100)
 
     with tempfile.TemporaryDirectory() as name, ClickHouseServer(Path(name, "clickhouse"), "simulation") as clickhouse:
         directory = Path(name)

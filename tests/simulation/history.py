@@ -16,8 +16,8 @@ from redoline.destinations.clickhouse.table_names import live_table
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
-from redoline.runtime import builds, late_commits
-from redoline.runtime.writer import Writer
+from redoline.runtime import coordinator, late_commits, reader
+from redoline.runtime.coordinator import Coordinator
 from redoline.sources.oracle.logminer import passes
 from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Goal
@@ -26,6 +26,7 @@ from tests.simulation.config_edits import ConfigEdits
 from tests.simulation.healing import Healing
 from tests.simulation.model import KINDS, TABLES, Workload, is_looked_up
 from tests.simulation.schema_changes import SchemaChanges
+from tests.simulation.seeded_jobs import SeededJobs
 from tests.simulation.target_faults import TargetFaults, UnreliableClient
 from tests.simulation.targets import entry_for, expected
 from tests.support.faults import Faults, FaultyStorage, Killed
@@ -36,6 +37,8 @@ TURNS = 16
 MOST_WORK_WITHIN_A_TURN = 40
 # Of each anomaly, for each transaction.
 ANOMALY_RATES = (0.01, 0.03, 0.06)
+# How likely a job is to end within one of the coordinator's waits.
+PROMPTNESS = (1, 0.8, 0.5)
 # Any other reload would hide that DDL was not followed.
 REASONS_TO_RELOAD = ("during its load", "no key but its ROWIDs", "was NOT NULL when the table was loaded")
 
@@ -67,7 +70,7 @@ class History:
         self._sinks = sinks_on(client)
         self._workload = Workload(replica.oracle, self._random, self._kind)
         self._routes = discover(self._pipeline).routes
-        self._writer = Writer(self._pipeline, self._sinks)
+        self._start_a_writer()
         self._ddl, self._has_ddl = SchemaChanges(self._workload, self._random), seed % 5 > 0
         self._healing = Healing(replica, self._sinks, self._random)
         self._target_faults = TargetFaults(replica, client, self._healing, random.Random(f"target {seed}"))
@@ -97,6 +100,7 @@ class History:
             turns[partial(self._as_a_command, self._healing.verify)] = 2
             turns |= {self._target_faults.land_late_inserts: 3, self._target_faults.cut_the_power: 3}
             turns |= {self._change_the_secret: 2, partial(self._edits.skip_a_user_for_a_moment, self._writer.step): 1}
+            turns[self._jobs.run_some] = 2
             if self._has_losses:
                 turns |= {self._healing.lose_logs: 2, self._healing.damage: 2}
             if self._has_losses or self._healing.is_owed_a_repair():
@@ -172,7 +176,11 @@ class History:
 
     def _restart(self):
         self._writer.close()  # as the system would
-        self._writer = Writer(self._pipeline, self._sinks)
+        self._start_a_writer()
+
+    def _start_a_writer(self):
+        self._jobs = coordinator.ThreadJobs(1)
+        self._writer = Coordinator(self._pipeline, self._sinks, self._jobs)
 
     def _catch_up(self, most_steps=12):
         was_quiet, self._is_quiet = self._is_quiet, True
@@ -296,15 +304,22 @@ class History:
                     it.scn <= cursor.position.scn for it in schema_histories[plan.load_id].steps_after(plan.ddl_scn)
                 )
                 is_ahead = plan.ahead_scn > cursor.position.scn
-                if cursor.is_flowing and self._writer.is_settled(cursor) and not is_at_ddl and not is_ahead:
+                if cursor.is_flowing and self._is_settled(cursor) and not is_at_ddl and not is_ahead:
                     self._judge(route, cursor.position.scn)
         return is_behind or any(it.slowed for it in cursors.values())
 
+    def _is_settled(self, cursor):
+        """Tell whether the table holds just what its cursor says."""
+        tasks = self._writer.tasks
+        task = tasks.tasks[cursor.load_id]
+        return task.is_settled(self._writer.dirty_scn) and task.route.id not in tasks.routes_with_jobs(long_only=True)
+
     def _may_lack_a_late_commit(self, cursor):
-        """The product is excused only while it has still to list that commit's range again."""
-        ranges = [it for it in self._pipeline.state.last_step().recent_commits.ranges if not it.is_confirmed]
+        """The product is excused only while it has still to list that commit's range again, or to heal the table."""
+        recent = self._pipeline.state.last_step().recent_commits
+        ranges = [it for it in recent.ranges if not it.is_confirmed]
         late = (scn for scn in self._replica.oracle.late_commit_scns if scn <= cursor.position.scn)
-        return any(it.after_scn < scn <= it.end_scn for scn in late for it in ranges)
+        return bool(recent.late) or any(it.after_scn < scn <= it.end_scn for scn in late for it in ranges)
 
 
 def _table_of(route):
@@ -317,11 +332,14 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES)):
     if profile := os.environ.get("REDOLINE_ORACLE_PROFILE"):
         kind = kind | {"profile": profile}
     kind |= {"max_string_size": "EXTENDED", "anomaly_rate": random.Random(f"rate {seed}").choice(ANOMALY_RATES)}
+    schedule = random.Random(f"jobs {seed}")
+    promptness = schedule.choice(PROMPTNESS)
     with (
         OracleServer(seed=seed, capture_password="capture-secret", heartbeat_seconds=None, **kind) as oracle,
         closing(Replica(oracle, clickhouse, directory)) as replica,
         # So that a seed always takes the same course.
-        patch.multiple(builds, _AT_ONCE=1, _PATIENCE_SECONDS=60),
+        patch.object(coordinator, "ThreadJobs", lambda _: SeededJobs(schedule, promptness)),
+        patch.object(reader, "REJOIN_SECONDS", 0),
         patch.multiple(late_commits, DUE_SECONDS=0 if seed % 2 else math.inf, SETTLING_SECONDS=0),
         patch.object(passes, "MOST_THREADS", 1),
         patch.object(passes, "_OVERLAP_DIVISOR", 3),

@@ -10,26 +10,27 @@ from redoline.destinations.clickhouse.client import quoted
 from redoline.destinations.clickhouse.engines import Append, Collapsing, Engine, coalescing
 from redoline.destinations.clickhouse.engines.rollups import Measure, Rollup
 from redoline.enrichment import refresh
-from redoline.runtime import writer
-from redoline.runtime.capture import WindowMiner
+from redoline.runtime import reader
 from redoline.runtime.schema import reshaping
 from redoline.runtime.table_task import TableTask
-from redoline.runtime.writer import Writer
+from redoline.runtime.writing import Flushes
 from redoline.sources.oracle.logminer import netting
+from redoline.sources.oracle.logminer.source import LogMinerSource
 from redoline.sources.oracle.logminer.transactions import Transactions
 from redoline.state.store import State
 
 
 def save_the_cursor_first():
-    flush = Writer._flush
+    start = Flushes._start
 
-    def save_then_flush(it):
-        for outbox in it._uploads.due(it._is_awaited):
-            outbox.task.update(position=outbox.position)
-        it._roster.save(it._began)
-        flush(it)
+    def save_then_flush(flushes, task):
+        if queue := flushes._tasks.worker(task).queue:
+            position, task.cursor.position = task.cursor.position, queue.progress.position
+            flushes._tasks.save()
+            task.cursor.position = position
+        start(flushes, task)
 
-    return [patch.object(Writer, "_flush", save_then_flush)]
+    return [patch.object(Flushes, "_start", save_then_flush)]
 
 
 def mine_adjacent_windows_only():
@@ -52,13 +53,13 @@ def trust_the_ids_of_undo_rows():
 
 
 def forget_open_transactions():
-    next_bounds = WindowMiner.next_bounds
+    next_bounds = LogMinerSource.next_bounds
 
     def without_them(*arguments):
         bounds = next_bounds(*arguments)
         return dataclasses.replace(bounds, start=bounds.start.model_copy(update={"open": {}}))
 
-    return [patch.object(WindowMiner, "next_bounds", without_them)]
+    return [patch.object(LogMinerSource, "next_bounds", without_them)]
 
 
 def publish_before_the_changes_catch_up():
@@ -117,8 +118,8 @@ def apply_ddl_without_its_default():
 
 
 def let_a_window_run_past_ddl():
-    one_pass = writer.one_pass
-    return [patch.object(writer, "one_pass", lambda tasks, limit: (one_pass(tasks, limit)[0], limit))]
+    one_pass = reader.one_pass
+    return [patch.object(reader, "one_pass", lambda tasks, limit: (one_pass(tasks, limit)[0], limit))]
 
 
 # Each with an engine that it breaks.

@@ -10,8 +10,8 @@ from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.transfers.poll import poll
+from redoline.runtime.coordinator import Coordinator
 from redoline.runtime.waiting import follow, waiter
-from redoline.runtime.writer import Writer
 from redoline.state.records import CHUNKS
 from tests.support.processes import eventually
 
@@ -37,7 +37,7 @@ def begin_reload(replica):
 def test_a_running_writer_takes_up_a_new_secret(orders):
     orders.configure(hash_secret=OLD, tables=[HASHED])
     orders.reload("orders")
-    with closing(Writer(orders.pipeline, orders.sinks)) as writer:
+    with closing(Coordinator(orders.pipeline, orders.sinks)) as writer:
         writer.step()
         orders.configure(hash_secret=NEW)
         begin_reload(orders)
@@ -52,7 +52,7 @@ def test_a_process_whose_environment_has_the_old_secret_writes_nothing(orders, m
     orders.configure(hash_secret="${SECRET}", tables=[HASHED])
     orders.reload("orders")
     stale = copy.copy(orders)
-    with closing(Writer(stale.pipeline, orders.sinks)) as writer:
+    with closing(Coordinator(stale.pipeline, orders.sinks)) as writer:
         writer.step()
         monkeypatch.setenv("SECRET", NEW)
         orders.configure()
@@ -67,7 +67,7 @@ def test_a_process_whose_environment_has_the_old_secret_writes_nothing(orders, m
 
 
 def test_a_running_writer_heeds_a_new_mask_and_its_undoing(orders):
-    with closing(Writer(orders.pipeline, orders.sinks)) as writer:
+    with closing(Coordinator(orders.pipeline, orders.sinks)) as writer:
         writer.step()
         orders.configure(tables=[BLANK])
         orders.commit("UPDATE orders SET status = 'secret'")

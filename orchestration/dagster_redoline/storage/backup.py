@@ -16,7 +16,8 @@ from dagster_redoline.storage.sqlite import overwrite_what_is_deleted
 from redoline.core.errors import RedolineError
 from redoline.pipeline import Pipeline
 from redoline.state.locks import WRITER_LOCK
-from redoline.state.store import FORMAT, prefix_of
+from redoline.state.migrations import FORMAT
+from redoline.state.store import prefix_of
 
 _KEY, _VALUE = internals.KEY_VALUES.c.key, internals.KEY_VALUES.c.value
 # The manifest's stored key depends on the config's path, so a backup has it under this name.

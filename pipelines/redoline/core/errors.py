@@ -1,6 +1,6 @@
 """Every failure that Redoline expects, each with its cause and its remedy."""
 
-from typing import Literal
+from typing import Literal, Self
 
 # What a table lacks: logs that are gone, changes that Oracle did not log, or rows that came or went without any redo.
 Loss = Literal["redo", "logging", "rows"]
@@ -30,11 +30,12 @@ class TransientError(RedolineError):
 class TableError(RedolineError):
     """Pauses one table, while the others keep flowing."""
 
-    @staticmethod
-    def from_text(text: str) -> "TableError":
-        """Take one that was stored as text, with its remedy on the last line."""
-        cause, _, remedy = text.rpartition("\n")
-        return TableError(cause, remedy=remedy)
+    # Set if the table lacks changes that no further try would meet, so that only a reload or a repair ends the pause.
+    is_permanent = False
+
+    def permanent(self) -> Self:
+        self.is_permanent = True
+        return self
 
 
 class IncompleteRedoError(TableError):

@@ -31,11 +31,23 @@ class MinedRange(Frozen):
         return self.model_copy(update=joined | {"mined_at": min(self.mined_at, later.mined_at)})
 
 
+class LateCommit(Frozen):
+    """A commit that a table may lack. It stays on record until that table is idle, and can be healed."""
+
+    route_id: str
+    scn: int
+    # Whether another commit has the same SCN.
+    shares_its_scn: bool = False
+    # Set if the logs were gone before they could be listed again. Any commit from `scn` up to here may then be missing.
+    unlisted_until_scn: int | None = None
+
+
 class RecentCommits(Frozen):
     """The mined ranges in which a late commit could still appear."""
 
     database: DatabaseIdentity | None = None
     ranges: tuple[MinedRange, ...] = ()
+    late: tuple[LateCommit, ...] = ()
 
     def are_confirmed_to(self, scn: int) -> bool:
-        return all(it.is_confirmed or it.after_scn >= scn for it in self.ranges)
+        return not self.late and all(it.is_confirmed or it.after_scn >= scn for it in self.ranges)

@@ -40,7 +40,7 @@ class Tally(Frozen):
         return {"lookup": self.heals_by_lookup, "replay": self.heals_by_replay, "repair": self.heals_by_repair}
 
 
-class Flush(Frozen):
+class FlushReport(Frozen):
     """The changes that committed between two SCNs, both included, and were acknowledged together."""
 
     first_scn: int

@@ -16,10 +16,11 @@ def pause(pipeline: Pipeline, routes: Sequence[Route]) -> None:
     # The writer may be in a step that began before the hold was set. That step is over once two more are saved.
     steps = {pipeline.state.last_step().stepped_at}
     for _ in polling(lambda: f"the writer{pipeline.locks.held_by([WRITER_LOCK])} to pause", longest_pause=POLL_SECONDS):
-        if len(steps) > 2 or not pipeline.locks.is_held(WRITER_LOCK):
+        steps.add((last := pipeline.state.last_step()).stepped_at)
+        has_stopped = len(steps) > 2 and {it.id for it in routes}.isdisjoint(last.writing)
+        if has_stopped or not pipeline.locks.is_held(WRITER_LOCK):
             return
         pipeline.locks.end_stalled_writer()
-        steps.add(pipeline.state.last_step().stepped_at)
 
 
 def quiesce(

@@ -82,7 +82,7 @@ def _of_planned(
         return TablePlan(route, "rebuild", (why, *_load(pipeline, session, client, route, reads=True)))
     was = plan.target.route
     reasons = _edits(was, route)
-    if cursor.paused and (cursor.needs_reload or cursor.is_stuck):
+    if cursor.paused and cursor.cannot_go_on:
         reasons.append(cursor.paused)
     if reasons:
         if ENGINES[was.engine].keeps_history(was):

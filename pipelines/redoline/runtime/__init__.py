@@ -1,1 +1,1 @@
-"""The one writer of live tables and cursors, and how others ask things of it. Begin at `writer`."""
+"""The CDC runtime: one coordinator reads the redo, and a worker for each table writes it. Begin at `coordinator`."""

@@ -54,7 +54,7 @@ class CommandClient:
         if plan.load_id != request.load_id or answer is None or answer.token != request.token:
             raise TableError(f"{route.source} is being reloaded.", remedy="Run again once it is live.")
         if answer.refusal:
-            raise TableError.from_text(answer.refusal)
+            raise answer.refusal.error
         if request.kind == "clone" and plan.ddl_scn > answer.position.scn:
             raise TransientError(f"{route.source}: DDL has changed it meanwhile.", remedy="Run again.")
         return plan, answer.position.scn

@@ -1,102 +1,121 @@
 """Decides what becomes of a table that could not be moved on: try again, look for DDL, heal, wait, reload or pause."""
 
 import time
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from redoline.core.config.sections import Config
 from redoline.core.errors import (
     BacklogError,
+    ClickHouseError,
     IncompleteRedoError,
     LossError,
     MisfitRedoError,
     ReloadNeededError,
     TableError,
+    TransientError,
     UnknownDdlError,
     UnreadableRedoError,
 )
+from redoline.core.retry import backoff_seconds
+from redoline.core.table_state import Failed, PauseReason, Slowed, SourceDropped
 from redoline.pipeline import log
 from redoline.runtime import healing
 from redoline.runtime.table_task import TableTask
-from redoline.runtime.uploads import Uploads
-from redoline.table_errors import Setback, TryAgain
+from redoline.table_errors import as_table_error, table_error
+
+_OUT_OF_MEMORY = 241
 
 
-class Setbacks:
-    """All is by load id, and lasts as long as the writer."""
+def for_each(tasks: Iterable[TableTask], action: Callable[[TableTask], None]) -> None:
+    """Act on each table that is not stopped, and stop any for which that fails."""
+    for task in tasks:
+        if not task.is_stopped:
+            attempt(task, partial(action, task))
 
-    def __init__(self, config: Config, uploads: Uploads) -> None:
-        self._config, self._retry, self._uploads = config, config.retry, uploads
-        # The next writer tries these again, in case the remedy has been applied.
-        self.paused: set[str] = set()
-        self.to_survey: set[str] = set()
-        self.wants_another_step = False
-        # Those that wait for ClickHouse's merges: until when, and for how long.
-        self._rests: dict[str, tuple[float, float]] = {}
-        # Where each was surveyed in the hope that DDL explains its error, and how much DDL was known then.
-        self._doubted_at: dict[str, tuple[int, int]] = {}
 
-    def holds(self, load_id: str) -> bool:
-        return load_id in self.paused or (load_id in self._rests and time.monotonic() < self._rests[load_id][0])
+def attempt(task: TableTask, action: Callable[[], None]) -> None:
+    try:
+        with as_table_error(task.route):
+            action()
+    except BacklogError as error:
+        retry_later(task, error)
+    except TableError as error:
+        fail(task, error)
 
-    def note_progress(self, task: TableTask) -> None:
-        self._rests.pop(task.plan.load_id, None)
 
-    def in_window(self, task: TableTask, error: Setback, mined_scn: int) -> None:
-        """The table's changes up to this SCN could not be read or written."""
-        self._uploads.discard(task)  # so that it is judged by where its window began
-        load_id, known = task.plan.load_id, (task.cursor.position.scn, len(task.steps))
-        may_be_ddl = isinstance(error, MisfitRedoError) and self._doubted_at.get(load_id) != known
-        if isinstance(error, IncompleteRedoError) and not task.needs_enrichment:
-            task.update(lacks_columns=True)
-            error = TryAgain()
-        elif isinstance(error, UnreadableRedoError) and not may_be_ddl and not task.is_reselected:
-            healing.reselect(task, self._config, error, mined_scn)
-            error = TryAgain()
-        elif isinstance(error, LossError):
-            pass
-        elif isinstance(error, TableError) and self._doubted_at.get(load_id) != known:
-            self._doubted_at[load_id] = known
-            error = UnknownDdlError(task.route.source)
-        elif (
-            isinstance(error, TableError)
-            and task.steps
-            and (task.needs_enrichment or isinstance(error, UnreadableRedoError))
-        ):
-            error = error if isinstance(error, UnknownDdlError) else ReloadNeededError(error.cause)
-        self.hold_up(task, error, is_stuck=True)
+def fail_window(task: TableTask, error: TableError) -> None:
+    """The changes after the table's cursor could not be read or written. Try the cheaper explanations first."""
+    task.stop()
+    memory, known = task.memory, (task.scn, len(task.steps))
+    is_ddl_ruled_out = memory.history_read_for == known
+    may_be_ddl = isinstance(error, MisfitRedoError) and not is_ddl_ruled_out
+    if isinstance(error, IncompleteRedoError) and not task.needs_enrichment:
+        task.cursor.lacks_columns = True
+        task.read_again()
+    elif isinstance(error, UnreadableRedoError) and not may_be_ddl and not task.is_reselected:
+        healing.reselect(task, error)
+        task.read_again()
+    elif isinstance(error, LossError):
+        fail(task, error, is_stuck=True)
+    elif not is_ddl_ruled_out:
+        memory.history_read_for = known
+        fail(task, UnknownDdlError(task.route.source))
+    elif task.steps and (task.needs_enrichment or isinstance(error, UnreadableRedoError)):
+        fail(task, error if isinstance(error, UnknownDdlError) else ReloadNeededError(error.cause), is_stuck=True)
+    else:
+        fail(task, error, is_stuck=True)
+    if memory.written_scn > task.scn and task.reselect_bounds:
+        task.cursor.chain = None  # lookups against a target that is ahead of its cursor do not fit the archive
 
-    def hold_up(self, task: TableTask, error: Setback, *, is_stuck: bool = False) -> None:
-        load_id = task.plan.load_id
-        if isinstance(error, TryAgain | UnknownDdlError):
-            self.to_survey |= {load_id} if isinstance(error, UnknownDdlError) else set()
-            self.wants_another_step = True
-            self.stop(task)
-        elif isinstance(error, BacklogError):
-            seconds = self._retry.first_wait_seconds
-            if load_id in self._rests:
-                seconds = min(self._rests[load_id][1] * 2, self._retry.longest_wait_seconds)
-            self._rests[load_id] = time.monotonic() + seconds, seconds
-            log.warning("%s waits %.0f s. %s", task.route, seconds, error.cause)
-            self.stop(task, slowed=error.cause)
-        elif isinstance(error, ReloadNeededError) and task.schema_history.name != task.route.source:
-            left = next((it.sql for it in task.steps if it.effect == "leave"), "a DROP or a RENAME")
-            self.leave(task, f"{left} (its copy lacks the last changes before that)")
-            task.update(needs_reload=True)
-        else:
-            self.pause(task, error, is_stuck=is_stuck)
 
-    def pause(self, task: TableTask, error: TableError, *, is_stuck: bool) -> None:
-        self.paused.add(task.plan.load_id)
-        wants_reload = isinstance(error, ReloadNeededError) and task.may_reload
-        if wants_reload:
-            log.warning("%s %s is being reloaded.", error.cause, task.route)
-        task.update(loss=error.loss if isinstance(error, LossError) else None)
-        self.stop(task, paused=str(error), is_stuck=is_stuck or task.cursor.is_stuck, wants_reload=wants_reload)
+def fail(task: TableTask, error: TableError, *, is_stuck: bool = False) -> None:
+    """`is_stuck` tells that the table cannot get past the redo at its position."""
+    if isinstance(error, UnknownDdlError):
+        task.memory.must_read_history = True
+        task.read_again()
+    elif isinstance(error, ReloadNeededError) and task.schema_history.name != task.route.source:
+        left = next((it.sql for it in task.steps if it.effect == "leave"), "a DROP or a RENAME")
+        drop(task, f"{left} (its copy lacks the last changes before that)", lacks_changes=True)
+    else:
+        task.handle(Failed(pause_reason(task, error, is_stuck=is_stuck)))
+        task.memory.is_paused = True
+        task.stop()
 
-    def leave(self, task: TableTask, sql: str) -> None:
-        log.warning("%s is kept as it is. Oracle ran: %s", task.route, sql)
-        self.stop(task, gone=sql, paused=None, wants_reload=False)
 
-    def stop(self, task: TableTask, **why: object) -> None:
-        self._uploads.discard(task)
-        task.is_stopped = True
-        task.update(**why)
+def pause_reason(task: TableTask, error: TableError, *, is_stuck: bool) -> PauseReason:
+    starts_reload = isinstance(error, ReloadNeededError) and task.may_reload
+    if starts_reload:
+        log.warning("%s %s is being reloaded.", error.cause, task.route)
+    return PauseReason(
+        cause=error.cause,
+        remedy=error.remedy,
+        loss=error.loss if isinstance(error, LossError) else None,
+        is_permanent=error.is_permanent,
+        is_stuck=is_stuck,
+        starts_reload=starts_reload,
+    )
+
+
+def retry_later(task: TableTask, error: TransientError, *, is_flush: bool = False) -> None:
+    """Back off. A table whose attempts are used up shows as paused, but is still tried again."""
+    memory, retry = task.memory, task.config.retry
+    # Merges that are behind only need time, and a flush that ran out of memory is smaller or luckier later.
+    only_needs_time = isinstance(error, BacklogError) or (
+        is_flush and isinstance(error, ClickHouseError) and error.code == _OUT_OF_MEMORY
+    )
+    memory.waits += 1
+    memory.failures += not only_needs_time
+    seconds = backoff_seconds(retry, memory.waits)
+    memory.resume_at = time.monotonic() + seconds
+    log.warning("%s waits %.0f s. %s", task.route, seconds, error.cause)
+    if not only_needs_time and memory.failures >= retry.attempts:
+        fail(task, table_error(task.route, error))
+    else:
+        task.handle(Slowed(error.cause))
+        task.stop()
+
+
+def drop(task: TableTask, statement: str, *, lacks_changes: bool = False) -> None:
+    log.warning("%s is kept as it is. Oracle ran: %s", task.route, statement)
+    task.handle(SourceDropped(statement, lacks_changes))
+    task.stop()

@@ -1,4 +1,4 @@
-"""Makes one window's redo into whole changes for one target, in the cheapest way that is right.
+"""Makes a table's redo into whole changes for its target, in the cheapest way that is right.
 
 1. Where the redo gives whole rows, they pass straight through.
 2. Where it lacks only what an update left alone, that is filled in from the target.
@@ -6,17 +6,14 @@
 4. A change that does not give its key is found by its ROWID. Failing that, the table owes a repair.
 """
 
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing
 
 import numpy as np
 
 from redoline.core.changes import ChangeBatch, RedoBatch
-from redoline.core.config.sections import Config
-from redoline.core.errors import BacklogError, TableError, UnreadableRedoError
-from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.journal import Journal
-from redoline.destinations.clickhouse.readback import Readback
+from redoline.core.errors import UnreadableRedoError
 from redoline.enrichment import fill, refresh
 from redoline.enrichment.by_rowid import touches_by_rowid
 from redoline.enrichment.grouping import SpillBuffer
@@ -25,58 +22,38 @@ from redoline.enrichment.projection import Projection
 from redoline.runtime import healing
 from redoline.runtime.table_task import TableTask
 from redoline.sources.oracle.session import Session
-from redoline.table_errors import Setback, as_table_error
+
+Borrow = Callable[[], AbstractContextManager[Session]]
 
 
 class Feed:
-    def __init__(
-        self, task: TableTask, engine: Engine, config: Config, deliver: Callable[[TableTask, ChangeBatch], None]
-    ) -> None:
-        self._task, self._engine, self._deliver = task, engine, deliver
-        self._projection = Projection(task.target_today, engine.client, config.hash_secret)
-        has_all_rows = task.cursor.is_live and not task.cursor.awaits_repair
+    """The enrichment of one flush. It borrows an Oracle session only if it must look rows up."""
+
+    def __init__(self, task: TableTask, borrow_session: Borrow) -> None:
+        self._task, self._engine, self._borrow_session = task, task.engine, borrow_session
+        self._projection = Projection(task.target_today, self._engine.client, task.config.hash_secret)
+        self._needs_enrichment = task.needs_enrichment
         is_looked_up = task.plan.target.is_looked_up or task.is_reselected
-        self._may_fill = has_all_rows and not is_looked_up and self._projection.is_reversible
-        self._config = config
-        self._journal = Journal(engine.client, config.name)
-        self._closing = ExitStack()
+        self._may_fill = task.cursor.is_live and not is_looked_up and self._projection.is_reversible
+        self._closing, self._counting = ExitStack(), threading.Lock()
         self._touches, self._lacking_keys, self._flat, self._whole = (
-            self._closing.enter_context(closing(SpillBuffer(config.capture))) for _ in range(4)
+            self._closing.enter_context(closing(SpillBuffer(task.config.capture))) for _ in range(4)
         )
-        self._is_unattributed = False
-        self.error: Setback | None = None
-        self.has_sent, self.key_changes = False, 0
+        self.key_changes = 0
 
     def close(self) -> None:
         self._closing.close()
 
-    def add(self, redo: RedoBatch) -> None:
-        self._attempt(lambda: self._add(redo))
-
-    def note_unattributed(self) -> None:
-        """The window may have a change that no batch shows."""
-        self._is_unattributed = True
-
-    def finish(self, session: Session, end_scn: int) -> None:
-        if self._lacking_keys.size:
-            self._attempt(lambda: self._find_keys(session, end_scn))
-        if self._touches.size:
-            self._attempt(lambda: self._complete(session, end_scn))
-        if self._is_unattributed:
-            self._attempt(lambda: self._owe_repair(end_scn))
-
-    def _add(self, redo: RedoBatch) -> None:
-        # Another target of the table may be further behind.
-        redo = redo.take(np.flatnonzero(redo.events["commit_scn"].to_numpy() > self._task.scn))
-        if not self._task.needs_enrichment:
-            self.key_changes += self._projection.key_changes(redo)
-            self._send(self._projection.changes(redo))
-            return
+    def add(self, redo: RedoBatch) -> ChangeBatch | None:
+        """Return the batch's changes, or else keep them for `finish`. Only calls that return changes may overlap."""
+        if not self._needs_enrichment:
+            self._count_key_changes(redo)
+            return self._projection.changes(redo)
         if (lacks_key := refresh.lacking_a_key(self._projection, redo)).any():
             self._lacking_keys.append(redo.events.filter(lacks_key))
             self._may_fill, redo = False, redo.take(np.flatnonzero(~lacks_key))
         try:
-            self.key_changes += self._projection.key_changes(redo)
+            self._count_key_changes(redo)
             for touches in refresh.touched(self._projection, redo):
                 self._touches.append(touches)
         except UnreadableRedoError:  # a key's literal is malformed
@@ -84,68 +61,74 @@ class Feed:
             self._may_fill = False
         if self._may_fill:
             self._flat.append(fill.flattened(self._projection, redo))
+        return None
 
-    def _find_keys(self, session: Session, end_scn: int) -> None:
-        task = self._task
-        task.require_known_ddl(session)
-        for events in self._lacking_keys.grouped_by(["commit_scn"]):
-            # DDL that is still to be applied may have given the rows other ROWIDs.
-            found = None if task.steps else touches_by_rowid(session, self._projection, events)
-            self._is_unattributed |= found is None
-            for touches in found or ():
-                self._touches.append(touches)
-        if not task.is_reselected and not self._is_unattributed:
-            healing.note_lookup(task, f"{task.route.source}: a change by SCN {end_scn} does not give its key.")
+    def finish(self, end_scn: int, *, is_unattributed: bool) -> Iterator[ChangeBatch]:
+        """Yield the changes that were kept. `is_unattributed` tells that there may be one that no batch showed."""
+        task, source = self._task, self._task.route.source
+        if self._lacking_keys.size:
+            is_unattributed |= not self._find_keys()
+            if not task.is_reselected and not is_unattributed:
+                healing.note_lookup(task, f"{source}: a change by SCN {end_scn} does not give its key.")
+        if self._touches.size:
+            yield from filter(len, self._enriched(end_scn))
+        if is_unattributed:
+            cause = f"{source}: the redo up to SCN {end_scn} does not tell which rows have changed."
+            healing.owe_repair(task, cause, (task.scn + 1, end_scn))
 
-    def _owe_repair(self, end_scn: int) -> None:
-        task = self._task
-        scns = task.scn + 1, end_scn
-        cause = f"{task.route.source}: the redo up to SCN {end_scn} does not tell which rows have changed."
-        healing.owe_repair(task, self._engine, self._config, cause, scns)
+    def _count_key_changes(self, redo: RedoBatch) -> None:
+        count = self._projection.key_changes(redo)
+        with self._counting:
+            self.key_changes += count
 
-    def _complete(self, session: Session, end_scn: int) -> None:
+    def _find_keys(self) -> bool:
+        """Return whether the ROWIDs have led to all the keys."""
+        are_all_found = True
+        with self._borrow_session() as session:
+            self._task.require_known_ddl(session)
+            for events in self._lacking_keys.grouped_by(["commit_scn"]):
+                # DDL that is still to be applied may have given the rows other ROWIDs.
+                found = None if self._task.steps else touches_by_rowid(session, self._projection, events)
+                are_all_found &= found is not None
+                for touches in found or ():
+                    self._touches.append(touches)
+        return are_all_found
+
+    def _enriched(self, end_scn: int) -> Iterator[ChangeBatch]:
         task = self._task
-        target = task.readback(self._engine)
-        # A table of history is read as of its cursor, whatever it holds from beyond that.
-        if not self._engine.keeps_every_change and target.fingerprint() != task.cursor.fingerprint:
-            task.note_ahead(session.current_scn())
-        if self._may_fill and not task.may_be_ahead and self._fill_from(target):
+        # A history is read as of its cursor, whatever it holds from beyond that.
+        if not self._engine.keeps_every_change and task.readback().fingerprint() != task.cursor.fingerprint:
+            with self._borrow_session() as session:
+                task.note_ahead(session.current_scn())
+        if self._may_fill and not task.cursor.awaits_repair and not task.may_be_ahead and self._fill_from_target():
             for whole in self._whole.read():
-                for changes in fill.as_changes(self._projection, whole):
-                    self._send(changes)
-            return
-        task.require_known_ddl(session)
-        oracle = Lookup(session, self._projection)
-        # A history that began without a load must record the delete of a row that it never had.
-        has_all_rows = task.cursor.is_live and (task.plan.has_all_rows or not self._engine.keeps_every_change)
-        is_loading = self._engine.keeps_every_change and not task.cursor.is_live
-        refreshing = refresh.Refresh(self._projection, self._engine, oracle, target, end_scn, has_all_rows, is_loading)
-        for touches in self._touches.grouped_by(refresh.key_names(self._projection)):
-            for changes in refreshing.changes(touches):
-                self._send(changes)
-        if oracle.read_scn:
-            task.note_ahead(oracle.read_scn)
-            if self._engine.keeps_every_change:
-                why = "Oracle's undo was gone, so a row that changed more than once has only its latest values."
-                self._journal.record(task.route, "gap", (task.scn + 1, end_scn), why, is_ok=False)
+                yield from fill.as_changes(self._projection, whole)
+        else:
+            yield from self._looked_up(end_scn)
 
-    def _fill_from(self, target: Readback) -> bool:
+    def _fill_from_target(self) -> bool:
         """All of it is read before any is written, since one row's new key may be another's old one."""
         for flat in self._flat.grouped_by(["rowid"]):
-            if (whole := fill.filled(self._projection, flat, target)) is None:
+            if (whole := fill.filled(self._projection, flat, self._task.readback())) is None:
                 return False
             self._whole.append(whole)
         return True
 
-    def _send(self, changes: ChangeBatch) -> None:
-        if len(changes):
-            self.has_sent = True
-            self._deliver(self._task, changes)
-
-    def _attempt(self, work: Callable[[], None]) -> None:
-        try:
-            with as_table_error(self._task.route):
-                if not self.error and not self._task.is_stopped:
-                    work()
-        except (TableError, BacklogError) as error:
-            self.error = error
+    def _looked_up(self, end_scn: int) -> Iterator[ChangeBatch]:
+        task, is_history = self._task, self._engine.keeps_every_change
+        # A history that began without a load must record the delete of a row that it never had.
+        has_all_rows = task.cursor.is_live and (task.plan.has_all_rows or not is_history)
+        is_loading = is_history and not task.cursor.is_live
+        with self._borrow_session() as session:
+            task.require_known_ddl(session)
+            oracle = Lookup(session, self._projection)
+            keys = refresh.Refresh(
+                self._projection, self._engine, oracle, task.readback(), end_scn, has_all_rows, is_loading
+            )
+            for touches in self._touches.grouped_by(refresh.key_names(self._projection)):
+                yield from keys.changes(touches)
+        if oracle.read_scn:
+            task.note_ahead(oracle.read_scn)
+            if is_history:
+                why = "Oracle's undo was gone, so a row that changed more than once has only its latest values."
+                task.journal.record(task.route, "gap", (task.scn + 1, end_scn), why, is_ok=False)

@@ -5,18 +5,16 @@
 - Repair: it is not known which rows changed, and the whole table is compared with Oracle.
 """
 
-from datetime import UTC, datetime
-
 import numpy as np
 
 from redoline.core.config.sections import Config
 from redoline.core.errors import TableError, UnreadableRedoError
 from redoline.core.route import Route
+from redoline.core.table_state import GapChanged
 from redoline.core.tally import Tally
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.journal import Journal
 from redoline.pipeline import log
+from redoline.runtime import gaps
 from redoline.runtime.table_task import TableTask
 
 # Each range that is looked up costs two more passes of LogMiner.
@@ -27,18 +25,19 @@ _MOST_EXACT_RANGES = 100
 _MATCHES_NO_TARGET = "replayed"
 
 
-def reselect(task: TableTask, config: Config, error: UnreadableRedoError, mined_scn: int) -> None:
-    """Have the rows of the unreadable commits looked up. The table has been mined up to `mined_scn`."""
-    scn, is_exact = task.cursor.position.scn, _needs_each_change(task.plan.target.route, config)
+def reselect(task: TableTask, error: UnreadableRedoError) -> None:
+    """Have the rows of the unreadable commits looked up."""
+    mined_scn = task.memory.read_scn
+    scn, is_exact = task.cursor.position.scn, _needs_each_change(task.plan.target.route, task.config)
     pending = [pair for pair in task.cursor.reselected if pair[1] > scn]
     wanted = [pair for pair in error.commit_ranges if pair[1] > scn]
     if not wanted and is_exact and (end_scn := min([mined_scn, *task.reselect_bounds])) > scn + 1:
         # The commit is not known, so it is found by bisection. An empty range looks nothing up, but ends a window.
         middle_scn = (scn + end_scn) // 2
-        task.update(reselected=tuple(sorted({*pending, (middle_scn, middle_scn), (end_scn, end_scn)})))
+        task.cursor.reselected = tuple(sorted({*pending, (middle_scn, middle_scn), (end_scn, end_scn)}))
         return
     ranges = sorted({*pending, *(wanted or [(scn, scn + 1 if is_exact else mined_scn)])})
-    task.update(reselected=tuple(ranges[:_MOST_EXACT_RANGES]) if is_exact else _covering(ranges))
+    task.cursor.reselected = tuple(ranges[:_MOST_EXACT_RANGES]) if is_exact else _covering(ranges)
     note_lookup(task, error.cause)
 
 
@@ -71,37 +70,30 @@ def replay(task: TableTask, commit_scn: int) -> None:
     position, scn = task.cursor.position, commit_scn - 1
     if scn < position.scn:
         still_open = {xid: began for xid, began in position.open.items() if began <= scn}
-        position = position.model_copy(update={"scn": scn, "read_after": scn, "open": still_open})
-        task.update(position=position, chain=None, fingerprint=task.cursor.fingerprint and _MATCHES_NO_TARGET)
+        task.cursor.position = position.model_copy(update={"scn": scn, "read_after": scn, "open": still_open})
+        task.cursor.chain, task.cursor.fingerprint = None, task.cursor.fingerprint and _MATCHES_NO_TARGET
     cause = f"{task.route.source}: the commit at SCN {commit_scn} appeared late in the redo."
     _note(task, f"{cause} The changes from there on are applied again.", Tally(heals_by_replay=1))
 
 
-def owe_repair(task: TableTask, engine: Engine, config: Config, cause: str, scns: tuple[int, int]) -> None:
+def owe_repair(task: TableTask, cause: str, scns: tuple[int, int]) -> None:
     """Let the table go on, and have a repair make up for changes between these SCNs. Raise if no repair can."""
-    if not task.plan.is_countable(config):
-        raise TableError(
+    if not task.is_countable:
+        error = TableError(
             f"{cause} No repair can make up for that, as the copy is not meant to have just Oracle's rows.",
             remedy="Run `redoline reload` for this table. If archived logs are missing, restoring them may do instead.",
         )
+        # No later try would meet changes that lie behind the cursor.
+        raise error.permanent() if scns[0] <= task.cursor.position.scn else error
     is_on_record = task.cursor.awaits_repair  # then one repair will do for all of it
-    task.update(gap=task.cursor.gap_until(scns[1]), chain=None)
+    task.handle(GapChanged(task.cursor.gap_until(scns[1])))
+    task.cursor.chain = None
     _note(task, f"{cause} The table is repaired.", Tally(heals_by_repair=1))
     if not is_on_record:
-        Journal(engine.client, config.name).record(task.route, "gap", scns, cause, is_ok=False)
-        if task.cursor.is_live:
-            engine.note_gap(*scns, datetime.now(UTC))
-
-
-def owe_repair_behind_cursor(
-    task: TableTask, engine: Engine, config: Config, cause: str, scns: tuple[int, int]
-) -> None:
-    """As `owe_repair`, for changes that no later try would meet again."""
-    if not task.plan.is_countable(config):
-        task.update(needs_reload=True)
-    owe_repair(task, engine, config, cause, scns)
+        gaps.record(task, scns, cause)
 
 
 def _note(task: TableTask, text: str, count: Tally) -> None:
     log.warning("%s heals itself. %s", task.route, text)
-    task.update(last_heal=text, totals=task.cursor.totals + count)
+    task.cursor.last_heal = text
+    task.cursor.totals += count

@@ -14,7 +14,6 @@ from redoline.core.changes import ChangeBatch, Operation, made_events
 from redoline.core.errors import OracleError, ReloadNeededError
 from redoline.core.values import as_text, typed
 from redoline.destinations.clickhouse.delivery import Delivery
-from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import differences_table
 from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.lookup import Lookup
@@ -29,9 +28,9 @@ from redoline.state.records import DdlStep
 _NO_SUCH_PARTITION = ("ORA-02149", "ORA-14251")
 
 
-def repair_partition(pipeline: Pipeline, task: TableTask, engine: Engine, step: DdlStep) -> int:
+def repair_partition(pipeline: Pipeline, task: TableTask, step: DdlStep) -> int:
     """Refresh the keys that Oracle no longer has, and those of a new partition. Return an SCN after all reads."""
-    with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, engine, step.time)) as mend:
+    with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, step.time)) as mend:
         projection = mend.projection
         in_oracle = (projection.shaped(it, mend.key) for it in mend.keys_in_oracle())
         mend.add_stored(mend.target.keys_other_than(it.filter(projection.fits(it)) for it in in_oracle))
@@ -46,12 +45,12 @@ def repair_partition(pipeline: Pipeline, task: TableTask, engine: Engine, step: 
         return session.current_scn()
 
 
-def repair_differences(pipeline: Pipeline, task: TableTask, engine: Engine) -> int:
+def repair_differences(pipeline: Pipeline, task: TableTask) -> int:
     """Refresh the keys that a comparison has left. Return the SCN up to which their rows may be ahead, or 0."""
-    keys, ahead_scn = differences_table(task.route), 0
+    engine, keys, ahead_scn = task.engine, differences_table(task.route), 0
     if engine.client.columns_of(keys):
         time = task.cursor.fresh_as_of or datetime.now(UTC)
-        with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, engine, time)) as mend:
+        with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, time)) as mend:
             engine.before_repair(keys, task.cursor.position.scn)
             mend.add_stored(mend.target.read(keys.sql, mend.key))
             if mend.write():
@@ -63,10 +62,11 @@ def repair_differences(pipeline: Pipeline, task: TableTask, engine: Engine) -> i
 class _KeyRepair:
     """Gathers keys, then replaces every copy of them with Oracle's row as of the table's position."""
 
-    def __init__(self, pipeline: Pipeline, session: Session, task: TableTask, engine: Engine, time: datetime) -> None:
+    def __init__(self, pipeline: Pipeline, session: Session, task: TableTask, time: datetime) -> None:
         task.require_known_ddl(session)
+        engine = task.engine
         self.projection = Projection(task.target_today, engine.client, pipeline.config.hash_secret)
-        self.target = task.readback(engine)
+        self.target = task.readback()
         self.key = [it.name for it in self.projection.target.identity]
         self._session, self._task, self._engine = session, task, engine
         self._scn, self._time = task.cursor.position.scn, time
@@ -99,7 +99,7 @@ class _KeyRepair:
         delivery = Delivery(self._engine, self._task.plan.load_id, self._task.table)
         for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
             delivery.write(batches)
-        delivery.finish()
+        delivery.commit()
         return bool(oracle.read_scn or self._masked)
 
     def _changes(self, oracle: Lookup) -> Iterator[ChangeBatch]:

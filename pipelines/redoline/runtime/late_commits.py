@@ -1,25 +1,23 @@
 """The writer's watch for commits that become readable only after their window. See `redo.commit_digests`."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from redoline.core.errors import LoggingGapError, RedoGapError, TableError
-from redoline.core.recent_commits import MinedRange, RecentCommits
+from redoline.core.recent_commits import LateCommit, MinedRange, RecentCommits
 from redoline.destinations.archive.chain import chains_in
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.pipeline import Pipeline, Sink, log
-from redoline.runtime import healing
-from redoline.runtime.capture import Outcome
-from redoline.runtime.error_policy import Setbacks
+from redoline.pipeline import Pipeline, log
+from redoline.runtime import error_policy, healing
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.task_set import TaskSet
+from redoline.sources.change_source import ChangeSource, ReadResult
 from redoline.sources.oracle.database import Head, written_scns
 from redoline.sources.oracle.logminer import commit_digests
 from redoline.sources.oracle.logminer.transactions import Commits
-from redoline.sources.oracle.mining import LogMiner
 from redoline.sources.oracle.session import Session
-from redoline.table_errors import TryAgain, as_table_error
+from redoline.table_errors import as_table_error
 
 # Unless somebody waits for them, the ranges are listed again once the oldest is this old. Each listing costs a pass.
 DUE_SECONDS = 40
@@ -30,12 +28,14 @@ SETTLED_DUE_SECONDS = 600
 
 
 class LateCommits:
-    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: TaskSet, setbacks: Setbacks) -> None:
-        self._pipeline, self._sinks, self._roster, self._setbacks = pipeline, sinks, roster, setbacks
+    """Keeps a digest of each range that was read from an open log, lists it again later, and heals what differs."""
+
+    def __init__(self, pipeline: Pipeline, tasks: TaskSet, source: ChangeSource) -> None:
+        self._pipeline, self._tasks, self._source = pipeline, tasks, source
         # The logs are known to be closed up to here, so nothing more can appear in them.
         self._closed_scn = 0
 
-    def note(self, head: Head, window: Outcome) -> None:
+    def note(self, head: Head, window: ReadResult) -> None:
         self._closed_scn = max(self._closed_scn, window.closed_scn)
         ranges = [*self._ranges(head), *window.open_ranges]
         for scn in window.late_commit_scns:
@@ -46,10 +46,10 @@ class LateCommits:
         self._keep(head, ranges)
 
     def recheck(self, session: Session, head: Head) -> None:
-        """List the commits of the ranges that are due again, and heal the tables that lack one."""
+        """List the commits of the ranges that are due again, and note the tables that lack one."""
         ranges, now = self._ranges(head), time.time()
         recent = [it for it in ranges if not it.is_settled]
-        is_awaited = not self._roster.recent_commits.are_confirmed_to(self._pipeline.state.goal().scn)
+        is_awaited = not self._tasks.recent_commits.are_confirmed_to(self._pipeline.state.goal().scn)
         is_due = any(abs(now - it.mined_at) >= DUE_SECONDS for it in recent)
         due = [it for it in ranges if it.is_settled and self._is_due(it, now)]
         if is_awaited or is_due:
@@ -66,71 +66,91 @@ class LateCommits:
                 kept.append(commit_digests.settled(listed, max(after_scn, self._closed_scn), end_scn))
         self._keep(head, kept)
 
+    def heal(self, tasks: Sequence[TableTask]) -> None:
+        """Heal those of these tables that lack a late commit, unless something is under way on them."""
+        if not (late := self._tasks.recent_commits.late):
+            return
+        ready = {it.plan.load_id for it in self._tasks.quiet(tasks)}
+        waiting = {it.route.id for it in self._tasks.tasks.values() if it.plan.load_id not in ready}
+        for commit, task in product(late, self._tasks.tasks.values()):
+            is_its = task.route.id == commit.route_id and commit.route_id not in waiting and not task.cursor.gone
+            if is_its and _has_passed(task, commit.scn, commit.unlisted_until_scn or commit.scn):
+                try:
+                    with as_table_error(task.route):
+                        self._heal(task, commit)
+                except TableError as error:
+                    error_policy.fail(task, error)
+        late = tuple(it for it in late if it.route_id in waiting)
+        self._tasks.recent_commits = self._tasks.recent_commits.model_copy(update={"late": late})
+
     def _is_due(self, settled: MinedRange, now: float) -> bool:
         return settled.after_scn < self._closed_scn or abs(now - settled.mined_at) >= SETTLED_DUE_SECONDS
 
     def _ranges(self, head: Head) -> list[MinedRange]:
         """Return the ranges on record, unless they are of another database or of a later state of this one."""
-        recent, latest_scn = self._roster.recent_commits, max(head.current_scn, head.furthest_written_scn)
+        recent, latest_scn = self._tasks.recent_commits, max(head.current_scn, head.furthest_written_scn)
         return [it for it in recent.ranges if it.end_scn <= latest_scn and recent.database == head.identity]
 
     def _keep(self, head: Head, ranges: Sequence[MinedRange]) -> None:
-        self._roster.recent_commits = RecentCommits(database=head.identity, ranges=_with_settled_joined(ranges))
+        self._tasks.recent_commits = RecentCommits(
+            database=head.identity, ranges=_with_settled_joined(ranges), late=self._tasks.recent_commits.late
+        )
 
     def _relisted(self, session: Session, head: Head, run: list[MinedRange]) -> tuple[list[MinedRange], Commits]:
         """Return the ranges as they are now and their commits, or nothing if their logs are gone."""
         after_scn, end_scn = _span(run)
-        tasks = [it for it in self._roster.tasks if it.plan.database == head.identity and not it.cursor.gone]
+        tasks = [it for it in self._tasks.tasks.values() if it.plan.database == head.identity and not it.cursor.gone]
         try:
-            miner = LogMiner(session, head.identity, [], self._pipeline.config.capture)
-            listed = commit_digests.listed_commits(miner.commits(after_scn, end_scn), after_scn)
+            listed = self._source.commits(session, head, after_scn, end_scn)
             compared = [commit_digests.compared(it, listed) for it in run]
             if late := sum((suspects for _, suspects in compared), Commits.none()):
-                self._heal_tables(session, head, tasks, late, listed)
+                changed = self._source.commit_scns_by_table(session, head, late, [it.subscription for it in tasks])
+                for task, scns in zip(tasks, changed, strict=True):
+                    if passed := [it for it in scns if _has_passed(task, it, it)]:
+                        is_shared = any((listed.scn == scn).sum() > 1 for scn in passed)
+                        self._note_late(LateCommit(route_id=task.route.id, scn=min(passed), shares_its_scn=is_shared))
         except (RedoGapError, LoggingGapError):
-            for doubted in (it for it in run if not it.is_confirmed):
-                # With no sign of a late commit, a table that no repair can compare is not stopped for this.
-                for task in (it for it in tasks if it.plan.is_countable(self._pipeline.config)):
-                    if self._has_passed(task, doubted.after_scn + 1, doubted.end_scn):
-                        cause = "the latest logs were gone before they could be checked for commits that appear late"
-                        self._repair(task, cause, (doubted.after_scn + 1, min(task.scn, doubted.end_scn)))
+            for doubted, task in product((it for it in run if not it.is_confirmed), tasks):
+                if _has_passed(task, first := doubted.after_scn + 1, doubted.end_scn):
+                    self._note_late(LateCommit(route_id=task.route.id, scn=first, unlisted_until_scn=doubted.end_scn))
             return [], Commits.none()
         return [now for now, _ in compared], listed
 
-    def _heal_tables(
-        self, session: Session, head: Head, tasks: list[TableTask], late: Commits, listed: Commits
-    ) -> None:
-        tables = {it.plan.target.in_oracle.object_id: it.target_today.in_oracle for it in tasks}
-        partition_ids: dict[int, set[int]] = {number: set() for number in tables}
-        for it in tasks:
-            partition_ids[it.plan.target.in_oracle.object_id].update(it.schema_history.partition_ids)
-        config = self._pipeline.config.capture
-        miner = LogMiner(session, head.identity, [*tables.values()], config, (), [*partition_ids.values()])
-        changed = dict(zip(tables, commit_digests.changed_tables(miner, late, len(tables)), strict=True))
-        for task in tasks:
-            scns = [it for it in changed[task.plan.target.in_oracle.object_id] if self._has_passed(task, it, it)]
-            if scns:
-                self._heal(task, min(scns), shares_an_scn=any((listed.scn == scn).sum() > 1 for scn in scns))
+    def _note_late(self, commit: LateCommit) -> None:
+        recent = self._tasks.recent_commits
+        if commit not in recent.late:
+            self._tasks.recent_commits = recent.model_copy(update={"late": (*recent.late, commit)})
 
-    def _heal(self, task: TableTask, scn: int, *, shares_an_scn: bool) -> None:
+    def _heal(self, task: TableTask, commit: LateCommit) -> None:
+        source, scn = task.route.source, commit.scn
+        if commit.unlisted_until_scn is not None:
+            # With no sign of a late commit, a table that no repair can compare is not stopped for this.
+            if task.is_countable:
+                cause = "the latest logs were gone before they could be checked for commits that appear late"
+                healing.owe_repair(task, f"{source}: {cause}.", (scn, min(task.scn, commit.unlisted_until_scn)))
+        elif self._prepare_replay(task, commit):
+            healing.replay(task, scn)
+            task.read_again()
+        else:
+            cause = f"{source}: the commit at SCN {scn} appeared too late in the redo to be applied."
+            healing.owe_repair(task, cause, (min(scn, task.cursor.position.scn), task.scn))
+
+    def _prepare_replay(self, task: TableTask, commit: LateCommit) -> bool:
+        """Return whether the table can go back to before the commit."""
         # No cursor can go back past its start or DDL that is applied, or into redo that a repair has given up.
         ddl_scn = task.due_step.scn if task.due_step else task.plan.ddl_scn
-        may_go_back = scn > max(task.plan.start.scn, ddl_scn, task.floor_scn)
+        may_go_back = commit.scn > max(task.plan.start.scn, ddl_scn, task.floor_scn)
         try:
             with as_table_error(task.route):
-                self._void_archive(task, scn)
+                self._void_archive(task, commit.scn)
                 # A history numbers the changes of each commit SCN, and completes each change from the earlier ones.
-                if may_go_back and (shares_an_scn or task.cursor.lacks_columns):
-                    may_go_back = self._forget_changes(task, scn)
+                if may_go_back and (commit.shares_its_scn or task.cursor.lacks_columns):
+                    task.cursor.blocks = {}
+                    task.engine.forget_changes(task.table, commit.scn)
         except TableError as error:
             log.warning("%s", error)
-            may_go_back = False
-        if may_go_back:
-            healing.replay(task, scn)
-            self._setbacks.hold_up(task, TryAgain())
-        else:
-            cause = f"the commit at SCN {scn} appeared too late in the redo to be applied"
-            self._repair(task, cause, (scn, task.scn))
+            return False
+        return may_go_back
 
     def _void_archive(self, task: TableTask, scn: int) -> None:
         if (archive := self._pipeline.archive) and scn <= task.cursor.position.scn:
@@ -138,33 +158,14 @@ class LateCommits:
                 if chain.first_scn <= task.scn:
                     chain.void_from(scn)
 
-    def _forget_changes(self, task: TableTask, scn: int) -> bool:
-        """Return whether the table is then fit for a replay."""
-        engine = self._engine_of(task)
-        if engine.keeps_every_change and self._roster.is_busy(task):
-            return False
-        task.update(blocks={})
-        engine.forget_changes(task.table, scn)
-        return True
 
-    def _repair(self, task: TableTask, cause: str, scns: tuple[int, int]) -> None:
-        config, cause = self._pipeline.config, f"{task.route.source}: {cause}."
-        try:
-            with as_table_error(task.route):
-                healing.owe_repair_behind_cursor(task, self._engine_of(task), config, cause, scns)
-        except TableError as error:
-            self._setbacks.hold_up(task, error)
-
-    def _has_passed(self, task: TableTask, first_scn: int, last_scn: int) -> bool:
-        """Tell whether the table was to get some commits between these SCNs, and has been mined past them."""
-        plan, route = task.plan, task.plan.target.route
-        # Rows read from Oracle have all that came before their load began. Those from an earlier table may not.
-        may_inherit = task.cursor.is_live and ENGINES[route.engine].keeps_history(route)
-        has_older_rows = plan.is_seeded or (may_inherit and plan.is_countable(self._pipeline.config))
-        return first_scn <= task.scn and (last_scn > plan.start.scn or has_older_rows)
-
-    def _engine_of(self, task: TableTask) -> Engine:
-        return self._sinks[task.plan.target.route.engine].engine_for(task.plan.target)
+def _has_passed(task: TableTask, first_scn: int, last_scn: int) -> bool:
+    """Tell whether the table was to get some commits between these SCNs, and has been read past them."""
+    plan, route = task.plan, task.plan.target.route
+    # Rows read from Oracle have all that came before their load began. Those from an earlier table may not.
+    may_inherit = ENGINES[route.engine].keeps_history(route) and task.is_countable
+    has_older_rows = plan.is_seeded or (may_inherit and task.cursor.is_live)
+    return first_scn <= task.scn and (last_scn > plan.start.scn or has_older_rows)
 
 
 def _with_settled_joined(ranges: Sequence[MinedRange]) -> tuple[MinedRange, ...]:

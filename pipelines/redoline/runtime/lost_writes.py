@@ -15,15 +15,17 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.parts import Parts, latest_parts_of, parts_of
 from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
 from redoline.destinations.clickhouse.tables import stage_table
-from redoline.pipeline import Pipeline, Sink
+from redoline.pipeline import Pipeline
 from redoline.runtime import healing
+from redoline.runtime.error_policy import attempt
 from redoline.runtime.table_task import TableTask
-from redoline.runtime.task_set import TaskSet
 
 
 class LostWrites:
-    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], roster: TaskSet) -> None:
-        self._pipeline, self._sinks, self._roster = pipeline, sinks, roster
+    """Compares the parts of idle tables with the block numbers that their cursors have on record."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
         self._client = pipeline.clickhouse()
         # By load id, its tables' sizes and their record at the last look. The parts are read again once either differs,
         # as the record does if a step has failed before it was saved.
@@ -50,14 +52,13 @@ class LostWrites:
         return self._client.is_granted(RIGHT_TO_SEE_PARTS)
 
     def _compare(self, tasks: Sequence[TableTask], flushed: Mapping[str, Tally]) -> list[TableTask]:
-        """Return those that were compared. Work that runs beside the writer may rightly remove parts."""
-        still = [it for it in tasks if not it.is_stopped and not self._roster.is_busy(it)]
-        still = [it for it in still if not it.due_step or it.cursor.blocks]
+        """Return the tasks that were compared."""
+        still = [it for it in tasks if not it.is_stopped and (not it.due_step or it.cursor.blocks)]
         if not still or not self._may_see_parts:
             return []
         parts = parts_of(self._client, {table for it in still for table in _tables_of(it)})
         for it in still:
-            self._roster.attempt(it, partial(self._compare_tables, it, parts, flushed.get(it.plan.load_id)))
+            attempt(it, partial(self._compare_tables, it, parts, flushed.get(it.plan.load_id)))
         return [it for it in still if not it.is_stopped]
 
     def _compare_tables(self, task: TableTask, parts: Mapping[TableRef, list[Parts]], flushed: Tally | None) -> None:
@@ -69,7 +70,7 @@ class LostWrites:
             if look.lacks_something and self._is_loss(task, look):
                 self._owe_repair(task, table)
             blocks[table.name] = look.blocks(numbers_each_partition=is_replicated)
-        task.update(blocks=blocks)
+        task.cursor.blocks = blocks
 
     def _is_loss(self, task: TableTask, look: "_Look") -> bool:
         """Tell whether what is missing cannot have gone with rows that were rightly removed."""
@@ -77,7 +78,7 @@ class LostWrites:
         if look.lacks_a_lasting_part and not is_erased:
             return True
         # Users drop the old partitions of a table that is not meant to have all of Oracle's rows.
-        if not task.plan.is_countable(self._pipeline.config):
+        if not task.is_countable:
             return False
         if look.has_restarted or not (look.shrinks or is_erased):
             return True
@@ -86,11 +87,8 @@ class LostWrites:
         return False
 
     def _owe_repair(self, task: TableTask, table: TableRef) -> None:
-        target, scn = task.plan.target, task.cursor.position.scn
-        cause = f"{task.route.source}: ClickHouse has lost rows that were written to {table}."
-        engine = self._sinks[target.route.engine].engine_for(target)
-        scns = min(task.plan.start.scn + 1, scn), scn
-        healing.owe_repair_behind_cursor(task, engine, self._pipeline.config, cause, scns)
+        scn, cause = task.cursor.position.scn, f"ClickHouse has lost rows that were written to {table}"
+        healing.owe_repair(task, f"{task.route.source}: {cause}.", (min(task.plan.start.scn + 1, scn), scn))
 
 
 @dataclass(frozen=True)

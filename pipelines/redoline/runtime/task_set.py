@@ -1,93 +1,125 @@
-"""The tables of one step of the writer: read from the state, acted on one by one, and saved."""
+"""The tables of a pipeline during one step: read from the stored state, paired with their workers, and saved."""
 
-from collections.abc import Callable
-from functools import partial
+import time
+from collections.abc import Callable, Iterable, Mapping
 
-from redoline.core.errors import BacklogError, TableError
 from redoline.core.recent_commits import RecentCommits
 from redoline.core.route import Route
-from redoline.runtime.builds import Builds
-from redoline.runtime.error_policy import Setbacks
-from redoline.runtime.outgoing import cursors_to_save, outgoing_tasks
+from redoline.destinations.clickhouse.tables import stage_table
+from redoline.pipeline import Pipeline, Sink
+from redoline.runtime.outgoing import cursors_to_save, outgoing_load
 from redoline.runtime.table_task import TableTask
-from redoline.runtime.uploads import Uploads
-from redoline.state.records import Cursors, Hold, TableCursor
-from redoline.state.store import State
-from redoline.table_errors import as_table_error
+from redoline.runtime.worker import TableWorker
+from redoline.state.records import Cursors, Hold, LoadPlan, SchemaHistory, TableCursor
 
 
 class TaskSet:
-    def __init__(self, state: State, setbacks: Setbacks, uploads: Uploads, builds: Builds) -> None:
-        self._state, self._setbacks, self._uploads, self._builds = state, setbacks, uploads, builds
+    """Has a task for each load that follows the redo. It is the only place where cursors are saved."""
+
+    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], new_worker: Callable[[], TableWorker]) -> None:
+        self._pipeline, self._state, self._sinks, self._new_worker = pipeline, pipeline.state, sinks, new_worker
         self.routes: tuple[Route, ...] = ()
-        self.tasks: list[TableTask] = []
+        # Both are by load id. A worker whose load is gone stays until its job has ended.
+        self.tasks: dict[str, TableTask] = {}
+        self.workers: dict[str, TableWorker] = {}
+        self.recent_commits = RecentCommits()
+        # When the step began, by the wall clock.
+        self.began_at = 0.0
         self._cursors: dict[str, TableCursor] = {}
         self._holds: dict[str, Hold] = {}
-        self.recent_commits = RecentCommits()
 
     def read(self) -> None:
-        state = self._state
+        state, self.began_at = self._state, time.time()
         manifest, last = state.manifest(), state.last_step()
         self._cursors, self.recent_commits = last.tables, last.recent_commits
-        self.routes = manifest.routes if manifest else ()
-        plans = state.plans(self.routes)
-        earlier_holds, self._holds = self._holds, state.holds()
-        schema_histories = state.schema_histories(plans.values())
-        self.tasks = [
-            TableTask.resume(route, plan, self._cursors.get(route.id), schema_histories[plan.load_id])
-            for route in self.routes
-            if (plan := plans.get(route.id))
-        ]
-        self.tasks += list(outgoing_tasks(state, self.tasks, self._setbacks))
-        for it in self.tasks:
+        self.routes, self.tasks = manifest.routes if manifest else (), {}
+        plans, earlier_holds, self._holds = state.plans(self.routes), self._holds, state.holds()
+        histories, commands = state.schema_histories(plans.values()), state.commands(self.routes)
+        for route in (it for it in self.routes if it.id in plans):
+            plan = plans[route.id]
+            task = self._add(route, plan, plan.cursor_from(self._cursors.get(route.id)), histories[plan.load_id])
+            task.latest_command = commands.get(route.id)
+            if outgoing := outgoing_load(state, task):
+                old = self._add(route, *outgoing)
+                old.successor, task.is_replacing = task, True
+                old.memory.is_paused &= old.cursor.pause is not None
+        for it in self.tasks.values():
             if manifest:
                 it.on_ddl = manifest.on_ddl.get(it.route.id, "process")
                 it.source_id = manifest.object_ids.get(it.route.id, it.plan.target.in_oracle.object_id)
                 it.is_source_renamed = it.source_id in manifest.renamed
             if hold := self._holds.get(it.route.id):
                 it.hold_scn = hold.scn
-                if hold != earlier_holds.get(it.route.id):
-                    self._setbacks.paused.discard(it.plan.load_id)
-            awaits_reload = it.cursor.wants_reload and it.source_id is not None
-            it.is_stopped = bool(it.cursor.gone) or awaits_reload or self._setbacks.holds(it.plan.load_id)
-        self._uploads.begin_step(self.tasks)
+                it.memory.is_paused &= hold == earlier_holds.get(it.route.id)
+            it.resume_if_due()
+            self.worker(it).follow(it)
+        self.workers = {id: it for id, it in self.workers.items() if id in self.tasks or _must_stay(it)}
 
-    def flowing(self) -> list[TableTask]:
-        parked = self._uploads.parked
-        awake = (it for it in self.tasks if not it.is_stopped and not it.is_held)
-        return [it for it in awake if it.plan not in self._builds and it.plan.load_id not in parked]
+    def worker(self, task: TableTask) -> TableWorker:
+        return self.workers[task.plan.load_id]
 
-    def is_busy(self, task: TableTask) -> bool:
-        """Tell whether work on the table is running beside the writer."""
-        return task.plan in self._builds
+    def routes_with_jobs(self, *, long_only: bool = False) -> set[str]:
+        """Return their ids. A reload and the load that it replaces share a table name, and run one job at a time."""
+        jobs = (it.job for it in self.workers.values() if it.job)
+        return {it.task.route.id for it in jobs if not long_only or it.lane != "write"}
 
-    def front_scn(self) -> int:
-        return max((it.scn for it in self.flowing()), default=0)
+    def idle(self) -> list[TableTask]:
+        """Return the tasks whose cursors and tables the coordinator may change now."""
+        blocked = self.routes_with_jobs(long_only=True)
+        return [it for it in self.tasks.values() if not self.worker(it).is_busy and it.route.id not in blocked]
 
-    def for_each(self, tasks: list[TableTask], action: Callable[[TableTask], None]) -> None:
-        """Act on each table that is not stopped, and stop any for which that fails."""
-        for task in tasks:
-            if not task.is_stopped:
-                self.attempt(task, partial(action, task))
+    def is_idle(self, task: TableTask) -> bool:
+        is_paired = task.successor or task.is_replacing
+        return not self.worker(task).is_busy and not (
+            is_paired and task.route.id in self.routes_with_jobs(long_only=True)
+        )
 
-    def attempt(self, task: TableTask, action: Callable[[], None]) -> None:
-        try:
-            with as_table_error(task.route):
-                action()
-        except (TableError, BacklogError) as error:
-            if not task.is_stopped:
-                self._setbacks.hold_up(task, error)
+    def quiet(self, tasks: Iterable[TableTask]) -> list[TableTask]:
+        """Return those of these tasks on whose table, and on whose reload, nothing at all is under way."""
+        unquiet = self.routes_with_jobs() | {it.route.id for it in self.tasks.values() if not self.worker(it).is_quiet}
+        return [it for it in tasks if it.route.id not in unquiet]
 
-    def save(self, stepped_at: float) -> None:
-        # Cursors of tables that have left the config are kept, so that they can come back without a reload.
-        tables = self._cursors | cursors_to_save(self.tasks)
-        routes = tuple(route.id for route in self.routes)
+    def try_paused_again(self) -> None:
+        for worker in self.workers.values():
+            worker.memory.is_paused = False
+
+    def save(self) -> None:
+        tasks, workers = list(self.tasks.values()), self.workers.values()
         self._state.save_cursors(
             Cursors(
-                tables=tables,
-                stepped_at=stepped_at,
-                routes=routes,
-                is_building=self._builds.are_running,
+                # The cursors of tables that have left the config are kept, so that they can return without a reload.
+                tables=self._cursors | cursors_to_save(tasks),
+                stepped_at=self.began_at,
+                routes=tuple(route.id for route in self.routes),
+                has_jobs=any(it.job or it.is_catching_up for it in workers),
+                writing=tuple(it.route.id for it in tasks if _is_writing(self.worker(it))),
                 recent_commits=self.recent_commits,
             )
         )
+
+    def _add(self, route: Route, plan: LoadPlan, cursor: TableCursor, history: SchemaHistory) -> TableTask:
+        if plan.load_id not in self.workers:
+            self.workers[plan.load_id] = self._new_worker()
+        self.tasks[plan.load_id] = task = TableTask(
+            route=route,
+            plan=plan,
+            cursor=cursor.model_copy(update={"ahead_scn": max(plan.ahead_scn, cursor.ahead_scn)}),
+            schema_history=history,
+            table=stage_table(plan.target.route, plan.load_id),
+            position=cursor.position,
+            config=self._pipeline.config,
+            sink=self._sinks[plan.target.route.engine],
+            memory=self.workers[plan.load_id].memory,
+        )
+        return task
+
+
+def _must_stay(worker: TableWorker) -> bool:
+    if not worker.is_catching_up:
+        worker.drop_back()
+    return bool(worker.running or worker.is_catching_up)
+
+
+def _is_writing(worker: TableWorker) -> bool:
+    is_flushing = worker.job is not None and worker.job.lane == "write"
+    return is_flushing or worker.is_catching_up or bool(worker.queue and worker.queue.has_changes and not worker.parked)

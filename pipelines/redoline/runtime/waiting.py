@@ -9,7 +9,7 @@ from redoline.core.progress import note_progress, sleep
 from redoline.core.retry import polling
 from redoline.core.route import Route
 from redoline.pipeline import Pipeline, Sink, log
-from redoline.runtime.writer import Writer
+from redoline.runtime.coordinator import Coordinator
 from redoline.state.due_loads import not_loaded
 from redoline.state.locks import WRITER_LOCK
 from redoline.state.records import Goal, TableCursor
@@ -31,7 +31,7 @@ class Waiter:
         self._pipeline = pipeline
         self._sinks = sinks
         self._held = held
-        self._writer: Writer | None = None
+        self._writer: Coordinator | None = None
 
     def step(self) -> bool:
         """Take one step as the writer if its lock is free. Return whether there is more to do at once."""
@@ -42,7 +42,7 @@ class Waiter:
                     return False
                 self._held.enter_context(lock.pop_all())
             self._held.enter_context(watchdog(self._pipeline.locks))
-            self._writer = self._held.enter_context(closing(Writer(self._pipeline, self._sinks)))
+            self._writer = self._held.enter_context(closing(Coordinator(self._pipeline, self._sinks)))
         note_progress()
         return self._writer.step()
 
@@ -72,7 +72,7 @@ class Waiter:
                     remedy="Give each config in this Dagster home a `name` of its own.",
                 )
             # One window may take any time, so the limit runs only while the writer completes steps without advancing.
-            is_held_up = last.is_building or any(it.slowed for it in awaited.values())
+            is_held_up = last.has_jobs or any(it.slowed for it in awaited.values())
             if scns != (scns := [it.position.scn for it in awaited.values()]) or is_held_up:
                 moved_at = time.time()
             elif len(steps) > 1 and last.stepped_at > moved_at + IDLE_LIMIT_SECONDS:
@@ -88,7 +88,7 @@ class Waiter:
     def has_stopped(self, cursor: TableCursor) -> bool:
         # An earlier writer's pause counts only once we have tried the table ourselves.
         if cursor.paused and not cursor.wants_reload:
-            return self._writer is None or cursor.load_id in self._writer.setbacks.paused
+            return self._writer is None or self._writer.has_paused(cursor.load_id)
         return bool(cursor.gone) or cursor.wants_reload
 
 
@@ -102,10 +102,12 @@ def follow(
     pipeline: Pipeline, sinks: Mapping[str, Sink], seconds: float
 ) -> Iterator[tuple[dict[str, TableCursor], dict[str, TableCursor]]]:
     """Wait for the writer's lock and keep it this long. Yield the cursors from before and after each step."""
-    with pipeline.locks.hold(WRITER_LOCK), watchdog(pipeline.locks), closing(Writer(pipeline, sinks)) as writer:
+    with pipeline.locks.hold(WRITER_LOCK), watchdog(pipeline.locks), closing(Coordinator(pipeline, sinks)) as writer:
         cursors, deadline = pipeline.state.cursors(), time.monotonic() + seconds
         is_last = False
         while not is_last or writer.has_work_under_way:
+            if is_last:
+                writer.wind_down()
             is_last = (began := time.monotonic()) >= deadline
             try:
                 is_behind = writer.step(may_hold_back=not is_last)

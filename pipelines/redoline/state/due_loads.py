@@ -36,7 +36,7 @@ def predecessors(state: State) -> dict[str, tuple[LoadPlan, TableCursor]]:
     copies = defaultdict[int | None, list[tuple[LoadPlan, TableCursor]]](list)
     for plan in plans.values():
         cursor = plan.cursor_from(cursors.get(plan.target.route.id))
-        if cursor.is_live and not (cursor.paused or cursor.needs_reload or plan.target.is_premade):
+        if cursor.is_live and not (cursor.paused or cursor.cannot_go_on or plan.target.is_premade):
             copies[plan.target.in_oracle.object_id].append((plan, cursor))
     for route in manifest.routes:
         if route.id in plans and plans[route.id].target.route.source == route.source:

@@ -24,17 +24,17 @@ def held_tables(state: State, routes: Sequence[Route]) -> dict[str, str]:
     holds = {id: it for id, it in state.holds().items() if it.scn is not None}
     cursors = state.cursors() if holds else {}
     return {
-        it.id: why_held(it, hold.scn)
+        it.id: str(why_held(it, hold.scn))
         for it in routes
         if (hold := holds.get(it.id)) and (hold.scn == AT_ONCE or (it.id in cursors and hold.stops(cursors[it.id])))
     }
 
 
 def require_not_held(state: State, route: Route) -> None:
-    if held := held_tables(state, [route]).get(route.id):
-        raise TableError.from_text(held)
+    if held_tables(state, [route]):
+        raise why_held(route, state.holds()[route.id].scn)
 
 
-def why_held(route: Route, scn: int | None) -> str:
+def why_held(route: Route, scn: int | None) -> TableError:
     how = f"quiesced at SCN {scn}" if scn else "paused by `redoline pause`"
-    return f"{route.source} is {how}.\nRun `redoline resume`."
+    return TableError(f"{route.source} is {how}.", remedy="Run `redoline resume`.")

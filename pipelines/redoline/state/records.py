@@ -6,8 +6,9 @@ The storage has no compare-and-set, so each record is written only under one loc
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
+from redoline.core.archive_chain import Chain
 from redoline.core.config.sections import Config
 from redoline.core.errors import Loss
 from redoline.core.key_range import Cut
@@ -16,7 +17,18 @@ from redoline.core.position import DatabaseIdentity, Position
 from redoline.core.recent_commits import RecentCommits
 from redoline.core.route import OnDdl, Route
 from redoline.core.table import Frozen, Table
-from redoline.core.tally import Flush, Tally
+from redoline.core.table_state import (
+    CatchingUp,
+    Dropped,
+    Gap,
+    Loading,
+    Paused,
+    PauseReason,
+    Problem,
+    TableState,
+    active_part,
+)
+from redoline.core.tally import FlushReport, Tally
 from redoline.core.target import Target
 from redoline.core.verdict import Found
 from redoline.core.written_blocks import WrittenBlocks
@@ -74,19 +86,6 @@ class Manifest(Frozen):
         )
 
 
-class Gap(Frozen):
-    """A table has been moved past changes that it will never get, and a repair must make up for them."""
-
-    # The redo that it follows begins here.
-    floor_scn: int
-    # The transactions that began before that, and are still open. The end of one calls for another repair.
-    blind: frozenset[int]
-    # A repair that begins here or later closes it. None once one has.
-    due_scn: int | None
-    # Until then, the table is known to hold only what Oracle had committed by this time.
-    complete_as_of: datetime | None = None
-
-
 class LoadPlan(Frozen):
     """One load of one table. Written under the table's plan lock. DDL changes its target, and a reload replaces it."""
 
@@ -113,7 +112,8 @@ class LoadPlan(Frozen):
     old_names: dict[str, str] = Field(default_factory=dict)
     # What that table was still owed.
     gap: Gap | None = None
-    is_adrift: bool = False
+    # Set if it was imported from files of no known SCN.
+    has_unknown_start: bool = False
     # Set once DDL that changed columns has been ignored, and DDL that removed rows.
     keeps_columns: bool = False
     has_extra_rows: bool = False
@@ -154,8 +154,8 @@ class LoadPlan(Frozen):
             load_id=self.load_id,
             position=self.start,
             unlogged_scn=unlogged_scn,
-            is_adrift=self.is_adrift,
-            gap=self.gap,
+            has_unknown_start=self.has_unknown_start,
+            state=Loading(gap=self.gap),
             outgoing=(Outgoing(cursor=stored) if stored.is_live else stored.outgoing) if stored else None,
         )
 
@@ -222,21 +222,12 @@ class Command(Frozen):
     heal: str = ""
 
 
-class Chain(Frozen):
-    """A run of a table's changes, all in one layout, that the archive has without a break."""
-
-    id: str
-    ddl_scn: int
-    # Where its latest file ends.
-    last_scn: int
-
-
 class Answer(Frozen):
     token: str
     # The table's position at the time.
     position: Position
     chain: Chain | None = None
-    refusal: str | None = None
+    refusal: Problem | None = None
 
 
 class Hold(Frozen):
@@ -423,27 +414,16 @@ class Replaced(Frozen):
     plan: LoadPlan | None
 
 
-class TableCursor(Frozen):
+class TableCursor(BaseModel):
+    """One load's checkpoint. Only the runtime changes one, on its own copy, and `state` only through `transition`."""
+
     load_id: str
     position: Position
-    # False while the load's stage stands in for the table.
-    is_live: bool = False
+    state: TableState = Loading()
     outgoing: Outgoing | None = None
-    paused: str | None = None
-    # Set once the table is known to lack changes. Only a reload or a repair ends such a pause.
-    needs_reload: bool = False
-    # Whether it is paused on redo that is gone or cannot be read.
-    is_stuck: bool = False
     chain: Chain | None = None
     # Set while it has been imported from files of no known SCN, and not yet been paused for that.
-    is_adrift: bool = False
-    # Set if a repair can end the pause.
-    loss: Loss | None = None
-    gap: Gap | None = None
-    # Why Oracle no longer has the table. Its copy is kept.
-    gone: str | None = None
-    # Whether it is paused until a reload that begins by itself.
-    wants_reload: bool = False
+    has_unknown_start: bool = False
     # Set once its redo has lacked a column.
     lacks_columns: bool = False
     # Its changes that committed after the first SCN of a pair, up to the second, are looked up: one could not be read.
@@ -454,11 +434,9 @@ class TableCursor(Frozen):
     # some of its rows may be ahead of the cursor.
     fingerprint: str | None = None
     ahead_scn: int = 0
-    # Why ClickHouse takes no changes for the moment.
-    slowed: str | None = None
     changes: int = 0
     totals: Tally = Tally()
-    last_flush: Flush | None = None
+    last_flush: FlushReport | None = None
     # What the writer last saw of the ClickHouse table.
     uuid: str | None = None
     has_rows: bool = False
@@ -476,8 +454,49 @@ class TableCursor(Frozen):
     was_emptied: bool = False
 
     @property
+    def is_live(self) -> bool:
+        """Tell whether the load has been swapped in. Until then its stage stands in for the table."""
+        return not isinstance(active_part(self.state), Loading | CatchingUp)
+
+    @property
+    def pause(self) -> PauseReason | None:
+        return self.state.reason if isinstance(self.state, Paused) else None
+
+    @property
+    def paused(self) -> str | None:
+        """The cause and the remedy of its pause, as users are shown them."""
+        return str(self.pause.error) if self.pause else None
+
+    @property
+    def loss(self) -> Loss | None:
+        return self.pause.loss if self.pause else None
+
+    @property
+    def wants_reload(self) -> bool:
+        return self.pause is not None and self.pause.starts_reload
+
+    @property
+    def gone(self) -> str | None:
+        """The statement that took its source away."""
+        return self.state.statement if isinstance(self.state, Dropped) else None
+
+    @property
+    def cannot_go_on(self) -> bool:
+        """Tell whether following the redo from its position would not make the table right."""
+        is_short = isinstance(self.state, Dropped) and self.state.lacks_changes
+        return is_short or (self.pause is not None and (self.pause.is_permanent or self.pause.is_stuck))
+
+    @property
+    def gap(self) -> Gap | None:
+        return active_part(self.state).gap
+
+    @property
+    def slowed(self) -> str | None:
+        return active_part(self.state).slowed
+
+    @property
     def is_flowing(self) -> bool:
-        return self.is_live and not self.paused and not self.gone
+        return self.is_live and not self.pause and not self.gone
 
     @property
     def awaits_repair(self) -> bool:
@@ -496,7 +515,7 @@ class TableCursor(Frozen):
 
     def gap_until(self, scn: int) -> Gap:
         """Return its gap, made such that only a repair that begins at this SCN or later closes it."""
-        gap = self.gap or Gap(floor_scn=0, blind=frozenset(), due_scn=None)
+        gap = self.gap or Gap(floor_scn=0, open_before_floor=frozenset(), due_scn=None)
         return gap.model_copy(update={"due_scn": max(scn, gap.due_scn or 0), "complete_as_of": self.complete_as_of})
 
     def answers(self, request: Command) -> bool:
@@ -511,5 +530,7 @@ class Cursors(Frozen):
     # When the writer began the step that saved them, and the routes that its config had then.
     stepped_at: float = 0
     routes: tuple[str, ...] = ()
-    is_building: bool = False
+    # Whether any job was running then, and the routes that had changes on their way to ClickHouse.
+    has_jobs: bool = False
+    writing: tuple[str, ...] = ()
     recent_commits: RecentCommits = RecentCommits()

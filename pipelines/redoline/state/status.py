@@ -7,9 +7,8 @@ from datetime import datetime
 from typing import Literal, get_args
 
 from redoline.core.clock import seconds_since
-from redoline.core.errors import TableError
 from redoline.core.route import Route
-from redoline.core.tally import Flush, Tally
+from redoline.core.tally import FlushReport, Tally
 from redoline.state.holds import held_tables
 from redoline.state.records import Depth, LoadPlan, TableCursor
 from redoline.state.store import State
@@ -37,7 +36,7 @@ class TableStatus:
     # The statement that took its source away.
     gone: str | None = None
     fresh_as_of: datetime | None = None
-    last_batch: Flush | None = None
+    last_batch: FlushReport | None = None
     # Since the load.
     totals: Tally = field(default_factory=Tally)
     # Why it last had to heal itself, and how it did.
@@ -166,7 +165,7 @@ def _frozen(route: Route, plan: LoadPlan, cursor: TableCursor) -> str | None:
     if not shown.is_live:
         trouble = "takes no changes until its reload has ended. No cursor tells how old its rows are."
     elif shown.paused or shown.gone:
-        why = TableError.from_text(shown.paused).cause if shown.paused else f"Oracle ran: {shown.gone}"
+        why = shown.pause.cause if shown.pause else f"Oracle ran: {shown.gone}"
         trouble = f"takes no changes until its reload has ended. {why}"
     elif shown.awaits_repair:
         trouble = "may lack changes until its reload has ended."

@@ -1,16 +1,15 @@
 """Reads and writes a pipeline's records."""
 
-import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Protocol, TypeVar, get_args
 
-from redoline.core.errors import RedolineError
 from redoline.core.hidden_columns import is_unaffected
 from redoline.core.quoted_rows import without_rows
 from redoline.core.route import Route, digest
 from redoline.core.table import Frozen
 from redoline.core.target import Target
+from redoline.state.migrations import FORMAT, opened
 from redoline.state.records import (
     CHUNKS,
     Based,
@@ -37,8 +36,6 @@ from redoline.state.records import (
     TableCursor,
     Verification,
 )
-
-FORMAT = 3
 
 
 class Storage(Protocol):
@@ -285,7 +282,7 @@ class State:
         """The writer reads every record in every step, and few have changed."""
         known_text, record = self._known.get(key, ("", None))
         if text != known_text or not isinstance(record, kind):
-            record = kind.model_validate(_unwrap(text))
+            record = kind.model_validate(opened(key, text))
             self._known[key] = text, record
         return record
 
@@ -302,13 +299,3 @@ def state_of(storage: Storage, pipeline: str, config_path: Path, *, is_shared: b
 def prefix_of(pipeline: str) -> str:
     """All of the pipeline's keys begin with this."""
     return f"redoline/{pipeline}/"
-
-
-def _unwrap(text: str) -> object:
-    stored = json.loads(text)
-    if stored["format"] > FORMAT:
-        raise RedolineError(
-            f"The cursors are in format {stored['format']}, and this release reads only up to format {FORMAT}.",
-            remedy="Upgrade Redoline.",
-        )
-    return stored["value"]

@@ -83,6 +83,10 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def reconnect(self) -> None:
+        """After a failure, make sure anew of what was known of the hosts."""
+        self.__enter__()
+
     def close(self) -> None:
         self._router.close()
 

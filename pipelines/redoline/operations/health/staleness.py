@@ -26,7 +26,7 @@ def staleness_of(config: Config, state: State, routes: Collection[Route]) -> dic
         route, lag = status.route, checks.get(status.route.id, {}).get("lag")
         if status.problem:
             hold = holds.get(route.id)
-            is_quiesced = hold is not None and status.problem == why_held(route, hold.scn) and bool(hold.scn)
+            is_quiesced = hold is not None and status.problem == str(why_held(route, hold.scn)) and bool(hold.scn)
             age = f" Its rows are as of {it:%Y-%m-%d %H:%M:%S} UTC." if (it := status.fresh_as_of) else ""
             found[route] = Staleness(f"{route} is {status.state}.{age} {status.problem}", not is_quiesced)
         elif status.gone:

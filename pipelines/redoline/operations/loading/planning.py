@@ -118,7 +118,7 @@ def remembering_failure(state: State, route: Route) -> Iterator[None]:
 def begin_import(pipeline: Pipeline, route: Route, scn: int | None) -> LoadPlan:
     """Return a load whose stage the caller fills with the rows as of this SCN, and then puts in place."""
     plan = _new_plan(pipeline, route, is_reload=False, imported=StartConfig(scn=scn and scn + 1, load=False))
-    return plan.model_copy(update={"is_seeded": True, "is_adrift": scn is None})
+    return plan.model_copy(update={"is_seeded": True, "has_unknown_start": scn is None})
 
 
 def put_in_place(pipeline: Pipeline, plan: LoadPlan) -> None:
@@ -221,7 +221,7 @@ def _unbroken_history(
         return None
     cursor = plan.cursor_from(state.cursors().get(route.id))
     is_same_table = plan.database == database and target.in_oracle.continues(plan.target.in_oracle)
-    if cursor.needs_reload or cursor.is_stuck or cursor.gap or not is_same_table:
+    if cursor.cannot_go_on or cursor.gap or not is_same_table:
         return None
     # The changes that an unfinished load has taken go with its stage.
     position, time = (cursor.position, cursor.fresh_as_of) if cursor.is_live else (plan.start, None)

@@ -63,10 +63,13 @@ def import_files(
             require_current(pipeline, route)
         put_in_place(pipeline, plan)
     with waiter(pipeline, sinks) as wait:
-        wait.until([route], lambda _, cursor: (cursor.is_live and not cursor.is_adrift) or wait.has_stopped(cursor))
+        wait.until(
+            [route], lambda _, cursor: (cursor.is_live and not cursor.has_unknown_start) or wait.has_stopped(cursor)
+        )
     cursor = plan.cursor_from(pipeline.state.cursors().get(route.id))
     if not cursor.is_live:
-        raise TableError.from_text(cursor.paused or f"{route.source} is gone.\nSee `redoline status`.")
+        gone = TableError(f"{route.source} is gone.", remedy="See `redoline status`.")
+        raise cursor.pause.error if cursor.pause else gone
     return count
 
 

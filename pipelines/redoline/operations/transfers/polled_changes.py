@@ -76,7 +76,7 @@ class PolledChanges:
         for batches in gathered(filter(len, self._changes(differences)), lambda it: it.size):
             writing.write(batches)
             self.tally = sum((it.tally for it in batches), self.tally)
-        writing.finish()
+        writing.commit()
 
     def _changes(self, differences: Differences) -> Iterator[ChangeBatch]:
         table, poll = self._engine.target.stored, self._next_number()

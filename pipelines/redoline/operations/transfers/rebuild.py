@@ -167,7 +167,7 @@ def _replay(engine: Engine, load_id: str, chain: ArchivedChain, base: Base, span
     delivery = Delivery(engine, load_id, stage)
     for batches in gathered((it for some in rows for it in parquet.as_changes(table, some)), lambda it: it.size):
         delivery.write(batches)
-    delivery.finish()
+    delivery.commit()
     engine.retire_outdated_rows(stage)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from redoline.core.errors import TableError
+from redoline.core.errors import BacklogError, TableError
 from redoline.core.route import Route
 from redoline.operations.verification.verify import Verifier
 from redoline.pipeline import Pipeline
@@ -12,6 +12,7 @@ from redoline.runtime.waiting import catch_up
 from redoline.state.holds import held_tables, require_not_held
 from redoline.state.records import CommandKind, TableCursor, Verification
 from redoline.state.status import standing_differences
+from redoline.table_errors import as_table_error
 
 # More logs can be lost during a repair, and a transaction that began in lost logs needs another pass when it ends.
 _ROUNDS = 3
@@ -52,6 +53,7 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
     verifier.require_comparable(route)
     for _ in range(_ROUNDS):
         was_repairing = _prepared(verifier, route).awaits_repair
+        _refuse_late_inserts(verifier, route)
         done = verifier.verify(route, "repair", afresh=afresh)
         if not done.stopped and _cursor(verifier, route).awaits_repair:
             _ask(verifier, route, "close gap", done.first_scn)
@@ -79,6 +81,16 @@ def _prepared(verifier: Verifier, route: Route) -> TableCursor:
     if cursor.loss or (cursor.lacks_columns and not cursor.awaits_repair):
         _ask(verifier, route, "rejoin")
     return _cursor(verifier, route)
+
+
+def _refuse_late_inserts(verifier: Verifier, route: Route) -> None:
+    """The table may have lost a tombstone. A comparison cannot see that, but an old row could then land again."""
+    plan = verifier.pipeline.state.plans([route])[route.id]
+    engine = verifier.sinks[route.engine].engine_for(plan.target)
+    # A replica that is down keeps the token from being renewed, but must not keep the table from being repaired.
+    with as_table_error(route), suppress(BacklogError):
+        if _cursor(verifier, route).is_live:
+            engine.refuse_late_inserts(engine.live)
 
 
 def _ask(verifier: Verifier, route: Route, kind: CommandKind, scn: int = 0) -> None:

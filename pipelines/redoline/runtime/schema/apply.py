@@ -3,31 +3,47 @@
 It ends by saving the table's plan. Until then it can be cut short and repeated.
 """
 
-from redoline.core.errors import ReloadNeededError
+from redoline.core.errors import ReloadNeededError, TableError
 from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.engines.base import Engine
-from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.new_load import create_load
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables, stage_table
-from redoline.pipeline import Pipeline, Sink, log
+from redoline.pipeline import Pipeline, log
+from redoline.runtime import error_policy
 from redoline.runtime.key_repair import repair_partition
 from redoline.runtime.schema import reshaping
 from redoline.runtime.table_task import TableTask
 from redoline.state.records import DdlStep, LoadPlan, TableCursor
 
 
-def apply_ddl(pipeline: Pipeline, sink: Sink, task: TableTask, step: DdlStep, *, is_ignored: bool) -> None:
-    plan, route = task.plan, task.plan.target.route
+def needs_a_job(task: TableTask, step: DdlStep) -> bool:
+    """Take a step that the table has reached. Raise, or drop the table, if the step cannot be applied."""
+    source, said = task.route.source, f"at SCN {step.scn} Oracle ran: {step.sql}"
+    if task.on_ddl == "halt":
+        remedy = "Set `on_ddl` to process or ignore, or run `redoline reload`."
+        raise TableError(f"{source}: `on_ddl` is halt, and {said}", remedy=remedy)
+    if step.effect in ("reload", "leave"):
+        task.journal.record(task.route, "ddl", (step.scn, step.scn), step.sql, is_ok=True)
+    if step.effect == "reload":
+        raise ReloadNeededError(f"{source} must be read again, as {step.detail}: {said}")
+    if step.effect == "leave":
+        error_policy.drop(task, step.sql)
+    return step.effect != "leave"
+
+
+def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
+    """Return False if a reload has begun, which makes the step void."""
+    plan, route, is_ignored = task.plan, task.plan.target.route, task.on_ddl == "ignore"
     with pipeline.locks.hold(f"plan-{route.id}"):
-        if pipeline.state.plans([route])[route.id] != plan:  # a reload has begun
-            return
+        if pipeline.state.plans([route])[route.id] != plan:
+            return False
         # A target whose columns were kept as they were goes on so, until it is reloaded.
         keeps_columns = is_ignored or plan.keeps_columns
         target = (reshaping.ignored if keeps_columns else reshaping.followed)(plan.target, step)
         target = target.copied_from(plan.database.source_database)
         reshaping.require_same_meaning(plan.target, target, step)
-        old, new = sink.engine_for(plan.target), sink.engine_for(target)
+        old, new = task.engine, task.sink.engine_for(target)
         tables = Tables(new.client, pipeline.owner)
         defaults = reshaping.default_values(target, step, new.client, pipeline.config)
         alteration = Alteration(old, new, step.renames, defaults)
@@ -45,20 +61,19 @@ def apply_ddl(pipeline: Pipeline, sink: Sink, task: TableTask, step: DdlStep, *,
         elif step.effect == "truncate":
             old.truncate(stage_table(route, plan.load_id), step.scn, step.time)
         elif step.effect == "mend":
-            changes["ahead_scn"] = repair_partition(pipeline, task, old, step)
+            changes["ahead_scn"] = repair_partition(pipeline, task, step)
         plan = plan.model_copy(update=changes)
 
         if not alteration.is_empty:
             if tables.is_altered(target, step.scn) or alteration.is_possible():
                 tables.alter(alteration, target, plan.load_id, step.scn)
             else:
-                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(old), alteration)
+                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration)
                 plan = plan.model_copy(update={"start_time": step.time})
-        Journal(new.client, pipeline.config.name).record(
-            route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored
-        )
+        task.journal.record(route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored)
         pipeline.state.save_plan(plan)
         log.info("%s: followed %s", route, step.sql)
+        return True
 
 
 def seeded_plan(
@@ -74,7 +89,7 @@ def seeded_plan(
             "target": target,
             "start": cursor.position,
             "gap": cursor.gap,
-            "is_adrift": cursor.is_adrift,
+            "has_unknown_start": cursor.has_unknown_start,
             "cuts": None,
             "replaces_a_table": False,
             "is_seeded": plan.has_all_rows,

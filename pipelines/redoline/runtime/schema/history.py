@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from redoline.core import ddl
-from redoline.core.config.sections import CaptureConfig
 from redoline.core.errors import ReloadNeededError, TableError
 from redoline.core.hidden_columns import hidden_columns
 from redoline.core.names import TableName
@@ -17,12 +16,13 @@ from redoline.core.times import in_utc
 from redoline.discovery.targets import table_of
 from redoline.runtime.schema.evolution import Evolution, Setting
 from redoline.runtime.table_task import TableTask
+from redoline.sources.change_source import ChangeSource
 from redoline.sources.oracle import catalog
 from redoline.sources.oracle.catalog import Description
 from redoline.sources.oracle.database import Head, host_zone
 from redoline.sources.oracle.logminer.ddl import actions_of
 from redoline.sources.oracle.logminer.ddl_words import without_values
-from redoline.sources.oracle.mining import LogMiner, MinedDdl
+from redoline.sources.oracle.mining import MinedDdl
 from redoline.sources.oracle.session import Session
 from redoline.state.records import DdlStep, SchemaHistory
 
@@ -32,24 +32,25 @@ _COLUMN_PASSWORD = re.compile(r"""(?i)\bIDENTIFIED\s+BY\s*("[^"]*"|[^\s,)]+)""")
 
 
 class SchemaHistoryReader:
-    def __init__(self, config: CaptureConfig) -> None:
-        self._config = config
+    """Reads the DDL since the cursors of some tables, and works out their schema histories."""
 
-    def schema_history(
+    def __init__(self, source: ChangeSource) -> None:
+        self._source = source
+
+    def read(
         self, session: Session, head: Head, tasks: Sequence[TableTask]
     ) -> Iterator[tuple[TableTask, SchemaHistory | TableError | None]]:
         """Yield None for a table that must wait for more redo. One pass serves them all."""
-        miner = LogMiner(session, head.identity, [], self._config)
         first_scn = min((_unread_after(it) for it in tasks if not _lost_step(it)), default=head.written_scn)
-        mined = miner.ddl(first_scn, head.written_scn) if first_scn < head.written_scn else []
+        mined = self._source.ddl(session, head, first_scn)
         for task in tasks:
             try:
-                yield task, self._read_history(session, head, miner, task, mined)
+                yield task, self._read_history(session, head, task, mined)
             except TableError as error:
                 yield task, error
 
     def _read_history(
-        self, session: Session, head: Head, miner: LogMiner, task: TableTask, mined: list[MinedDdl]
+        self, session: Session, head: Head, task: TableTask, mined: list[MinedDdl]
     ) -> SchemaHistory | None:
         plan, table = task.plan, task.plan.target.in_oracle
         if step := _lost_step(task):
@@ -77,7 +78,7 @@ class SchemaHistoryReader:
         known = {*task.schema_history.partition_ids, *(today.extent.partition_ids if today else ())}
         if course.drops_partitions and any(
             number > table.object_id and number not in known
-            for number in miner.dropped_objects(task.cursor.position.scn, head.written_scn)
+            for number in self._source.dropped_objects(session, head, task.cursor.position.scn)
         ):
             raise ReloadNeededError(
                 f"{table.name}: its partitions were split or merged, and redo may lie under one never seen."

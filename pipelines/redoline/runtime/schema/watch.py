@@ -1,58 +1,53 @@
-"""The writer's part in following DDL: noticing it, and having each statement applied when its table has got there."""
+"""Notices DDL in the catalog, and keeps each table's schema history up to date."""
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 from redoline.core.errors import RedoGapError, ReloadNeededError, TableError
 from redoline.core.hidden_columns import hidden_columns
-from redoline.destinations.clickhouse.journal import Journal
-from redoline.pipeline import Pipeline, Sink
-from redoline.runtime.error_policy import Setbacks
-from redoline.runtime.schema.apply import apply_ddl
+from redoline.core.names import TableName
+from redoline.core.table_state import NameReused
+from redoline.pipeline import Pipeline
+from redoline.runtime import error_policy
 from redoline.runtime.schema.history import SchemaHistoryReader
 from redoline.runtime.table_task import TableTask
+from redoline.sources.change_source import ChangeSource
 from redoline.sources.oracle.catalog import PERIOD, Extent, extents_of, key_index_ids, periods_of, with_inputs
 from redoline.sources.oracle.database import Head
 from redoline.sources.oracle.preflight import needs_dictionary, unmined_column
 from redoline.sources.oracle.session import Session
 from redoline.state.due_loads import predecessors
-from redoline.state.records import DdlStep
-from redoline.table_errors import TryAgain, table_error
+from redoline.table_errors import table_error
 
 _CATALOG_SECONDS = 60
 
 
 class DdlWatch:
-    def __init__(self, pipeline: Pipeline, sinks: Mapping[str, Sink], setbacks: Setbacks) -> None:
-        self._pipeline, self._sinks, self._setbacks = pipeline, sinks, setbacks
-        self._history_reader = SchemaHistoryReader(pipeline.config.capture)
-        self._catalog_due_at = time.monotonic()
-        # In the latest look.
+    """Is given only idle tables. It stops those whose DDL cannot be followed."""
+
+    def __init__(self, pipeline: Pipeline, source: ChangeSource) -> None:
+        self._pipeline, self._history_reader = pipeline, SchemaHistoryReader(source)
+        # Whether the latest `look` has asked the catalog.
         self.has_asked_catalog = False
-        # By load id.
-        self._successor_due_at: dict[str, float] = {}
+        # These are by load id.
+        self._catalog_due_at: dict[str, float] = {}
         self._seen_without_period: set[str] = set()
         self._seen_to_reveal_nothing: set[str] = set()
 
     def look(self, session: Session, head: Head, flowing: Sequence[TableTask], *, is_behind: bool) -> None:
-        """A window at the head meets its DDL in the redo. One that is behind is read by a later catalog."""
+        """A window at the head meets its DDL in the redo. For a table that is behind, the catalog shows it sooner."""
         # A standby's redo has no names, so only the catalog can tell whose a new partition is.
         has_nameless_redo = head.is_standby and any(it.scn < head.written_scn for it in flowing)
-        self.has_asked_catalog = is_behind or has_nameless_redo or time.monotonic() >= self._catalog_due_at
+        self.has_asked_catalog = is_behind or has_nameless_redo or any(map(self._is_catalog_due, flowing))
         if self.has_asked_catalog:
-            owners = {it.route.source.owner for it in flowing}
-            extents = ChainMap(*(extents_of(session, owner) for owner in owners))
+            extents = self._extents(session, flowing)
             for task in flowing:
                 self._note(task, extents.get(task.schema_history.name or task.route.source))
                 self._require_same_index(session, task)
-            self._catalog_due_at = time.monotonic() + _CATALOG_SECONDS
-        if head.is_standby:  # where all redo is read by the saved layout, which only a survey makes sure
-            self._setbacks.to_survey |= {
-                it.plan.load_id for it in flowing if it.schema_history.scn < it.plan.described_scn
-            }
-        if suspects := [it for it in flowing if it.plan.load_id in self._setbacks.to_survey]:
+        for task in flowing if head.is_standby else ():  # all its redo is read by the saved layout, which must be sure
+            task.memory.must_read_history |= task.schema_history.scn < task.plan.described_scn
+        if suspects := [it for it in flowing if it.memory.must_read_history and not it.is_stopped]:
             self._read_history(session, head, suspects)
         self._require_no_period(session, flowing)
         self._require_no_revealing_column(session, flowing)
@@ -60,74 +55,64 @@ class DdlWatch:
             if not task.is_stopped:
                 self._require_whole_load(task)
             if head.is_standby and not task.is_stopped and (it := needs_dictionary(task.plan.target)):
-                self._setbacks.hold_up(task, TableError(it.problem, remedy=it.fix))
+                error_policy.fail(task, TableError(it.problem, remedy=it.fix))
 
     def look_for_successors(self, session: Session, gone: Sequence[TableTask]) -> None:
         """Another table may have taken the name of one that has left."""
-        now = time.monotonic()
-        due = [it for it in gone if now >= self._successor_due_at.get(it.plan.load_id, now)]
-        self._successor_due_at |= {it.plan.load_id: now + _CATALOG_SECONDS for it in due}
-        extents = ChainMap(*(extents_of(session, owner) for owner in {it.route.source.owner for it in due}))
+        due = list(filter(self._is_catalog_due, gone))
+        extents = self._extents(session, due)
         taken = [it for it in due if it.route.source in extents]
         renamed = predecessors(self._pipeline.state) if taken else {}
         for task in (it for it in taken if it.route.id not in renamed):
-            task.update(gone=None, needs_reload=False)
             error = ReloadNeededError(f"{task.route.source} is not the table that was copied under that name.")
-            self._setbacks.pause(task, error, is_stuck=True)
+            task.handle(NameReused(error_policy.pause_reason(task, error, is_stuck=True)))
+            task.memory.is_paused = True
 
     def is_ddl_known(self, session: Session, task: TableTask) -> bool:
         """Ask the catalog now."""
         name = task.schema_history.name or task.route.source
         self._note(task, extents_of(session, name.owner, name.name).get(name))
-        return task.plan.load_id not in self._setbacks.to_survey
+        task.wants_another_step |= task.memory.must_read_history
+        return not task.memory.must_read_history
 
-    def work_for(self, task: TableTask, step: DdlStep) -> Callable[[], None] | None:
-        """Return what applies a step that the table has reached, if there is anything to do."""
-        source, said = task.route.source, f"at SCN {step.scn} Oracle ran: {step.sql}"
-        if task.on_ddl == "halt":
-            raise TableError(
-                f"{source}: `on_ddl` is halt, and {said}",
-                remedy="Set `on_ddl` to process or ignore, or run `redoline reload`.",
-            )
-        sink = self._sinks[task.plan.target.route.engine]
-        if step.effect in ("reload", "leave"):
-            journal = Journal(sink.engine_for(task.plan.target).client, self._pipeline.config.name)
-            journal.record(task.route, "ddl", (step.scn, step.scn), step.sql, is_ok=True)
-        if step.effect == "reload":
-            raise ReloadNeededError(f"{source} must be read again, as {step.detail}: {said}")
-        if step.effect == "leave":
-            self._setbacks.leave(task, step.sql)
-            return None
-        return partial(apply_ddl, self._pipeline, sink, task, step, is_ignored=task.on_ddl == "ignore")
+    def _is_catalog_due(self, task: TableTask) -> bool:
+        return time.monotonic() >= self._catalog_due_at.get(task.plan.load_id, 0)
+
+    def _extents(self, session: Session, tasks: Sequence[TableTask]) -> Mapping[TableName, Extent]:
+        extents = ChainMap(*(extents_of(session, owner) for owner in {it.route.source.owner for it in tasks}))
+        self._catalog_due_at |= {it.plan.load_id: time.monotonic() + _CATALOG_SECONDS for it in tasks}
+        return extents
 
     def _note(self, task: TableTask, extent: Extent | None) -> None:
-        schema_history = task.schema_history
-        if task.has_changed(extent):
-            self._setbacks.to_survey.add(task.plan.load_id)
-        elif extent and (new := set(extent.partition_ids).difference(schema_history.partition_ids)):
-            task.schema_history = schema_history.model_copy(
-                update={"partition_ids": (*schema_history.partition_ids, *new), "segments": extent.segments}
-            )
+        """Some DDL, such as EXCHANGE PARTITION, changes a table's rows but shows in the redo under another's name."""
+        history = task.schema_history
+        if extent is None or extent.object_id != task.plan.target.in_oracle.object_id:
+            task.memory.must_read_history |= history.name is not None
+        elif extent.last_ddl != history.last_ddl or not set(extent.segments).issuperset(history.segments):
+            task.memory.must_read_history = True
+        elif new := set(extent.partition_ids).difference(history.partition_ids):
+            partitions = {"partition_ids": (*history.partition_ids, *new), "segments": extent.segments}
+            task.schema_history = history.model_copy(update=partitions)
             self._save_schema_history(task)
 
     def _read_history(self, session: Session, head: Head, suspects: list[TableTask]) -> None:
         try:
-            for task, schema_history in self._history_reader.schema_history(session, head, suspects):
-                if schema_history is None:
-                    self._save_schema_history(task)
-                    self._setbacks.stop(task)
+            for task, history in self._history_reader.read(session, head, suspects):
+                task.memory.must_read_history = history is None
+                if isinstance(history, TableError):
+                    error_policy.fail(task, history, is_stuck=True)
                     continue
-                self._setbacks.to_survey.discard(task.plan.load_id)
-                if isinstance(schema_history, TableError):
-                    self._setbacks.hold_up(task, schema_history, is_stuck=True)
-                else:
-                    task.schema_history = schema_history
-                    self._save_schema_history(task)
+                task.schema_history = history or task.schema_history
+                self._save_schema_history(task)
+                if history is None or any(it.scn < task.scn for it in task.steps[:1]):
+                    task.stop()
         except RedoGapError as gap:
             first_scn = min(it.cursor.position.scn for it in suspects)
-            for task in suspects:  # those further on may be past the gap
-                is_first = task.cursor.position.scn == first_scn
-                self._setbacks.hold_up(task, table_error(task.route, gap) if is_first else TryAgain(), is_stuck=True)
+            for task in suspects:
+                if task.cursor.position.scn == first_scn:
+                    error_policy.fail(task, table_error(task.route, gap), is_stuck=True)
+                else:  # it may be past the gap
+                    task.read_again()
 
     def _save_schema_history(self, task: TableTask) -> None:
         if not task.successor:  # an outgoing load's is saved with its cursor
@@ -146,7 +131,7 @@ class DdlWatch:
         for task in unseen:
             if columns := periods.get(task.route.source):
                 finding = unmined_column(task.route.source, columns[0], PERIOD)
-                self._setbacks.hold_up(task, ReloadNeededError(finding.problem, first=finding.fix), is_stuck=True)
+                error_policy.fail(task, ReloadNeededError(finding.problem, first=finding.fix), is_stuck=True)
             else:
                 self._seen_without_period.add(task.plan.load_id)
 
@@ -161,7 +146,7 @@ class DdlWatch:
                 hidden = hidden_columns(route, table.model_copy(update={"columns": columns}))
                 if shown := hidden.keys() - hidden_columns(route, table).keys():
                     cause = f"{route.source}: column {min(shown)} is computed from one that the config hides."
-                    self._setbacks.hold_up(task, ReloadNeededError(cause), is_stuck=True)
+                    error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
                     continue
             self._seen_to_reveal_nothing.add(task.plan.load_id)
 
@@ -170,7 +155,7 @@ class DdlWatch:
             step, loaded_scn = task.steps[0], self._pipeline.state.loaded_scn(task.plan)
             if loaded_scn is None or step.scn <= max(loaded_scn, task.plan.described_scn):
                 cause = f"{task.route.source}: during its load Oracle ran: {step.sql}"
-                self._setbacks.hold_up(task, ReloadNeededError(cause), is_stuck=True)
+                error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
 
     def _require_same_index(self, session: Session, task: TableTask) -> None:
         """A key may rest on a unique index alone, and DROP INDEX does not name the table."""
@@ -179,10 +164,10 @@ class DdlWatch:
         if not name or table.key_constraints != () or not plan.target.is_key_enforced or table.is_keyed_by_rowid:
             return
         if not (indexes := key_index_ids(session, name, table.key)):
-            self._setbacks.to_survey.add(plan.load_id)
+            task.memory.must_read_history = True
         elif not (known := plan.key_indexes or task.schema_history.key_indexes):
             task.schema_history = task.schema_history.model_copy(update={"key_indexes": indexes})
             self._save_schema_history(task)
         elif set(indexes).isdisjoint(known):
             cause = f"{name}: the unique index on its key was made anew, and rows may have shared a key meanwhile."
-            self._setbacks.hold_up(task, ReloadNeededError(cause), is_stuck=True)
+            error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
