@@ -3,9 +3,11 @@
 from unittest.mock import patch
 
 from redoline.core.key_range import KeyRange
+from redoline.core.verdict import Found
 from redoline.destinations.clickhouse.checksums import CopiedRows
 from redoline.operations.verification import verify
 from redoline.operations.verification.comparison import Comparison
+from redoline.operations.verification.slicer import Slicer
 from redoline.runtime import gaps
 from redoline.runtime.key_repair import _KeyRepair
 from redoline.sources.oracle.checksums import OracleRows
@@ -31,12 +33,11 @@ def compare_only_the_keys():
     return [patch.object(it, "checksums", of_the_key(it.checksums)) for it in (CopiedRows, OracleRows)]
 
 
-def trust_a_mend_that_wrote_nothing():
-    def unchecked(walk, writer, keys, scn, found):
-        writer.have(walk._route, "mend")
-        return scn, found
+def trust_a_repair_that_wrote_nothing():
+    def unchecked(slicer, writer, keys, method, heal=""):
+        return writer.have(slicer.route, "mend")[1], Found()
 
-    return [patch.object(_KeyRepair, "write", lambda mend: False), patch.object(verify._Walk, "_mended", unchecked)]
+    return [patch.object(_KeyRepair, "write", lambda repair: False), patch.object(Slicer, "repair", unchecked)]
 
 
 def owe_no_repair_after_a_gap():
@@ -49,7 +50,7 @@ HEALING_MUTATIONS = dict.fromkeys(
         compare_with_oracle_as_it_is_now,
         leave_out_the_first_key_of_a_slice,
         compare_only_the_keys,
-        trust_a_mend_that_wrote_nothing,
+        trust_a_repair_that_wrote_nothing,
         owe_no_repair_after_a_gap,
     ],
     "replacing",

@@ -18,7 +18,7 @@ from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
 from redoline.runtime import coordinator, late_commits, reader
 from redoline.runtime.coordinator import Coordinator
-from redoline.sources.oracle.logminer import passes
+from redoline.sources.oracle.logminer import passes, table_locks
 from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Goal
 from redoline_sandbox.oracle import OracleServer
@@ -339,6 +339,7 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES)):
         closing(Replica(oracle, clickhouse, directory)) as replica,
         # So that a seed always takes the same course.
         patch.object(coordinator, "ThreadJobs", lambda _: SeededJobs(schedule, promptness)),
+        patch.object(table_locks, "_SECONDS_BETWEEN_LOOKS", 0 if seed % 4 else math.inf),
         patch.object(reader, "REJOIN_SECONDS", 0),
         patch.multiple(late_commits, DUE_SECONDS=0 if seed % 2 else math.inf, SETTLING_SECONDS=0),
         patch.object(passes, "MOST_THREADS", 1),

@@ -177,11 +177,8 @@ class Client:
 
     # Changing rows
 
-    def execute(
-        self, sql: str, settings: Settings | None = None, *, query_id: str | None = None, turn: str | None = None
-    ) -> None:
+    def execute(self, sql: str, settings: Settings | None = None, *, query_id: str | None = None) -> None:
         """ClickHouse refuses the statement while another with its `query_id` runs, even if that client has died."""
-        query_id = query_id or turn  # the former name, which only `delivery` still uses
         needs = replace(self._needs_of(sql), query_id=query_id)
         for shard in self._router.shards:
             given = {**(settings or {}), **(shard.insert_settings() if sql.startswith("INSERT") else {})}
@@ -287,12 +284,10 @@ class Client:
     def exists(self, table: TableRef) -> bool:
         return bool(self.rows(f"SELECT 1 FROM system.tables WHERE {table.is_it('name')}"))
 
-    def drop(
-        self, table: TableRef, *, query_id: str | None = None, at_once: bool = False, turn: str | None = None
-    ) -> None:
+    def drop(self, table: TableRef, *, query_id: str | None = None, at_once: bool = False) -> None:
         """`at_once` waits for the table's readers, and frees its files now instead of in eight minutes."""
         tail = f"{'SYNC ' if at_once else ''}SETTINGS max_table_size_to_drop = 0"
-        self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, query_id=query_id or turn)
+        self.define(f"DROP TABLE IF EXISTS {table.sql}", tail, query_id=query_id)
 
     def create_database(self, name: str) -> None:
         self._define_database("CREATE DATABASE IF NOT EXISTS", name)

@@ -38,6 +38,6 @@ class Delivery:
 
 def clear(engine: Engine, load_id: str, batch: TableRef) -> None:
     """Deal with the batch table of a delivery that was not committed."""
-    engine.client.execute("SELECT 1", turn=engine.turn)  # its last statement may still be running
+    engine.client.execute("SELECT 1", query_id=engine.query_id)  # its last statement may still be running
     engine.recover(batch, engine.stage_of(engine.target.route, load_id))
-    engine.client.drop(batch, turn=engine.turn)
+    engine.client.drop(batch, query_id=engine.query_id)

@@ -102,7 +102,7 @@ class LogMinerSource:
             self._config,
             audit={field for group in groups for it in group.values() for field in it.audit_fields},
             partition_ids=[{number for it in group.values() for number in it.partition_ids} for group in groups],
-            put_off=bounds.put_off if bounds else (),
+            postponed=bounds.postponed if bounds else (),
             resumed=bounds.resumed if bounds else {},
         )
 

@@ -45,7 +45,6 @@ class EngineLayout:
         self.live = live_table(target.route)
         # Statements that share a query id cannot overlap, even with those of a writer that has died.
         self.query_id = f"redoline-{target.route.id}"
-        self.turn = self.query_id  # the former name, which only `delivery` still uses
 
     @classmethod
     def check_options(cls, entry: TableEntry) -> None:
