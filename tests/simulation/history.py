@@ -151,6 +151,7 @@ class History:
                 work()
         finally:
             self._is_beating = False
+            self._note_heals()
             self._restart()
 
     def _meanwhile(self, user, sql):
@@ -285,6 +286,7 @@ class History:
 
     def _write(self, may_hold_back=None):
         is_behind = self._writer.step(may_hold_back=self._random.random() < 0.5 if may_hold_back is None else False)
+        self._note_heals()
         state = self._pipeline.state
         cursors, plans = state.cursors(), state.plans(self._routes)
         schema_histories = state.schema_histories(plans.values())
@@ -294,10 +296,6 @@ class History:
                 is_excused |= self._healing.has_lost_logs and bool(cursor.loss or cursor.wants_reload)
                 is_excused |= route in self._healing.touched and cursor.loss == "rows"
                 assert not cursor.paused or is_excused, cursor.paused
-                self._heals[cursor.load_id] = cursor.totals.heals
-                self._looked_up |= {route} if cursor.reselected or cursor.shown.reselected else set()
-                is_repaired = any(it.totals.heals_by_repair for it in (cursor, cursor.shown))
-                self._healing.touched |= {route} if is_repaired else set()
                 if cursor.awaits_repair or route in self._healing.damaged or self._may_lack_a_late_commit(cursor):
                     continue
                 is_at_ddl = any(
@@ -307,6 +305,14 @@ class History:
                 if cursor.is_flowing and self._is_settled(cursor) and not is_at_ddl and not is_ahead:
                     self._judge(route, cursor.position.scn)
         return is_behind or any(it.slowed for it in cursors.values())
+
+    def _note_heals(self):
+        for route, cursor in self._healing.cursors().items():
+            self._heals[cursor.load_id] = cursor.totals.heals
+            self._looked_up |= {route} if cursor.reselected or cursor.shown.reselected else set()
+            self._healing.touched |= (
+                {route} if any(it.totals.heals_by_repair for it in (cursor, cursor.shown)) else set()
+            )
 
     def _is_settled(self, cursor):
         """Tell whether the table holds just what its cursor says."""

@@ -53,7 +53,7 @@ class Coordinator:
         self._sessions = self._closing.enter_context(closing(SessionPool(pipeline)))
         self._closing.enter_context(pipeline.clickhouse())
         self._jobs = self._closing.enter_context(closing(jobs or ThreadJobs(pipeline.config.upload.threads)))
-        open_flush = partial(Flush, archive=pipeline.archive, borrow_session=self._sessions.borrow)
+        open_flush = partial(Flush, archive=pipeline.archive, borrow_session=partial(self._sessions.borrow, "lookup"))
         self.tasks = tasks = TaskSet(pipeline, sinks, partial(TableWorker, self._jobs, open_flush))
         source = new_source(pipeline)
         self._inspector, self._ddl = Inspector(pipeline, tasks), DdlWatch(pipeline, source)

@@ -21,6 +21,7 @@ class _Open:
     session: Session
     closing: ExitStack
     is_reserved: bool
+    purpose: str = "capture"
     opened_at: float = field(default_factory=time.monotonic)
 
 
@@ -34,9 +35,12 @@ class SessionPool:
         self._changed = threading.Condition()
 
     @contextmanager
-    def borrow(self) -> Iterator[Session]:
+    def borrow(self, purpose: str = "capture") -> Iterator[Session]:
         it, is_sound = self._take(), False
         try:
+            if purpose != it.purpose:
+                it.session.use_for(purpose)
+                it.purpose = purpose
             yield it.session
             is_sound = True
         except TableError:

@@ -217,7 +217,10 @@ class UploadConfig(Section):
         default=50, ge=1, le=100_000, description="Most inserts by one process, over all tables."
     )
     threads: int = Field(
-        default=4, ge=1, le=64, description="Tables written at once. Each table's flushes follow one another."
+        default=4,
+        ge=1,
+        le=64,
+        description="Tables written at once. Up to eight writes that have taken over a second do not count.",
     )
 
 

@@ -73,9 +73,8 @@ class Session:
         self.config, self._purpose = config, purpose
         with self._translated((OSError, UnicodeError)):  # the latter from a host name such as a..b
             self._connection = connect(config, config.dsn)
-            self._connection.module, self._connection.action = "redoline", purpose
-            if not config.driver.call_timeout:
-                self.limit_calls(default_call_timeout(config.dsn, purpose))
+            self._connection.module = "redoline"
+            self.use_for(purpose)
         # The container for this object's statements, and the one that the connection is in now, which `for_mining`
         # shares through the list. None stands for the container of the login.
         self._container: str | None = config.pdb and config.pdb.upper()
@@ -168,6 +167,12 @@ class Session:
     @property
     def version(self) -> tuple[int, ...]:
         return tuple(int(part) for part in self._connection.version.split("."))
+
+    def use_for(self, purpose: str) -> None:
+        """Tag the session with its next use, and give its calls that use's deadline. This costs no round trip."""
+        self._purpose = self._connection.action = purpose
+        if not self.config.driver.call_timeout:
+            self.limit_calls(default_call_timeout(self.config.dsn, purpose))
 
     def limit_calls(self, seconds: float) -> None:
         self._connection.call_timeout = round(seconds * 1000)
