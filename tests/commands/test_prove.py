@@ -36,7 +36,7 @@ def test_damage_and_lost_logs_are_found_and_healed(replica):
     )
     replica.commit(PURGE)
     assert "no longer has the redo" in run(replica, "sync", status=1).stderr
-    assert "mended 1 missing, 1 extra, 2 changed" in run(replica, "repair", "app.orders").stdout
+    assert "repaired 1 missing, 1 extra, 2 changed" in run(replica, "repair", "app.orders").stdout
     slow.commit()
     run(replica, "sync")
     replica.assert_equal("orders")

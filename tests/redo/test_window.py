@@ -1,7 +1,9 @@
 """Sequences of rows that the sandbox does not write, given straight to a window."""
 
+import pickle
 from datetime import datetime
 
+import numpy as np
 import pyarrow as pa
 
 from redoline.core.config.sections import CaptureConfig
@@ -36,6 +38,18 @@ def mined(rows, columns=PLAIN):
         window.mine(miner, bounds)
         events = [it for _, batch in window.changes() for it in batch.events.to_pylist()]
     return window, [(it["commit_scn"], it["rowid"][-1]) for it in events]
+
+
+def test_a_batch_and_any_part_of_it_can_be_sent_to_another_process():
+    rows = [row(101, START), *(row(102, INSERT, id=id) for id in (1, 2, 3)), row(103, COMMIT)]
+    bounds = Bounds(Position(scn=100, open={}, read_after=100), 200, log_start_scn=1, open_now={})
+    with Window([Subject(table_of(PLAIN, key=("ID",)), 100)], "+00:00", CaptureConfig()) as window:
+        window.mine(lambda *_: iter([pa.RecordBatch.from_pylist(rows, MINED_SCHEMA)]), bounds)
+        ((_, batch),) = window.changes()
+
+    sent = pickle.loads(pickle.dumps(batch.take(np.array([2, 0]))))
+
+    assert sent.images.after(np.arange(2), ["ID"])["ID"].to_pylist() == [3, 1]
 
 
 def test_an_undo_row_that_follows_its_commit_still_cancels_its_change():

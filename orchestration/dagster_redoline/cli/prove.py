@@ -115,6 +115,6 @@ def _summary(it: "Verification") -> str:
     if it.stopped and not it.slices:
         return "not compared"
     verdict = it.found.differences or ("equal so far" if it.stopped else "equal")
-    verdict = f"mended {verdict}" if it.depth == "repair" and it.found.differences else verdict
+    verdict = f"repaired {verdict}" if it.depth == "repair" and it.found.differences else verdict
     scns = f"{it.first_scn} to {it.last_scn}" if it.first_scn < it.last_scn else str(it.last_scn)
     return f"{verdict}; {it.found.rows:,} rows compared at SCN {scns}"

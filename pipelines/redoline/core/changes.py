@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
@@ -82,10 +82,15 @@ class Images(Protocol):
 
     def is_set(self, rows: Ints, names: Sequence[str]) -> Mask: ...
 
+    def take(self, rows: Ints) -> "Images": ...
+
 
 @dataclass(frozen=True)
 class RedoBatch:
-    """Committed changes to one Oracle table. For each of its targets, they are made into change batches."""
+    """Committed changes to one Oracle table, which each of its workers makes into change batches for its target.
+
+    It holds only arrays, and no closure or client, so it can be pickled and sent to another process.
+    """
 
     events: pa.RecordBatch
     images: Images
@@ -95,18 +100,8 @@ class RedoBatch:
         return (
             self
             if len(rows) == len(self.events)
-            else RedoBatch(self.events.take(rows), cast(Images, _Some(self.images, rows)), self.size)
+            else RedoBatch(self.events.take(rows), self.images.take(rows), self.size)
         )
-
-
-class _Some:
-    """Some of the rows of `Images`, each of whose methods takes the rows first."""
-
-    def __init__(self, images: Images, rows: Ints) -> None:
-        self._images, self._rows = images, rows
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return lambda rows, *more, **options: getattr(self._images, name)(self._rows[rows], *more, **options)
 
 
 @dataclass(frozen=True)

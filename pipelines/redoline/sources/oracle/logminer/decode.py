@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -69,6 +70,11 @@ class DecodedStatements:
         numbers = np.where(is_parsed, shapes.indices.to_numpy(), len(shapes.dictionary)).astype(np.int32)
         literals = pc.if_else(is_parsed, literals, pa.scalar([], literals.type))
         return cls(table, pa.DictionaryArray.from_arrays(numbers, distinct), literals)
+
+    def take(self, rows: Ints) -> "DecodedStatements":
+        some = copy(self)
+        some._shape_of_row, some._first_literal = self._shape_of_row[rows], self._first_literal[rows]
+        return some
 
     def have_unknown_values(self) -> Mask:
         """Tell which statements spell a value of an ordinary type in a way that is not known."""
