@@ -1,4 +1,4 @@
-"""Tells one table's trouble from everyone's."""
+"""Tells the errors that concern only one table from those that concern the whole pipeline."""
 
 import re
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ from redoline.core.route import Route
 from redoline.destinations.clickhouse.client import LOGIN_FAILED
 from redoline.sources.oracle.session import LOGIN_FAILED as ORACLE_LOGIN_FAILED
 
-# The errors of syntax, names, rights, locks, undo and the driver.
+# Oracle's errors of syntax, names, rights, locks and undo, and the driver's, never quote a row's value.
 _QUOTES_NO_VALUE = re.compile(r"ORA-009|ORA-0(0054|1031|1555|1591|8180)|DP[IY]-|$")
 
 
 @contextmanager
 def as_table_error(route: Route) -> Iterator[None]:
-    """Make a refusal of work on one table that table's error, unless it is of the login or will pass."""
+    """Turn a database's refusal into this table's error, unless the refusal is transient or concerns the login."""
     try:
         yield
     except (ClickHouseError, OracleError) as error:

@@ -29,7 +29,7 @@ EVENTS = st.one_of(
     st.sampled_from([ts.SnapshotRead(), ts.Published(), ts.Progressed(), ts.DdlReached(), ts.Slowed("busy")]),
     st.sampled_from([ts.SnapshotRead(), ts.Published(), ts.Progressed(), ts.SourceDropped("DROP TABLE t")]),
     st.builds(ts.GapChanged, st.none() | GAPS),
-    st.builds(ts.Rejoined, GAPS),
+    st.builds(ts.GapSkipped, GAPS),
     st.builds(ts.Failed, REASONS),
     st.builds(ts.NameReused, REASONS),
 )
@@ -68,12 +68,12 @@ def test_every_transition_keeps_the_rules(start, events):
         is_swapped_in = isinstance(event, ts.Published) and active_part(before).name == "catching up"
         assert is_live(state) == (is_live(before) or (is_swapped_in and before.name != "dropped"))
         # A gap is never forgotten by the way, and a live table with a due repair never passes for streaming.
-        if not isinstance(event, ts.GapChanged | ts.Rejoined):
+        if not isinstance(event, ts.GapChanged | ts.GapSkipped):
             assert active.gap == active_part(before).gap
         if active.name in ("streaming", "repairing"):
             assert (active.name == "repairing") == bool(active.gap and active.gap.due_scn is not None)
         if before.name == "paused" and before.reason.is_permanent:
-            is_repaired = isinstance(event, ts.Rejoined) and before.reason.loss
+            is_repaired = isinstance(event, ts.GapSkipped) and before.reason.loss
             assert is_repaired or state.name == "dropped" or state.reason == before.reason
         if before.name == "paused" == state.name:
             assert state.reason.is_stuck >= before.reason.is_stuck

@@ -88,7 +88,7 @@ class OracleError(RedolineError):
 
 
 class TransientOracleError(OracleError, TransientError):
-    pass
+    """Oracle refused a call that may succeed a moment later."""
 
 
 class ClickHouseError(RedolineError):
@@ -100,7 +100,7 @@ class ClickHouseError(RedolineError):
 
 
 class TransientClickHouseError(ClickHouseError, TransientError):
-    pass
+    """ClickHouse refused a call that may succeed a moment later."""
 
 
 class BacklogError(TransientClickHouseError):
@@ -108,6 +108,8 @@ class BacklogError(TransientClickHouseError):
 
 
 class LeaseLostError(RedolineError):
+    """This process no longer holds its locks, and must not write."""
+
     def __init__(self) -> None:
         super().__init__(
             "This process has lost its session on PostgreSQL and so its locks: it was silent for longer than "

@@ -153,7 +153,7 @@ class GapChanged:
 
 
 @dataclass(frozen=True)
-class Rejoined:
+class GapSkipped:
     """A repair has moved the table past the changes that it lacks."""
 
     gap: Gap
@@ -188,7 +188,7 @@ Event = (
     | DdlReached
     | Slowed
     | GapChanged
-    | Rejoined
+    | GapSkipped
     | Failed
     | SourceDropped
     | NameReused
@@ -209,7 +209,7 @@ def transition(state: TableState, event: Event) -> TableState:
             return Paused(reason=reason.model_copy(update={"is_stuck": is_stuck}), before=state.before)
         case Paused(), Progressed() | DdlReached() if not state.reason.is_permanent:
             return _while_active(state.before, event)
-        case Paused(), Rejoined() if state.reason.loss:
+        case Paused(), GapSkipped() if state.reason.loss:
             return _while_active(state.before, event)
         case Paused(), _:
             return Paused(reason=state.reason, before=_while_active(state.before, event))
@@ -226,9 +226,9 @@ def _while_active(state: ActiveState, event: Event) -> ActiveState:
             return _live(state.gap)
         case Streaming() | Repairing(), DdlReached():
             return ApplyingDdl(gap=state.gap)
-        case Streaming() | Repairing(), GapChanged(gap) | Rejoined(gap):
+        case Streaming() | Repairing(), GapChanged(gap) | GapSkipped(gap):
             return _live(gap, state.slowed)
-        case _, GapChanged(gap) | Rejoined(gap):
+        case _, GapChanged(gap) | GapSkipped(gap):
             return state.model_copy(update={"gap": gap})
         case _, Slowed(cause):
             return state.model_copy(update={"slowed": cause})

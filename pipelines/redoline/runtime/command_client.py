@@ -1,4 +1,4 @@
-"""Asks the writer for something, and waits for its answer."""
+"""Sends commands to the writer, and waits for its answers."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ def replay_count(state: State, route: Route) -> int:
 
 @dataclass(frozen=True)
 class CommandClient:
-    """Has the check locks of some tables, all of which are loaded."""
+    """Sends commands for some loaded tables, whose check locks it holds."""
 
     pipeline: Pipeline
     sinks: Mapping[str, Sink]
@@ -47,7 +47,7 @@ class CommandClient:
                 wait.until(routes, lambda route, cursor: cursor.answers(commands[route.id]))
 
     def answer(self, route: Route) -> tuple[LoadPlan, int]:
-        """Return the table as it was then, and its position. Raise if the writer refused."""
+        """Return the table's plan and its SCN at the time of the answer. Raise if the writer refused."""
         state = self.pipeline.state
         answer, plan = state.cursors()[route.id].answer, state.plans([route])[route.id]
         request = state.commands([route])[route.id]
@@ -76,7 +76,7 @@ class CommandClient:
                     client.drop(table)
 
     def with_unfinished_repairs(self, routes: Sequence[Route]) -> list[Route]:
-        """A mend that was cut short may have removed rows, so the writer must get to do it again."""
+        """A repair of keys that was cut short may have removed rows, so the writer must be able to repeat it."""
         state = self.pipeline.state
         mends = {id: it for id, it in state.commands(routes).items() if it.kind == "mend"}
         cursors = state.cursors() if mends else {}
@@ -89,5 +89,5 @@ def command_client(pipeline: Pipeline, sinks: Mapping[str, Sink], routes: Sequen
         for route in sorted(routes, key=lambda it: it.id):
             locks.enter_context(pipeline.locks.hold(f"check-{route.id}"))
         it = CommandClient(pipeline, sinks)
-        it.wait(it.with_unfinished_repairs(routes))  # of an asker that died
+        it.wait(it.with_unfinished_repairs(routes))  # left by a client that has died
         yield it

@@ -58,7 +58,7 @@ def serve(task: TableTask, dirty_scn: int) -> Callable[[Pipeline, TableTask], No
         _answer(task, command, TableError(f"{source} is gone.", remedy=f"Oracle ran: {cursor.gone}"))
     elif cursor.pause and (cursor.pause.starts_reload or task.memory.is_paused):
         _answer(task, command, TableError(f"{source} is paused.\n{cursor.pause.cause}", remedy=cursor.pause.remedy))
-    elif cursor.is_live and is_still and not task.steps and not task.is_stopped:
+    elif cursor.is_live and is_still and not task.pending_ddl and not task.is_stopped:
         return partial(_run, command)
     elif task.is_held:
         _answer(task, command, why_held(task.route, task.hold_scn))
@@ -92,7 +92,7 @@ def _repair(command: Command, pipeline: Pipeline, task: TableTask) -> None:
 
 def _doubt_layout(task: TableTask, state: State) -> None:
     """The lost redo may have had DDL. Forgetting the table's DDL time makes the next writer look for it too."""
-    if not task.steps:
+    if not task.pending_ddl:
         task.schema_history = task.schema_history.model_copy(update={"last_ddl": ""})
         state.save_schema_history(task.route, task.schema_history)
         task.memory.must_read_history = True

@@ -5,11 +5,11 @@ Each step does this:
 1. It reads the tables' cursors, and adopts the results of the jobs that have ended since the last step.
 2. It inspects each idle table: its config, its target in ClickHouse, and its DDL.
 3. It reads one window of redo into the queues of the tables at the head.
-4. It starts the flushes that are due and the catch-up pass, and waits a moment for them.
-5. It looks for late commits, starts the builds, DDL and commands that are due, and waits a moment for those.
-6. It saves the cursors.
+4. It starts the flushes that are due and the catch-up pass, and waits briefly for them.
+5. It looks for late commits, starts the builds, DDL and commands that are due, and waits briefly for those.
+6. It saves the cursors, as it also does after jobs have ended, before DDL, and before a table's first lookups.
 
-A job that outlasts its moment goes on beside the later steps. Its table is busy meanwhile: the coordinator leaves that
+A job that outlasts that wait goes on beside the later steps. Its table is busy meanwhile: the coordinator leaves that
 table's cursor alone, and only adds to its queue.
 """
 
@@ -141,10 +141,10 @@ class Coordinator:
         if any(it.scn > head.current_scn for it in idle):  # one may have just rejoined at a later SCN
             head = replace(head, current_scn=session.current_scn())
         self._inspector.inspect(head, idle)
-        flowing = [it for it in idle if it.is_flowing]
+        flowing = [it for it in idle if it.takes_part]
         self._ddl.look(session, head, flowing, is_behind=any(it.scn < self._goal_scn for it in flowing))
         for it in idle:
-            self.tasks.worker(it).follow(it)
+            self.tasks.worker(it).reconcile_queue(it)
         return head
 
     def _write(self, head: Head, seconds: float) -> None:
@@ -171,7 +171,7 @@ class Coordinator:
             return True
         may_catch_up = not self._reader.running and not self._is_winding_down
         idle = self.tasks.idle() if may_catch_up else []
-        if self._reader.is_behind or any(it.is_flowing and not it.must_stop and it.scn < self._goal_scn for it in idle):
+        if self._reader.is_behind or any(it.takes_part and not it.must_stop and it.scn < self._goal_scn for it in idle):
             return True
         running = [*self._reader.running, *(job for it in self.tasks.workers.values() for job in it.running)]
         if running and not may_hold_back:  # its caller waits for them, and must not query Oracle in a tight loop

@@ -46,7 +46,7 @@ def attempt(task: TableTask, action: Callable[[], None]) -> None:
 def fail_window(task: TableTask, error: TableError) -> None:
     """The changes after the table's cursor could not be read or written. Try the cheaper explanations first."""
     task.stop()
-    memory, known = task.memory, (task.scn, len(task.steps))
+    memory, known = task.memory, (task.scn, len(task.pending_ddl))
     is_ddl_ruled_out = memory.history_read_for == known
     may_be_ddl = isinstance(error, MisfitRedoError) and not is_ddl_ruled_out
     if isinstance(error, IncompleteRedoError) and not task.needs_enrichment:
@@ -60,7 +60,7 @@ def fail_window(task: TableTask, error: TableError) -> None:
     elif not is_ddl_ruled_out:
         memory.history_read_for = known
         fail(task, UnknownDdlError(task.route.source))
-    elif task.steps and (task.needs_enrichment or isinstance(error, UnreadableRedoError)):
+    elif task.pending_ddl and (task.needs_enrichment or isinstance(error, UnreadableRedoError)):
         fail(task, error if isinstance(error, UnknownDdlError) else ReloadNeededError(error.cause), is_stuck=True)
     else:
         fail(task, error, is_stuck=True)
@@ -74,7 +74,7 @@ def fail(task: TableTask, error: TableError, *, is_stuck: bool = False) -> None:
         task.memory.must_read_history = True
         task.read_again()
     elif isinstance(error, ReloadNeededError) and task.schema_history.name != task.route.source:
-        left = next((it.sql for it in task.steps if it.effect == "leave"), "a DROP or a RENAME")
+        left = next((it.sql for it in task.pending_ddl if it.effect == "leave"), "a DROP or a RENAME")
         drop(task, f"{left} (its copy lacks the last changes before that)", lacks_changes=True)
     else:
         task.handle(Failed(pause_reason(task, error, is_stuck=is_stuck)))

@@ -88,7 +88,7 @@ class Feed:
             self._task.require_known_ddl(session)
             for events in self._lacking_keys.grouped_by(["commit_scn"]):
                 # DDL that is still to be applied may have given the rows other ROWIDs.
-                found = None if self._task.steps else touches_by_rowid(session, self._projection, events)
+                found = None if self._task.pending_ddl else touches_by_rowid(session, self._projection, events)
                 are_all_found &= found is not None
                 for touches in found or ():
                     self._touches.append(touches)

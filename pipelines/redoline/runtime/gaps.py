@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from redoline.core.position import Position
-from redoline.core.table_state import Gap, GapChanged, Rejoined
+from redoline.core.table_state import Gap, GapChanged, GapSkipped
 from redoline.runtime.table_task import TableTask
 from redoline.sources.oracle.database import Head, starting_position
 from redoline.sources.oracle.logs import first_complete_scn
@@ -40,7 +40,7 @@ def rejoin(session: Session, head: Head, task: TableTask) -> None:
         due_scn=now.scn,
         complete_as_of=cursor.complete_as_of,
     )
-    task.handle(Rejoined(gap))
+    task.handle(GapSkipped(gap))
 
 
 def distrust(task: TableTask) -> None:

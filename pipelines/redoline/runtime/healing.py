@@ -1,4 +1,4 @@
-"""The three ways in which a table heals itself when its redo cannot be taken at its word, the cheapest first.
+"""The three ways in which a table heals itself when its redo cannot be trusted, the cheapest first.
 
 - Lookup: the rows that changed are known, and are selected again from Oracle.
 - Replay: a commit appeared late, and the table goes back to just before it.
@@ -19,7 +19,7 @@ from redoline.runtime.table_task import TableTask
 
 # Each range that is looked up costs two more passes of LogMiner.
 _MOST_JOINED_RANGES = 4
-# This bounds the cursor's size. The later ones are met again once these are past.
+# This bounds the cursor's size. The later unreadable commits are found again once these have been passed.
 _MOST_EXACT_RANGES = 100
 # The fingerprint of a cursor that has been moved back, and so describes less than its target holds.
 _MATCHES_NO_TARGET = "replayed"

@@ -46,9 +46,9 @@ class Inspector:
             if it.cursor.is_live:
                 self._tables.restore_views(it.plan.target, it.plan.load_id, found, it.plan.ddl_scn)
             # A table's comment may lack its owner, or name a home that has moved. DDL writes the comment too.
-            if it.cursor.is_live and it.is_flowing and not it.steps and time.monotonic() < deadline:
+            if it.cursor.is_live and it.takes_part and not it.pending_ddl and time.monotonic() < deadline:
                 self._tables.claim(it.plan.target, it.plan.database.source_database, found[it.table])
-        self.clear_leftovers([it for it in tasks if it.is_flowing])
+        self.clear_leftovers([it for it in tasks if it.takes_part])
 
     def verify_targets(self, tasks: Sequence[TableTask], also: Sequence[TableRef] = ()) -> dict[TableRef, Found]:
         """Return what ClickHouse has under the tasks' names, and under `also`."""
@@ -132,14 +132,14 @@ def verify_source(head: Head, task: TableTask) -> None:
 
 def verify_target(task: TableTask, found: Mapping[TableRef, Found], state: State) -> None:
     """Find the ClickHouse table that the cursor describes, or raise: a cursor alone proves nothing."""
-    cursor, plan, due_step = task.cursor, task.plan, task.due_step
+    cursor, plan, due_ddl = task.cursor, task.plan, task.due_ddl
     # A crash can fall between the swap and the saving of the cursor, so the table's comment decides where the load is.
     for table in task.possible_tables:
         if not (it := found.get(table)) or not it.metadata or it.metadata.load_id != plan.load_id:
             continue
         if it.mismatch:
             raise it.mismatch
-        if it.metadata.ddl_scn > max(plan.ddl_scn, due_step.scn if due_step else 0):
+        if it.metadata.ddl_scn > max(plan.ddl_scn, due_ddl.scn if due_ddl else 0):
             raise _needs_reload(task, f"{table} has followed DDL that its cursor has not", "To start afresh,")
         is_just_built = table == live_table(task.route) and not cursor.is_live
         if not is_just_built and cursor.uuid not in (None, it.uuid):
@@ -151,7 +151,7 @@ def verify_target(task: TableTask, found: Mapping[TableRef, Found], state: State
                 raise unlogged_rows.lacks_rows(task, f"{table} was emptied in ClickHouse", "To fill it again,")
             task.doubt_row_count()
         task.table = table
-        cursor.has_rows, cursor.uuid, cursor.altered_scn = it.has_rows and not due_step, it.uuid, it.metadata.ddl_scn
+        cursor.has_rows, cursor.uuid, cursor.altered_scn = it.has_rows and not due_ddl, it.uuid, it.metadata.ddl_scn
         return
     missing = f"the table that was loaded as {task.route} is gone from ClickHouse, or was replaced"
     raise _needs_reload(task, missing, "Check `target.url`, or")

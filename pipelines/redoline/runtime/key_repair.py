@@ -94,7 +94,7 @@ class _KeyRepair:
             (self.add if self.projection.reverses(self.key) else self._masked.append)(keys)
 
     def write(self) -> bool:
-        """Return whether anything was read as it was later than the position."""
+        """Return whether any row was read as of a later SCN than the table's position."""
         oracle = Lookup(self._session, self.projection)
         delivery = Delivery(self._engine, self._task.plan.load_id, self._task.table)
         for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
@@ -111,7 +111,7 @@ class _KeyRepair:
             yield from refresh.changes(touches)
 
     def _unmask(self) -> pa.RecordBatch:
-        """Add those of Oracle's keys that have these masks, and return the masks that none has."""
+        """Add the Oracle keys whose masked forms have been gathered, and return the masked keys that match none."""
         masked = pa.concat_batches(self._masked)
         spelled, is_found = as_one_text(masked), np.zeros(len(masked), np.bool_)
         for keys in map(pa.concat_batches, gathered(self.keys_in_oracle(), lambda it: it.nbytes)):

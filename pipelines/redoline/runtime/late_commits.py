@@ -138,7 +138,7 @@ class LateCommits:
     def _prepare_replay(self, task: TableTask, commit: LateCommit) -> bool:
         """Return whether the table can go back to before the commit."""
         # No cursor can go back past its start or DDL that is applied, or into redo that a repair has given up.
-        ddl_scn = task.due_step.scn if task.due_step else task.plan.ddl_scn
+        ddl_scn = task.due_ddl.scn if task.due_ddl else task.plan.ddl_scn
         may_go_back = commit.scn > max(task.plan.start.scn, ddl_scn, task.floor_scn)
         try:
             with as_table_error(task.route):

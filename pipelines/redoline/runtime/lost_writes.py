@@ -27,8 +27,8 @@ class LostWrites:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._client = pipeline.clickhouse()
-        # By load id, its tables' sizes and their record at the last look. The parts are read again once either differs,
-        # as the record does if a step has failed before it was saved.
+        # By load id, its tables' sizes and recorded blocks at the last look. The parts are read again once either has
+        # changed. The recorded blocks go back if a step fails before it saves them.
         self._seen: dict[str, object] = {}
 
     def look(self, tasks: Sequence[TableTask], found: Mapping[TableRef, Found]) -> None:
@@ -53,7 +53,7 @@ class LostWrites:
 
     def _compare(self, tasks: Sequence[TableTask], flushed: Mapping[str, Tally]) -> list[TableTask]:
         """Return the tasks that were compared."""
-        still = [it for it in tasks if not it.is_stopped and (not it.due_step or it.cursor.blocks)]
+        still = [it for it in tasks if not it.is_stopped and (not it.due_ddl or it.cursor.blocks)]
         if not still or not self._may_see_parts:
             return []
         parts = parts_of(self._client, {table for it in still for table in _tables_of(it)})
@@ -73,7 +73,7 @@ class LostWrites:
         task.cursor.blocks = blocks
 
     def _is_loss(self, task: TableTask, look: "_Look") -> bool:
-        """Tell whether what is missing cannot have gone with rows that were rightly removed."""
+        """Tell whether the missing numbers mean a loss, and cannot be explained by deletes or expiry."""
         is_erased = self._pipeline.state.is_erased(task.plan)
         if look.lacks_a_lasting_part and not is_erased:
             return True

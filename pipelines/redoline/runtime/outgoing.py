@@ -49,7 +49,7 @@ def cursors_to_save(tasks: Sequence[TableTask]) -> dict[str, TableCursor]:
 
 
 def holds_up_swap(task: TableTask) -> bool:
-    """A history has what came before its reload only from the old table, which a late commit may have moved back."""
+    """A reloaded history inherits its earlier changes from the outgoing table, which must first have them all."""
     route, cursor = task.plan.target.route, task.cursor
     if not task.successor or not ENGINES[route.engine].keeps_history(route):
         return False
@@ -57,7 +57,7 @@ def holds_up_swap(task: TableTask) -> bool:
 
 
 def may_pass(task: TableTask, step: DdlStep) -> bool:
-    """A reload that must stop at the statement is swapped in there, and a history would get what follows twice."""
+    """Tell whether the outgoing load may pass the DDL. If the reload is swapped in there, it must not get ahead."""
     reload = task.successor
     if reload is None:
         return False
@@ -65,7 +65,7 @@ def may_pass(task: TableTask, step: DdlStep) -> bool:
 
 
 def pass_ddl(task: TableTask, step: DdlStep, tables: Tables) -> None:
-    """Go on in the old columns, or raise if the table would then be wrong. Safe to repeat."""
+    """Take the outgoing table past the DDL with its old columns, or raise if it would be wrong. Safe to repeat."""
     plan = task.plan
     cannot = ReloadNeededError(f"{task.route.source}: at SCN {step.scn} Oracle ran: {step.sql}")
     old, is_ignored = task.engine, task.on_ddl == "ignore"

@@ -63,7 +63,7 @@ class Reader:
         self._fronts: deque[tuple[float, int]] = deque()
         self._catch_up: tuple[_Pass, Future[ReadResult]] | None = None
         # The ids of the loads that were too far on for the last catch-up pass. They have the next to themselves.
-        self._passed_over: set[str] = set()
+        self._left_out: set[str] = set()
 
     @property
     def running(self) -> list[Future[ReadResult]]:
@@ -98,9 +98,9 @@ class Reader:
             return
         goals = (max(it.scn, it.memory.deferred_until_scn) for it in self._readable(head))
         limit = min(max(goals, default=0), head.written_scn)
-        behind = [it for it in tasks if it.is_flowing and not it.must_stop and it.scn < limit]
-        behind = [it for it in behind if it.plan.load_id in self._passed_over] or behind
-        self._passed_over.clear()
+        behind = [it for it in tasks if it.takes_part and not it.must_stop and it.scn < limit]
+        behind = [it for it in behind if it.plan.load_id in self._left_out] or behind
+        self._left_out.clear()
         if planned := self._plan(head, behind, limit, is_ddl_known=is_ddl_known, may_defer=False):
             for it in planned.tasks:
                 self._tasks.worker(it).is_catching_up = True
@@ -121,7 +121,7 @@ class Reader:
                 error_policy.retry_later(it, error)
         else:
             starts = zip(planned.tasks, planned.request.subscriptions, strict=True)
-            self._passed_over = {task.plan.load_id for task, it in starts if 0 < end_scn <= it.position.scn}
+            self._left_out = {task.plan.load_id for task, it in starts if 0 < end_scn <= it.position.scn}
             for it in (it for it in tasks if not it.is_stopped and not it.cursor.slowed):
                 it.memory.note_success()
         return tasks
@@ -130,7 +130,7 @@ class Reader:
         return [
             it
             for it in self._tasks.tasks.values()
-            if it.is_flowing
+            if it.takes_part
             and not (isinstance(it.cursor.state, ApplyingDdl) and self._tasks.worker(it).job)
             and it.plan.database == head.identity
             and self._tasks.worker(it).takes_changes
@@ -148,7 +148,7 @@ class Reader:
         if self._pipeline.config.capture.archived_only or not tasks:
             return False
         are_content = all(
-            it.cursor.is_flowing and not it.steps and not it.may_be_ahead and it.scn >= needed_scn for it in tasks
+            it.cursor.is_flowing and not it.pending_ddl and not it.may_be_ahead and it.scn >= needed_scn for it in tasks
         )
         return self._idle_detector.lasts(session, tasks[0].scn if are_content else 0)
 
@@ -201,7 +201,7 @@ class Reader:
                 self._fail(task, None)
             elif index not in planned.dispatch.dropped and task.scn < end_scn:
                 worker.end_window(task, result.position, as_of, times, is_unattributed=index in result.unattributed)
-            worker.follow(task)
+            worker.reconcile_queue(task)
         return end_scn
 
     def _fail(self, task: TableTask, error: TableError | None) -> None:

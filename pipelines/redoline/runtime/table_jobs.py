@@ -33,7 +33,7 @@ class TableJobs:
         started: dict[str, Future[None]] = {}
         for task in self._tasks.quiet(tasks):
             worker = self._tasks.worker(task)
-            if task.is_flowing and task.route.id not in started:
+            if task.takes_part and task.route.id not in started:
                 attempt(task, partial(self._advance, session, task, dirty_scn))
             if not worker.job and task.route.id not in started and (work := commands.serve(task, dirty_scn)):
                 self._start(task, "command", partial(work, self._pipeline))
@@ -45,7 +45,7 @@ class TableJobs:
         if not task.cursor.is_live:
             if self._has_caught_up(task, dirty_scn) and self._ddl.is_ddl_known(session, task):
                 self._start(task, "build", self._build_and_publish)
-        elif not (step := task.due_step):
+        elif not (step := task.due_ddl):
             return
         elif task.successor:
             self._pass_ddl(task, step)
@@ -67,7 +67,7 @@ class TableJobs:
         task.handle(SnapshotRead())
         replaced = [it for it in self._tasks.tasks.values() if it.successor is task] if task.is_replacing else []
         written_scn = max([dirty_scn, *(it.memory.written_scn for it in replaced)])
-        if (task.needs_enrichment or replaced) and not task.is_settled(written_scn) and not task.due_step:
+        if (task.needs_enrichment or replaced) and not task.is_settled(written_scn) and not task.due_ddl:
             return False
         return task.cursor.position.scn >= loaded_scn and not any(map(outgoing.holds_up_swap, replaced))
 

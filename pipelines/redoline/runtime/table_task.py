@@ -155,7 +155,7 @@ class TableTask:
         return self.position.scn
 
     @property
-    def is_flowing(self) -> bool:
+    def takes_part(self) -> bool:
         return not self.is_stopped and not self.is_held
 
     @property
@@ -166,7 +166,7 @@ class TableTask:
     def stops(self) -> list[int]:
         """The SCNs that it must not be read past until its cursor has got there."""
         holds = [] if self.hold_scn is None else [self.hold_scn]
-        return [*(it.scn for it in self.steps[:1]), *holds, *self.reselect_bounds]
+        return [*(it.scn for it in self.pending_ddl[:1]), *holds, *self.reselect_bounds]
 
     @property
     def must_stop(self) -> bool:
@@ -229,22 +229,22 @@ class TableTask:
     # Its DDL
 
     @property
-    def steps(self) -> list[DdlStep]:
+    def pending_ddl(self) -> list[DdlStep]:
         """The DDL that is known, and still to be applied."""
         return self.schema_history.steps_after(self.plan.ddl_scn)
 
     @property
-    def due_step(self) -> DdlStep | None:
-        return next((it for it in self.steps[:1] if it.scn <= self.cursor.position.scn), None)
+    def due_ddl(self) -> DdlStep | None:
+        return next((it for it in self.pending_ddl[:1] if it.scn <= self.cursor.position.scn), None)
 
     @property
     def target_today(self) -> Target:
         """The target, with the names by which Oracle now knows its source and its columns."""
         target, name = self.plan.target, self.schema_history.name
-        if not self.steps:
+        if not self.pending_ddl:
             return target
         names = {it: it for it in target.in_oracle.column_names}
-        for step in self.steps:
+        for step in self.pending_ddl:
             renamed = {was: step.renames.get(now, now) for was, now in names.items()}
             names = {was: now if now in step.after.column_names else "" for was, now in renamed.items()}
         columns = tuple(it.but(name_today=names[it.name]) for it in target.in_oracle.columns)
@@ -253,7 +253,7 @@ class TableTask:
 
     def require_known_ddl(self, session: Session) -> None:
         """Before rows are read by their columns' names, make sure that no unknown DDL has changed what those mean."""
-        steps = self.steps
+        steps = self.pending_ddl
         if self.schema_history.name is None or any(it.effect == "reload" for it in steps):
             why = f", as {steps[-1].detail}" if steps[-1].effect == "reload" else ""
             raise ReloadNeededError(f"{self.route.source}: its rows cannot be looked up{why}, after: {steps[-1].sql}")

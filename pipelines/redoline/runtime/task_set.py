@@ -52,7 +52,7 @@ class TaskSet:
                 it.hold_scn = hold.scn
                 it.memory.is_paused &= hold == earlier_holds.get(it.route.id)
             it.resume_if_due()
-            self.worker(it).follow(it)
+            self.worker(it).reconcile_queue(it)
         self.workers = {id: it for id, it in self.workers.items() if id in self.tasks or _must_stay(it)}
 
     def worker(self, task: TableTask) -> TableWorker:

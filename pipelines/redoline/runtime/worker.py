@@ -88,7 +88,7 @@ class TableWorker:
     def running(self) -> list[Future[Any]]:
         return [*self._abandoned_writes, *([self.job.future] if self.job else [])]
 
-    def follow(self, task: TableTask) -> None:
+    def reconcile_queue(self, task: TableTask) -> None:
         """Give the task the position that has been read, after discarding a queue that does not continue its cursor."""
         if self.is_catching_up:
             return
@@ -152,7 +152,7 @@ class TableWorker:
         future = self._jobs.submit("write", partial(self._commit, queue.flush, queue, queue.take_unsent()))
         self.job = Job("write", queue.flush.task, future, queue, size)
 
-    def pass_over(self, task: TableTask) -> None:
+    def advance_without_changes(self, task: TableTask) -> None:
         """Move the cursor past a queue that has no changes, which needs no job."""
         progress, self.queue = self._queue_from(task).progress, None
         self._open_flush(task).commit(progress)

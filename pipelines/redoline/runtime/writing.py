@@ -34,7 +34,7 @@ class Flushes:
         tasks, due, taken = self._tasks, [], self._tasks.routes_with_jobs()
         # Of a reload and the load that it replaces, the one that has waited longer goes first.
         for it in sorted(tasks.tasks.values(), key=lambda it: tasks.worker(it).flushed_at):
-            (worker := tasks.worker(it)).follow(it)
+            (worker := tasks.worker(it)).reconcile_queue(it)
             if worker.flushed_at == self._began_at or it.route.id in taken or (skips_slow and it.memory.is_slow):
                 continue
             if worker.parked or (worker.queue and not worker.is_busy and it.is_inspected and self._is_due(it)):
@@ -73,7 +73,7 @@ class Flushes:
             worker.flushed_at = self._began_at
             worker.start_flush(task)
         else:
-            worker.pass_over(task)
+            worker.advance_without_changes(task)
 
 
 def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]] | None = None) -> list[TableTask]:
@@ -84,7 +84,7 @@ def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]]
         if is_wanted and (job := worker.collect()) and (task := tasks.tasks.get(load_id)):
             task.memory.is_slow = only is None
             _adopt(tasks, task, job)
-            worker.follow(task)
+            worker.reconcile_queue(task)
             ended.append((task, job))
     written: list[tuple[TableTask, Tally]] = [
         (task, job.queue.flush.written)

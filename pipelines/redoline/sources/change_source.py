@@ -1,4 +1,4 @@
-"""The runtime's only way to Oracle's redo. To add a source, implement `ChangeSource`. See `reader.new_source`."""
+"""The runtime's way to Oracle's redo. To add a source, implement `ChangeSource`. See `reader.new_source`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

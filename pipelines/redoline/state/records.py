@@ -1,6 +1,6 @@
 """What a pipeline remembers between runs.
 
-The storage has no compare-and-set, so each record is written only under one lock, named beside it.
+The storage has no compare-and-set, so each record is written under one lock, or else its last writer wins.
 """
 
 from datetime import UTC, date, datetime, timedelta
@@ -33,8 +33,8 @@ from redoline.core.target import Target
 from redoline.core.verdict import Found
 from redoline.core.written_blocks import WrittenBlocks
 
-# Every table has as many, since Dagster runs assets together only if their partitions agree. Small tables fill few.
-# Dagster spends some 20 ms on each chunk of each table, full or not.
+# The number of Dagster partitions of a load. It is the same for every table, since Dagster runs assets together only
+# if their partitions agree. Dagster spends some 20 ms on each chunk of each table, even an empty one.
 CHUNKS = 8
 
 
@@ -47,20 +47,20 @@ class Polled(Frozen):
 
 
 class Manifest(Frozen):
-    """The tables that the config named when Oracle was last asked. Whoever discovers them last wins."""
+    """The tables that the config named when Oracle was last asked. The latest discovery wins."""
 
     config_digest: str
     # The pipeline's first day, in UTC, and so the first partition of its changes.
     first_day: date
     routes: tuple[Route, ...]
     polled: tuple[Polled, ...] = ()
-    # By route id. The higher is loaded first.
+    # By route id. The table with the higher priority is loaded first.
     priorities: dict[str, int] = Field(default_factory=dict)
     # Each route's columns, as ClickHouse's names and types, for display.
     columns: dict[str, dict[str, str]]
     # By route id. It can change without a reload.
     on_ddl: dict[str, OnDdl] = Field(default_factory=dict)
-    # By object number, the name that each table of these schemas has its settings by: at first, its own.
+    # By object number, the name under which the config finds each table's settings. A rename does not change it.
     first_names: dict[int, TableName] = Field(default_factory=dict)
     renamed: frozenset[int] = frozenset()
     # The routes that renamed tables had under former names, and that the config no longer has. Their copies may remain.
@@ -76,7 +76,7 @@ class Manifest(Frozen):
 
     @property
     def shown(self) -> object:
-        """What Dagster's definitions are built from."""
+        """The fields from which Dagster's definitions are built."""
         return (
             self.routes,
             self.polled,
@@ -97,24 +97,24 @@ class LoadPlan(Frozen):
     # The ROWIDs between the pieces, or None if the table takes changes only.
     cuts: tuple[str, ...] | None
     estimated_rows: int
-    # The layout was read no later than this. Its table's DDL time was then `last_ddl`.
+    # The table's layout was read at or before this SCN, when its LAST_DDL_TIME was `last_ddl`.
     described_scn: int = 0
     last_ddl: str = ""
     # The object numbers of the indexes that then kept the key unique, if no constraint did.
     key_indexes: tuple[int, ...] = ()
-    # The DDL up to here has been applied.
+    # The DDL up to this SCN has been applied.
     ddl_scn: int = 0
-    # Some rows were read as late as this, beyond the cursor of the time.
+    # Some rows were looked up as of this SCN, which was later than the cursor's position at the time.
     ahead_scn: int = 0
     # For a table without pieces: whether it was filled from an earlier table that had all rows, and what DDL has
     # renamed that table's columns to.
     is_seeded: bool = False
     old_names: dict[str, str] = Field(default_factory=dict)
-    # What that table was still owed.
+    # The unrepaired gap that it inherits from that table.
     gap: Gap | None = None
     # Set if it was imported from files of no known SCN.
     has_unknown_start: bool = False
-    # Set once DDL that changed columns has been ignored, and DDL that removed rows.
+    # Set once `on_ddl` has ignored a change of columns, and once it has ignored a removal of rows.
     keeps_columns: bool = False
     has_extra_rows: bool = False
     # Whether readers could query an earlier table when it began.
@@ -131,7 +131,7 @@ class LoadPlan(Frozen):
     def is_countable(self, config: Config) -> bool:
         """Tell whether the copy is meant to have all of Oracle's rows."""
         from redoline.destinations.clickhouse.engines import (
-            ENGINES,  # here, so that `status` starts without Arrow and the drivers
+            ENGINES,  # imported here, so that `status` starts without Arrow and the drivers
         )
 
         route, skips = self.target.route, config.capture.skip_users or config.capture.marker_table
@@ -176,20 +176,21 @@ class DdlStep(Frozen):
 
 
 class SchemaHistory(Frozen):
-    """A load's DDL from its cursor up to `scn`, found to lead to today's table. Written under the writer's lock."""
+    """A load's DDL from its cursor up to `scn`, checked against the catalog. Written under the writer's lock."""
 
     load_id: str
     scn: int = 0
     steps: tuple[DdlStep, ...] = ()
-    # The table as it was then found. It has no name if it is dropped.
+    # The table as the catalog showed it at that check. A dropped table has no name.
     name: TableName | None = None
     last_ddl: str = ""
     segments: tuple[int, ...] = ()
-    # Those of partitions that are dropped too.
+    # The object numbers of its partitions, including those that have been dropped.
     partition_ids: tuple[int, ...] = ()
-    # As first seen, for a load that an earlier release planned or archived without its `key_indexes`.
+    # The key's indexes as first seen, if the load's plan has no `key_indexes`.
     key_indexes: tuple[int, ...] = ()
-    # A digest of a table that no DDL explained, and an SCN by which it was so. That redo may outwait this writer.
+    # A digest of a layout that no known DDL explains, and the SCN at which it was seen. It is stored because the
+    # redo of that DDL may become readable only after this writer has exited.
     unexplained: tuple[str, int] | None = None
 
     def steps_after(self, scn: int) -> list[DdlStep]:
@@ -197,32 +198,37 @@ class SchemaHistory(Frozen):
 
 
 class ChunkProgress(Frozen):
-    """Written under the chunk's lock."""
+    """How much of one chunk of a load is in the stage. Written under the chunk's lock."""
 
     load_id: str
     pieces: int = 0
     rows: int = 0
-    # No row of the chunk was read later than this.
+    # No row of the chunk was read later than this SCN.
     scn: int = 0
 
 
-# A still copy; to refresh the keys that differ; to go on past lost changes; to note that those are made up for.
+# clone: make a frozen copy of the table, to be compared with Oracle.
+# mend: replace the rows of the keys that a comparison has found to differ.
+# rejoin: move the table past the changes that it has lost, which opens a gap.
+# close gap: note that a repair has made up for those changes.
 CommandKind = Literal["clone", "mend", "rejoin", "close gap"]
 
 
 class Command(Frozen):
-    """Asks the writer for something, one thing at a time. Written under the table's check lock."""
+    """The one request that a table has open with the writer. Written under the table's check lock."""
 
     token: str
     load_id: str
     kind: CommandKind
-    # To close a gap, where its repair began.
+    # For `close gap`, the SCN at which the repair began.
     scn: int = 0
-    # For a mend that no person has asked for, its cause. It then counts as the table healing itself.
+    # For a `mend` that no person has asked for, its cause. The repair then counts as the table healing itself.
     heal: str = ""
 
 
 class Answer(Frozen):
+    """The writer's reply to the command with this token."""
+
     token: str
     # The table's position at the time.
     position: Position
@@ -231,9 +237,9 @@ class Answer(Frozen):
 
 
 class Hold(Frozen):
-    """An operator's wish for one table."""
+    """An operator's `pause`, `quiesce` or `resume` of one table."""
 
-    # It stops once it has got this far: at once if that is 0, and never if it is None.
+    # The table stops once it has reached this SCN: at once if that is 0, and never if it is None.
     scn: int | None
     token: str
 
@@ -242,19 +248,19 @@ class Hold(Frozen):
 
 
 class Holds(Frozen):
-    """By route id. Written under the lock `holds`."""
+    """The holds of all tables, by route id. Written under the lock `holds`."""
 
     tables: dict[str, Hold] = Field(default_factory=dict)
 
 
 class Goal(Frozen):
-    """Somebody waits for the tables to get this far, so the writer must mine even if nothing has changed."""
+    """An SCN that a command is waiting for, so that the writer must mine even if nothing has changed."""
 
     scn: int = 0
 
 
 class ReadRate(Frozen):
-    """When the rows read so far will have been within the limit on their rate. Written under the lock `reads`."""
+    """The earliest time at which the rate limit allows the next read. Written under the lock `reads`."""
 
     paid_at: float = 0
     noted_at: float = 0
@@ -267,7 +273,7 @@ class Counts(Frozen):
     scn: int
     oracle: int | None = None
     clickhouse: int | None = None
-    # That they differ, or why they could not be taken.
+    # Says that the counts differ, or why they could not be taken.
     problem: str | None = None
     # What the engine's own checks found, by check, or None if they could not be run.
     faults: dict[str, str] | None = Field(default_factory=dict)
@@ -293,9 +299,9 @@ class Verification(Frozen):
     # Where the next slice begins, or None after the last.
     next_key: Cut | None = ()
     rows_per_slice: int
-    # A repair has mended these.
+    # The differences that the pass has found. If it is a repair, it has also removed them.
     found: Found = Found()
-    # Why it did not get to the end.
+    # Why the pass did not reach the table's end.
     stopped: str | None = None
 
     @property
@@ -303,7 +309,7 @@ class Verification(Frozen):
         return self.depth != "repair" and bool(self.found.differences)
 
     def problem(self, route: Route) -> str | None:
-        """None only if all of the table is equal."""
+        """Return None only if the whole table has been found equal."""
         problems = [self.stopped] if self.next_key is not None else []
         if self.differs:
             problems.insert(
@@ -370,7 +376,7 @@ class Poll(Frozen):
 
 
 class Based(Frozen):
-    """This chain of the archive has a base. Written under the table's archive lock."""
+    """Records that this chain of the archive has its base snapshot. Written under the table's archive lock."""
 
     chain_id: str
 
@@ -388,7 +394,7 @@ class LoadFailure(Frozen):
 
 
 class HomeId(Frozen):
-    """What the pipeline's tables name as their owner. Written once, under the lock `home`."""
+    """The id by which the pipeline's tables name their owner. Written once, under the lock `home`."""
 
     id: str = ""
 
@@ -426,12 +432,12 @@ class TableCursor(BaseModel):
     has_unknown_start: bool = False
     # Set once its redo has lacked a column.
     lacks_columns: bool = False
-    # Its changes that committed after the first SCN of a pair, up to the second, are looked up: one could not be read.
+    # Ranges (after, until] of commit SCNs whose rows are selected again from Oracle, as a change was unreadable.
     reselected: tuple[tuple[int, int], ...] = ()
     # Why it last had to heal itself, and how it did.
     last_heal: str | None = None
-    # For a table whose changes are completed: the target's state when this cursor was saved, and the SCN up to which
-    # some of its rows may be ahead of the cursor.
+    # For a table whose changes are enriched: a digest of the target's parts when this cursor was saved, and the SCN
+    # up to which some of its rows may be ahead of the cursor.
     fingerprint: str | None = None
     ahead_scn: int = 0
     changes: int = 0
@@ -448,9 +454,9 @@ class TableCursor(BaseModel):
     answer: Answer | None = None
     # Oracle's writes without redo have been looked into up to this SCN.
     unlogged_scn: int
-    # One of them may have gone to this table, which a count at or after this SCN will show.
+    # One of those writes may have gone to this table, which a count at or after this SCN will show.
     count_due_scn: int | None = None
-    # Or else the count is due because the table has become empty, which it may have rightly.
+    # Set if the count is due instead because the target has become empty, which deletes can rightly cause.
     was_emptied: bool = False
 
     @property
@@ -510,21 +516,21 @@ class TableCursor(BaseModel):
 
     @property
     def complete_as_of(self) -> datetime | None:
-        """Following the redo makes a table no fresher while it lacks earlier changes."""
+        """The time up to which the table has every change. It stands still while a repair is due."""
         return (self.awaits_repair and self.gap and self.gap.complete_as_of) or self.fresh_as_of
 
     def gap_until(self, scn: int) -> Gap:
-        """Return its gap, made such that only a repair that begins at this SCN or later closes it."""
+        """Return its gap, changed so that only a repair that begins at this SCN or later closes it."""
         gap = self.gap or Gap(floor_scn=0, open_before_floor=frozenset(), due_scn=None)
         return gap.model_copy(update={"due_scn": max(scn, gap.due_scn or 0), "complete_as_of": self.complete_as_of})
 
     def answers(self, request: Command) -> bool:
-        """A reload makes a request void."""
+        """Tell whether the command is answered, or has been made void by a reload."""
         return self.load_id != request.load_id or (self.answer is not None and self.answer.token == request.token)
 
 
 class Cursors(Frozen):
-    """By route id. Written under the writer's lock."""
+    """The cursors of all tables, by route id, as one step has saved them. Written under the writer's lock."""
 
     tables: dict[str, TableCursor]
     # When the writer began the step that saved them, and the routes that its config had then.

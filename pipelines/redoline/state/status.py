@@ -20,6 +20,8 @@ Phase = Literal[
 
 @dataclass(frozen=True)
 class TableStatus:
+    """What `status`, the metrics and the checks show of one table."""
+
     route: Route
     state: Phase = "not loaded"
     # Whether readers can query it. During a reload they see the earlier table, whose SCN and lag these are.
@@ -37,7 +39,7 @@ class TableStatus:
     gone: str | None = None
     fresh_as_of: datetime | None = None
     last_batch: FlushReport | None = None
-    # Since the load.
+    # The totals since the load.
     totals: Tally = field(default_factory=Tally)
     # Why it last had to heal itself, and how it did.
     last_heal: str | None = None
@@ -53,7 +55,7 @@ class TableStatus:
 
 
 def table_statuses(state: State, routes: Sequence[Route] | None = None) -> list[TableStatus]:
-    """Return those of all tables, or of these that follow the redo."""
+    """Return the status of every table, or only of these routes, which must follow the redo."""
     if routes is None:
         return table_statuses(state, state.routes()) + _polled_statuses(state)
     plans, cursors = state.plans(routes), state.cursors()
@@ -110,7 +112,7 @@ def standing_differences(state: State, routes: Sequence[Route]) -> dict[str, str
 
 
 def _differing(state: State, plans: dict[str, LoadPlan]) -> dict[str, str]:
-    """A difference stands until a pass that is as deep, and later, has got to its end without one."""
+    """A difference stands until a later comparison of values has reached the table's end without finding one."""
     routes = [it.target.route for it in plans.values()]
     passes = [state.verifications(routes, depth) for depth in get_args(Depth)]
     found = {}

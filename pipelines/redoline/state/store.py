@@ -39,6 +39,8 @@ from redoline.state.records import (
 
 
 class Storage(Protocol):
+    """A store of texts by key, such as Dagster's run storage."""
+
     def get(self, keys: Collection[str]) -> Mapping[str, str]: ...
 
     def set(self, key: str, text: str) -> None: ...
@@ -52,6 +54,8 @@ Copy = TypeVar("Copy", LoadPlan, Poll)
 
 
 class State:
+    """One pipeline's stored records, with a typed reader and writer for each kind."""
+
     def __init__(self, storage: Storage, pipeline: str, config_id: str, *, is_shared: bool = False) -> None:
         # On one machine, configs that share a name share cursors, but each has its own list of tables. Several
         # machines may each have the one config at another path.
@@ -59,7 +63,7 @@ class State:
         self.manifest_key = "manifest/shared" if is_shared else self._own_manifest_key
         self._storage = storage
         self._known: dict[str, tuple[str, Frozen | None]] = {}
-        # By route id: a stored target, the route that it was last asked for by, and what it was given as.
+        # A cache for `_as_configured`, by route id: the stored target, today's route, and the resulting target.
         self._rerouted: dict[str, tuple[Target, Route, Target]] = {}
         self._prefix = prefix_of(pipeline)
 
@@ -106,7 +110,7 @@ class State:
         self._write(f"former/{plan.target.in_oracle.object_id}", plan)
 
     def schema_histories(self, plans: Collection[LoadPlan]) -> dict[str, SchemaHistory]:
-        """Return them by load id."""
+        """Return each plan's schema history, by load id."""
         found = self._read(SchemaHistory, {it.load_id: f"survey/{it.target.route.id}" for it in plans})
         return {
             it.load_id: schema_history
@@ -142,7 +146,7 @@ class State:
         return self._as_configured(routes, self._read(Poll, {route.id: f"poll/{route.id}" for route in routes}))
 
     def targets(self, routes: Collection[Route]) -> list[Target]:
-        """Return that of each route's latest load, whichever way it is copied."""
+        """Return the target of each route's latest load, whichever way the table is copied."""
         plans = self.plans([it for it in routes if it.mode == "cdc"])
         polls = self.polls([it for it in routes if it.mode != "cdc"])
         return [it.target for it in (plans | polls).values() if it.target]
@@ -163,19 +167,19 @@ class State:
         self._write(f"request/{route.id}", request)
 
     def holds(self) -> dict[str, Hold]:
-        return self._read(Holds, {"": "holds"}).get("", Holds()).tables
+        return self.record(Holds, "holds").tables
 
     def save_holds(self, holds: dict[str, Hold]) -> None:
         self._write("holds", Holds(tables=holds))
 
     def goal(self) -> Goal:
-        return self._read(Goal, {"": "goal"}).get("", Goal())
+        return self.record(Goal, "goal")
 
     def save_goal(self, goal: Goal) -> None:
         self._write("goal", goal)
 
     def read_rate(self) -> ReadRate:
-        return self._read(ReadRate, {"": "reads"}).get("", ReadRate())
+        return self.record(ReadRate, "reads")
 
     def save_read_rate(self, debt: ReadRate) -> None:
         self._write("reads", debt)
@@ -184,13 +188,13 @@ class State:
         return self._read(Verification, {route.id: f"{depth}/{route.id}" for route in routes})
 
     def save_verification(self, route: Route, verification: Verification) -> None:
-        """Its examples are not kept: nothing could take them out of Dagster's files if they came to be hidden."""
+        """The example keys are not stored, since nothing could remove them from Dagster's files once hidden."""
         found = verification.found.model_copy(update={"examples": ()})
         kept = {"found": found, "stopped": verification.stopped and without_rows(verification.stopped)}
         self._write(f"{verification.depth}/{route.id}", verification.model_copy(update=kept))
 
     def forget_keys(self, route: Route) -> None:
-        """Have each unfinished pass begin again, since where it stopped is a row's key."""
+        """Make each unfinished comparison begin again, since its stored position is a row's key."""
         for depth in get_args(Depth):
             if (it := self.verifications([route], depth).get(route.id)) and it.next_key:
                 self.save_verification(route, it.model_copy(update={"next_key": (), "first_scn": 0}))
@@ -232,7 +236,7 @@ class State:
             self._write(f"failure/{route.id}", LoadFailure(problem=problem))
 
     def identity_proof(self) -> str:
-        return self._read(IdentityObservation, {"": "identity"}).get("", IdentityObservation()).seen_on
+        return self.record(IdentityObservation, "identity").seen_on
 
     def save_identity_proof(self, seen_on: str) -> None:
         if seen_on and seen_on != self.identity_proof():
@@ -279,7 +283,7 @@ class State:
         return {label: self._parsed(kind, keys[label], text) for label, text in found.items() if text}
 
     def _parsed(self, kind: type[Record], key: str, text: str) -> Record:
-        """The writer reads every record in every step, and few have changed."""
+        """Parsed records are cached, since the writer reads all of them in every step and few have changed."""
         known_text, record = self._known.get(key, ("", None))
         if text != known_text or not isinstance(record, kind):
             record = kind.model_validate(opened(key, text))

@@ -38,7 +38,7 @@ def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
     with pipeline.locks.hold(f"plan-{route.id}"):
         if pipeline.state.plans([route])[route.id] != plan:
             return False
-        # A target whose columns were kept as they were goes on so, until it is reloaded.
+        # Once a change of columns has been ignored, the target keeps its columns until it is reloaded.
         keeps_columns = is_ignored or plan.keeps_columns
         target = (reshaping.ignored if keeps_columns else reshaping.followed)(plan.target, step)
         target = target.copied_from(plan.database.source_database)

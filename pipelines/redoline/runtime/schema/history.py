@@ -27,7 +27,7 @@ from redoline.sources.oracle.session import Session
 from redoline.state.records import DdlStep, SchemaHistory
 
 _SHOWN_SQL = 200
-# That of ENCRYPT. The text goes to logs and to the journal.
+# The password of an ENCRYPT clause. A statement's text goes to logs and to the journal.
 _COLUMN_PASSWORD = re.compile(r"""(?i)\bIDENTIFIED\s+BY\s*("[^"]*"|[^\s,)]+)""")
 
 
@@ -96,12 +96,12 @@ class SchemaHistoryReader:
 
 
 def _unread_after(task: TableTask) -> int:
-    return task.due_step.scn - 1 if task.due_step else max(task.cursor.position.scn, task.plan.ddl_scn)
+    return task.due_ddl.scn - 1 if task.due_ddl else max(task.cursor.position.scn, task.plan.ddl_scn)
 
 
 def _lost_step(task: TableTask) -> DdlStep | None:
     """Return DDL that the table had reached but not applied when a repair gave up the redo that holds it."""
-    return step if (step := task.due_step) and step.scn < task.floor_scn else None
+    return step if (step := task.due_ddl) and step.scn < task.floor_scn else None
 
 
 def _shown(statement: MinedDdl, actions: list[ddl.Action], route: Route) -> str:
@@ -114,7 +114,7 @@ def _shown(statement: MinedDdl, actions: list[ddl.Action], route: Route) -> str:
 
 
 def _hidden_defaults(route: Route, evolution: Evolution) -> dict[str, str]:
-    """Steps are stored, and a default is the value of every row that was there."""
+    """Withhold the defaults of hidden columns: steps are stored, and a default is every earlier row's value."""
     if not evolution.defaults:
         return {}
     try:
@@ -125,13 +125,13 @@ def _hidden_defaults(route: Route, evolution: Evolution) -> dict[str, str]:
 
 
 class _Course:
-    """One table's DDL."""
+    """Works out one table's DDL steps, and tells whether they lead to what the catalog shows."""
 
     def __init__(self, session: Session, task: TableTask, today: Description | None, mined: list[MinedDdl]) -> None:
         target = task.plan.target
         self._first, self._today = target.in_oracle, today
         self._is_key_enforced = target.is_key_enforced and not target.in_oracle.is_keyed_by_rowid
-        self._segments = set(task.schema_history.segments if not task.steps else self._first.segments)
+        self._segments = set(task.schema_history.segments if not task.pending_ddl else self._first.segments)
         setting = Setting(
             storage=catalog.storage_of(session),
             gains_default_guard=bool(today and today.has_default_guard),

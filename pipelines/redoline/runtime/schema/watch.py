@@ -104,7 +104,7 @@ class DdlWatch:
                     continue
                 task.schema_history = history or task.schema_history
                 self._save_schema_history(task)
-                if history is None or any(it.scn < task.scn for it in task.steps[:1]):
+                if history is None or any(it.scn < task.scn for it in task.pending_ddl[:1]):
                     task.stop()
         except RedoGapError as gap:
             first_scn = min(it.cursor.position.scn for it in suspects)
@@ -151,8 +151,8 @@ class DdlWatch:
             self._seen_to_reveal_nothing.add(task.plan.load_id)
 
     def _require_whole_load(self, task: TableTask) -> None:
-        if task.steps and not task.successor:
-            step, loaded_scn = task.steps[0], self._pipeline.state.loaded_scn(task.plan)
+        if task.pending_ddl and not task.successor:
+            step, loaded_scn = task.pending_ddl[0], self._pipeline.state.loaded_scn(task.plan)
             if loaded_scn is None or step.scn <= max(loaded_scn, task.plan.described_scn):
                 cause = f"{task.route.source}: during its load Oracle ran: {step.sql}"
                 error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
@@ -160,7 +160,7 @@ class DdlWatch:
     def _require_same_index(self, session: Session, task: TableTask) -> None:
         """A key may rest on a unique index alone, and DROP INDEX does not name the table."""
         plan, name = task.plan, task.schema_history.name
-        table = task.steps[-1].after if task.steps else plan.target.in_oracle
+        table = task.pending_ddl[-1].after if task.pending_ddl else plan.target.in_oracle
         if not name or table.key_constraints != () or not plan.target.is_key_enforced or table.is_keyed_by_rowid:
             return
         if not (indexes := key_index_ids(session, name, table.key)):
