@@ -9,20 +9,14 @@ import signal
 import tempfile
 import traceback
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline_sandbox.clickhouse import ClickHouseServer
-from tests.simulation.config_mutations import CONFIG_MUTATIONS
-from tests.simulation.healing_mutations import HEALING_MUTATIONS
 from tests.simulation.history import run_history
 from tests.simulation.kills import run_kills
-from tests.simulation.mutations import MUTATIONS
-from tests.simulation.redo_mutations import REDO_MUTATIONS
-from tests.simulation.target_mutations import TARGET_MUTATIONS
+from tests.simulation.planted_bugs import PLANTED_BUGS, first_catch
 
-BREAKS = REDO_MUTATIONS | TARGET_MUTATIONS | MUTATIONS | HEALING_MUTATIONS | CONFIG_MUTATIONS
 HANG_SECONDS = 200
 
 
@@ -34,16 +28,15 @@ def _raise_hang(*_):
     raise Hang(f"The history has not ended in {HANG_SECONDS} s.")
 
 
-def first_seed_to_catch(mutation, seeds, clickhouse, directory):
-    with ExitStack() as patches:
-        for patch in mutation():
-            patches.enter_context(patch)
-        for seed in seeds:
-            try:
-                run_history(seed, clickhouse, directory, [BREAKS[mutation]])
-            except AssertionError as error:
-                return f"caught by seed {seed}: {str(error).splitlines()[0]}"
-    raise SystemExit(f"No history noticed {mutation.__name__}.")
+def catch_bugs(names, seeds, clickhouse, directory):
+    missed = []
+    for bug in (it for it in PLANTED_BUGS if it.__name__ in names or not names):
+        if caught := first_catch(bug, seeds, clickhouse, directory):
+            print(f"{bug.__name__} is caught by seed {caught[0]}: {caught[1]}", flush=True)
+        else:
+            missed.append(bug.__name__)
+    if missed:
+        raise SystemExit(f"No history noticed: {', '.join(missed)}")
 
 
 def engines_for(seed, engines, at_once):
@@ -92,8 +85,7 @@ def main():
             struck = run_kills(options.kills, options.first, clickhouse, directory)
             print(f"The copy agreed with the model after {len(struck)} kills, at {dict(Counter(struck))}.")
         elif options.mutations is not None:
-            for mutation in (it for it in BREAKS if it.__name__ in options.mutations or not options.mutations):
-                print(mutation.__name__, first_seed_to_catch(mutation, seeds, clickhouse, directory), flush=True)
+            catch_bugs(options.mutations, seeds, clickhouse, directory)
         else:
             run_histories(seeds, clickhouse, directory, options.engine or tuple(ENGINES), options.at_once)
 

@@ -12,6 +12,8 @@ from redoline.core.errors import ConfigError
 
 
 class Format(StrEnum):
+    """The kinds of file that `export` writes."""
+
     PARQUET = "parquet"
     CSV = "csv"
     CONSOLE = "console"

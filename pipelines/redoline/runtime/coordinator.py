@@ -53,7 +53,9 @@ class Coordinator:
         self._sessions = self._closing.enter_context(closing(SessionPool(pipeline)))
         self._closing.enter_context(pipeline.clickhouse())
         self._jobs = self._closing.enter_context(closing(jobs or ThreadJobs(pipeline.config.upload.threads)))
-        open_flush = partial(Flush, archive=pipeline.archive, borrow_session=partial(self._sessions.borrow, "lookup"))
+        open_flush = partial(
+            Flush, archive=pipeline.archive, borrow_session=partial(self._sessions.lend_to_job, "lookup")
+        )
         self.tasks = tasks = TaskSet(pipeline, sinks, partial(TableWorker, self._jobs, open_flush))
         source = new_source(pipeline)
         self._inspector, self._ddl = Inspector(pipeline, tasks), DdlWatch(pipeline, source)
@@ -87,6 +89,11 @@ class Coordinator:
         """Tell whether the next writer would have to begin something again."""
         return any(it.is_busy for it in self.tasks.workers.values())
 
+    @property
+    def has_caught_up(self) -> bool:
+        """Tell whether every table that can has got to where Oracle was at this coordinator's first step."""
+        return all(it.cursor.position.scn >= self.dirty_scn for it in self.tasks.tasks.values() if it.takes_part)
+
     def has_paused(self, load_id: str) -> bool:
         """Tell whether this coordinator, and not only an earlier one, has paused the load."""
         return load_id in self.tasks.workers and self.tasks.workers[load_id].memory.is_paused
@@ -104,6 +111,7 @@ class Coordinator:
         with self._sessions.borrow() as session:
             self._take_up_edits(session)
             self.tasks.read()
+            self._late_commits.restore()
             freed = {it.route.id for it in self._collect(None)}
             head = self._inspect(session)
             # A table whose flushes all outlast their steps is never idle at a step's end.
@@ -169,8 +177,7 @@ class Coordinator:
     def _has_more_to_do(self, *, may_hold_back: bool) -> bool:
         if any(it.wants_another_step for it in self.tasks.tasks.values()):
             return True
-        may_catch_up = not self._reader.running and not self._is_winding_down
-        idle = self.tasks.idle() if may_catch_up else []
+        idle = [] if self._is_winding_down else filter(self._reader.has_a_free_pass, self.tasks.idle())
         if self._reader.is_behind or any(it.takes_part and not it.must_stop and it.scn < self._goal_scn for it in idle):
             return True
         running = [*self._reader.running, *(job for it in self.tasks.workers.values() for job in it.running)]

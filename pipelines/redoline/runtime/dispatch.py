@@ -9,12 +9,17 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 
 from redoline.core.changes import RedoBatch
+from redoline.core.config.sections import Config
 from redoline.runtime.jobs import Jobs
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.worker import TableWorker
 
 # The longest time for which a pass that serves other tables too waits for one write.
 STALL_SECONDS = 5.0
+
+
+def most_queued_bytes(config: Config) -> int:
+    return max(config.capture.spill_after, config.upload.size)
 
 
 class Dispatch:
@@ -25,8 +30,8 @@ class Dispatch:
     ) -> None:
         self._jobs, self._tasks, self._workers, self._may_write = jobs, tasks, workers, may_write
         config = tasks[0].config
-        self._policy, self._most_bytes = config.upload, max(config.capture.spill_after, config.upload.size)
-        self._held_bytes = sum(it.held_bytes for it in workers)
+        self._policy, self._most_bytes = config.upload, most_queued_bytes(config)
+        self._held_bytes = sum(it.queue.unsent_size for it in workers if it.queue)
         self._writes: deque[tuple[int, Future[None]]] = deque()
         self.dropped: set[int] = set()
 

@@ -20,6 +20,7 @@ from redoline.core.retry import backoff_seconds
 from redoline.core.table_state import Failed, PauseReason, Slowed, SourceDropped
 from redoline.pipeline import log
 from redoline.runtime import healing
+from redoline.runtime.jobs import Lane
 from redoline.runtime.table_task import TableTask
 from redoline.table_errors import as_table_error, table_error
 
@@ -38,7 +39,7 @@ def attempt(task: TableTask, action: Callable[[], None]) -> None:
         with as_table_error(task.route):
             action()
     except BacklogError as error:
-        retry_later(task, error)
+        retry_later(task, error, "write")
     except TableError as error:
         fail(task, error)
 
@@ -96,19 +97,21 @@ def pause_reason(task: TableTask, error: TableError, *, is_stuck: bool) -> Pause
     )
 
 
-def retry_later(task: TableTask, error: TransientError, *, is_flush: bool = False) -> None:
-    """Back off. A table whose attempts are used up shows as paused, but is still tried again."""
+def retry_later(task: TableTask, error: TransientError, lane: Lane) -> None:
+    """Back off, and pause the table once its attempts are used up. Reads and flushes are still tried again then."""
     memory, retry = task.memory, task.config.retry
-    # Merges that are behind only need time, and a flush that ran out of memory is smaller or luckier later.
+    # Merges that are behind only need time, and a flush that ran out of memory may find more free later.
     only_needs_time = isinstance(error, BacklogError) or (
-        is_flush and isinstance(error, ClickHouseError) and error.code == _OUT_OF_MEMORY
+        lane == "write" and isinstance(error, ClickHouseError) and error.code == _OUT_OF_MEMORY
     )
-    memory.waits += 1
-    memory.failures += not only_needs_time
-    seconds = backoff_seconds(retry, memory.waits)
-    memory.resume_at = time.monotonic() + seconds
-    log.warning("%s waits %.0f s. %s", task.route, seconds, error.cause)
-    if not only_needs_time and memory.failures >= retry.attempts:
+    memory.waits[lane] += 1
+    memory.failures[lane] += not only_needs_time
+    is_exhausted = not only_needs_time and memory.failures[lane] >= retry.attempts
+    if not is_exhausted or lane in ("read", "write"):
+        seconds = backoff_seconds(retry, memory.waits[lane])
+        memory.resume_at = time.monotonic() + seconds
+        log.warning("%s waits %.0f s. %s", task.route, seconds, error.cause)
+    if is_exhausted:
         fail(task, table_error(task.route, error))
     else:
         task.handle(Slowed(error.cause))

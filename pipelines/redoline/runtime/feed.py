@@ -7,7 +7,7 @@
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing
 
 import numpy as np
@@ -63,7 +63,7 @@ class Feed:
             self._flat.append(fill.flattened(self._projection, redo))
         return None
 
-    def finish(self, end_scn: int, *, is_unattributed: bool) -> Iterator[ChangeBatch]:
+    def finish(self, end_scn: int, *, is_unattributed: bool) -> Generator[ChangeBatch, None, None]:
         """Yield the changes that were kept. `is_unattributed` tells that there may be one that no batch showed."""
         task, source = self._task, self._task.route.source
         if self._lacking_keys.size:
@@ -71,7 +71,7 @@ class Feed:
             if not task.is_reselected and not is_unattributed:
                 healing.note_lookup(task, f"{source}: a change by SCN {end_scn} does not give its key.")
         if self._touches.size:
-            yield from filter(len, self._enriched(end_scn))
+            yield from self._enriched(end_scn)
         if is_unattributed:
             cause = f"{source}: the redo up to SCN {end_scn} does not tell which rows have changed."
             healing.owe_repair(task, cause, (task.scn + 1, end_scn))

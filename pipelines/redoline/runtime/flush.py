@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -11,11 +12,13 @@ import numpy as np
 
 from redoline.core.background import gathered
 from redoline.core.changes import ChangeBatch, RedoBatch
+from redoline.core.errors import BacklogError
 from redoline.core.position import Position
 from redoline.core.table_state import Progressed
 from redoline.core.tally import FlushReport, Tally
 from redoline.destinations.archive.recording import Recording
 from redoline.destinations.archive.store import Folder
+from redoline.destinations.clickhouse.catalog import Catalog
 from redoline.destinations.clickhouse.delivery import Delivery
 from redoline.destinations.destination import Destination
 from redoline.runtime import gaps
@@ -45,6 +48,8 @@ class Flush:
         self.task, self._archive, self._borrow_session = task, archive, borrow_session
         # Set once the flush has failed or been given up, so that the writes which are still queued do nothing.
         self.is_void = False
+        # Set if it begins while its window is still being read, long after the coordinator has looked at its target.
+        self.begins_early = False
         self.written = Tally()
         self._first_commit_time = math.inf
         self._feed: Feed | None = None
@@ -70,8 +75,9 @@ class Flush:
                 gaps.watch_open_transactions(task, progress.position)
                 if self._feed or progress.is_unattributed:
                     rest = self._opened_feed().finish(progress.position.scn, is_unattributed=progress.is_unattributed)
-                    for batches in gathered(rest, lambda it: it.size):
-                        self._write(batches)
+                    with closing(rest):  # which gives its Oracle session back, even if a write fails
+                        for batches in gathered(filter(len, rest), lambda it: it.size):
+                            self._write(batches)
             if self.written.changes:
                 began = time.monotonic()
                 for destination in self._fit_destinations():
@@ -89,6 +95,10 @@ class Flush:
         with self._lock:
             if not self._feed:
                 task, engine = self.task, self.task.engine
+                found = Catalog(engine.client).look_up([task.table]) if self.begins_early else None
+                if found is not None and task.cursor.has_rows and not any(it.has_rows for it in found.values()):
+                    # A write would hide this from the next inspection.
+                    raise BacklogError(None, f"{task.table} has become empty.", remedy="Run again.")
                 engine.may_lack_rows = not task.is_countable or task.cursor.awaits_repair
                 self._destinations = [Delivery(engine, task.plan.load_id, task.table), *filter(None, [self._recording])]
                 self._feed = Feed(task, self._borrow_session)

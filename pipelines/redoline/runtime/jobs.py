@@ -13,7 +13,7 @@ Lane = Literal["read", "write", "build", "command"]
 
 # A write that has run for this long no longer counts against `upload.threads`, so that it delays no other table.
 _SLOW_SECONDS = 1.0
-_MOST_SLOW_WRITES = 8
+MOST_SLOW_WRITES = 8
 
 
 class Jobs(Protocol):
@@ -33,8 +33,8 @@ class ThreadJobs:
 
     def __init__(self, write_threads: int) -> None:
         self._lanes: dict[Lane, _Lane] = {
-            "read": _Lane("read", 1),
-            "write": _Lane("write", write_threads, _MOST_SLOW_WRITES),
+            "read": _Lane("read", 2),
+            "write": _Lane("write", write_threads, MOST_SLOW_WRITES),
             "build": _Lane("build", 2),
             "command": _Lane("command", 2),
         }

@@ -36,14 +36,23 @@ class LateCommits:
         self._closed_scn = 0
 
     def note(self, head: Head, window: ReadResult) -> None:
-        self._closed_scn = max(self._closed_scn, window.closed_scn)
-        ranges = [*self._ranges(head), *window.open_ranges]
+        """The head is the one from which the window was read, which may be some steps old."""
+        self._tasks.unsaved_windows.append((head, window))
+        self._closed_scn, recent = max(self._closed_scn, window.closed_scn), self._tasks.recent_commits
+        ranges = list(recent.ranges) if recent.database == head.identity else []
+        ranges += [it for it in window.open_ranges if it not in ranges]
         for scn in window.late_commit_scns:
             # Either range is due at once and lacks that commit, so the next listing finds it to be late.
             ranges = [it.model_copy(update={"mined_at": 0}) if it.is_settled and it.holds(scn) else it for it in ranges]
             if not any(it.holds(scn) for it in ranges):
                 ranges.append(MinedRange(after_scn=scn - 1, end_scn=scn))
         self._keep(head, ranges)
+
+    def restore(self) -> None:
+        """Note again the windows of a step that failed before it saved. Their changes are still on their way."""
+        windows, self._tasks.unsaved_windows = self._tasks.unsaved_windows, []
+        for head, window in windows:
+            self.note(head, window)
 
     def recheck(self, session: Session, head: Head) -> None:
         """List the commits of the ranges that are due again, and note the tables that lack one."""

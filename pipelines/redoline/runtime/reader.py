@@ -1,7 +1,8 @@
-"""Reads the redo into the table workers' queues: one pass for the tables at the head, and one for those behind.
+"""Reads the redo into the table workers' queues: one pass for the tables at the head, and others for those behind.
 
-The pass at the head runs in the coordinator's step. The catch-up pass runs beside it on a session of its own, so a
-table that is far behind delays no other. A table rejoins the head's pass once it has come close.
+The pass at the head runs in the coordinator's step. A catch-up pass runs beside it on a session of its own, so a table
+that is far behind delays no other. The tables that must mine a long transaction again have a second such pass. A table
+rejoins the head's pass once it has come close.
 """
 
 import time
@@ -35,8 +36,10 @@ from redoline.table_errors import table_error
 REJOIN_SECONDS = 10
 
 
-def new_source(pipeline: Pipeline) -> ChangeSource:
-    return LogMinerSource(pipeline.config, partial(pipeline.spare_sessions, "capture"))
+def new_source(pipeline: Pipeline, *, is_at_head: bool = True) -> ChangeSource:
+    # A catch-up pass leaves sessions for itself, the coordinator and a lookup.
+    most = max(0, pipeline.config.source.max_sessions - (1 if is_at_head else 3))
+    return LogMinerSource(pipeline.config, lambda wanted: pipeline.spare_sessions("capture", min(wanted, most)))
 
 
 @dataclass
@@ -56,18 +59,23 @@ class Reader:
     ) -> None:
         self._pipeline, self._tasks, self._jobs, self._sessions = pipeline, tasks, jobs, sessions
         self._late_commits, self._idle_detector = late_commits, IdleDetector()
-        self._at_head, self._behind = new_source(pipeline), new_source(pipeline)
+        self._at_head = new_source(pipeline)
         # Whether the latest pass at the head has ended before it got there.
         self.is_behind = False
         # Where the tables at the head have been in recent steps, and when.
         self._fronts: deque[tuple[float, int]] = deque()
-        self._catch_up: tuple[_Pass, Future[ReadResult]] | None = None
+        # These two are by whether the pass is the one for long transactions.
+        self._behind = {it: new_source(pipeline, is_at_head=False) for it in (False, True)}
+        self._catch_ups: dict[bool, tuple[_Pass, Future[ReadResult]]] = {}
         # The ids of the loads that were too far on for the last catch-up pass. They have the next to themselves.
         self._left_out: set[str] = set()
 
     @property
     def running(self) -> list[Future[ReadResult]]:
-        return [self._catch_up[1]] if self._catch_up else []
+        return [future for _, future in self._catch_ups.values()]
+
+    def has_a_free_pass(self, task: TableTask) -> bool:
+        return _is_deferred(task) not in self._catch_ups
 
     def read_at_head(self, session: Session, head: Head, *, is_ddl_known: bool, idle_from_scn: int | None) -> Head:
         """Return the head that the tables are to reach. Past `idle_from_scn`, nothing is read while nobody commits."""
@@ -94,23 +102,25 @@ class Reader:
 
     def start_catch_up(self, head: Head, tasks: Sequence[TableTask], *, is_ddl_known: bool) -> None:
         """Take tasks that have been inspected in this step, and are idle."""
-        if self._catch_up:
-            return
         goals = (max(it.scn, it.memory.deferred_until_scn) for it in self._readable(head))
         limit = min(max(goals, default=0), head.written_scn)
-        behind = [it for it in tasks if it.takes_part and not it.must_stop and it.scn < limit]
-        behind = [it for it in behind if it.plan.load_id in self._left_out] or behind
-        self._left_out.clear()
-        if planned := self._plan(head, behind, limit, is_ddl_known=is_ddl_known, may_defer=False):
-            for it in planned.tasks:
-                self._tasks.worker(it).is_catching_up = True
-            self._catch_up = planned, self._jobs.submit("read", partial(self._read_behind, planned))
+        for is_deferred in sorted(self._behind.keys() - self._catch_ups.keys()):
+            behind = [it for it in tasks if it.takes_part and not it.must_stop and it.scn < limit]
+            behind = [it for it in behind if _is_deferred(it) == is_deferred]
+            behind = [it for it in behind if it.plan.load_id in self._left_out] or behind
+            if planned := self._plan(head, behind, limit, is_ddl_known=is_ddl_known, may_defer=False):
+                for it in planned.tasks:
+                    self._tasks.worker(it).is_catching_up = True
+                    self._left_out.discard(it.plan.load_id)
+                read = partial(self._read_behind, self._behind[is_deferred], planned)
+                self._catch_ups[is_deferred] = planned, self._jobs.submit("read", read)
 
     def collect(self) -> list[TableTask]:
-        """If the catch-up pass has ended, return its tasks."""
-        if not self._catch_up or not self._catch_up[1].done():
-            return []
-        (planned, future), self._catch_up = self._catch_up, None
+        """Return the tasks of the catch-up passes that have ended."""
+        ended = [key for key, (_, future) in self._catch_ups.items() if future.done()]
+        return [task for key in ended for task in self._collect(*self._catch_ups.pop(key))]
+
+    def _collect(self, planned: _Pass, future: Future[ReadResult]) -> list[TableTask]:
         for it in planned.tasks:
             self._tasks.workers[it.plan.load_id].is_catching_up = False
         tasks = [task for it in planned.tasks if (task := self._tasks.tasks.get(it.plan.load_id))]
@@ -118,12 +128,11 @@ class Reader:
             end_scn = self._end(planned, future.result)
         except TransientError as error:
             for it in tasks:
-                error_policy.retry_later(it, error)
+                error_policy.retry_later(it, error, "read")
         else:
-            starts = zip(planned.tasks, planned.request.subscriptions, strict=True)
-            self._left_out = {task.plan.load_id for task, it in starts if 0 < end_scn <= it.position.scn}
-            for it in (it for it in tasks if not it.is_stopped and not it.cursor.slowed):
-                it.memory.note_success()
+            self._left_out |= {it.plan.load_id for it in tasks if 0 < end_scn < it.scn}
+            for it in tasks:
+                it.memory.note_success("read")
         return tasks
 
     def _readable(self, head: Head) -> list[TableTask]:
@@ -164,13 +173,9 @@ class Reader:
         request = ReadRequest([it.subscription for it in tasks], limit, is_ddl_known, may_defer)
         return _Pass(head, self._tasks.began_at, tasks, request, dispatch)
 
-    def _read_behind(self, planned: _Pass) -> ReadResult:
-        read = partial(self._behind.read, head=planned.head, request=planned.request, deliver=planned.dispatch)
-        with self._pipeline.spare_sessions("capture", 1) as spare:
-            if spare:
-                return read(spare[0])
-        with self._sessions.borrow() as session:
-            return read(session)
+    def _read_behind(self, source: ChangeSource, planned: _Pass) -> ReadResult:
+        with self._sessions.lend_to_job("capture", is_long=True) as session:
+            return source.read(session, planned.head, planned.request, planned.dispatch)
 
     def _end(self, planned: _Pass, read: Callable[[], ReadResult]) -> int:
         """Return the SCN at which the window ends, or 0. The tasks may be those of a later step than the pass's own."""
@@ -212,6 +217,10 @@ class Reader:
             error_policy.fail_window(task, error)
         else:
             task.read_again()
+
+
+def _is_deferred(task: TableTask) -> bool:
+    return task.scn < task.memory.deferred_until_scn
 
 
 def one_pass(tasks: Sequence[TableTask], limit: int) -> tuple[list[TableTask], int]:

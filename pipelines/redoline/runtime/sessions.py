@@ -33,6 +33,8 @@ class SessionPool:
         self._idle: _Open | None = None
         self._is_reserved_lent = False
         self._changed = threading.Condition()
+        # The jobs together leave one session to the coordinator.
+        self._job_slots = threading.Semaphore(pipeline.config.source.max_sessions - 1)
 
     @contextmanager
     def borrow(self, purpose: str = "capture") -> Iterator[Session]:
@@ -48,6 +50,12 @@ class SessionPool:
             raise
         finally:
             self._give_back(it, keeps=is_sound and time.monotonic() < it.opened_at + _SESSION_SECONDS)
+
+    @contextmanager
+    def lend_to_job(self, purpose: str, *, is_long: bool = False) -> Iterator[Session]:
+        """A job that is expected to take long gets a session of its own, if one is free."""
+        with self._job_slots, self._pipeline.spare_sessions(purpose, int(is_long)) as spare, ExitStack() as stack:
+            yield spare[0] if spare else stack.enter_context(self.borrow(purpose))
 
     def close(self) -> None:
         if self._idle:
@@ -76,14 +84,14 @@ class SessionPool:
 
     def _give_back(self, it: _Open | None, *, keeps: bool) -> None:
         """A spare session is kept only while the reserved one is out, since loads wait for it. None is the reserved."""
+        if it and not keeps:
+            it.closing.close()  # before anybody logs in in its place
         with self._changed:
+            surplus = it
             if it is None or it.is_reserved:
-                surplus = [self._idle, None if keeps else it]
-                self._idle, self._is_reserved_lent = it if keeps else None, False
+                surplus, self._idle, self._is_reserved_lent = self._idle, it if keeps else None, False
             elif keeps and self._is_reserved_lent and not self._idle:
-                surplus, self._idle = [], it
-            else:
-                surplus = [it]
+                surplus, self._idle = None, it
             self._changed.notify_all()
-        for unneeded in filter(None, surplus):
-            unneeded.closing.close()
+        if surplus:
+            surplus.closing.close()

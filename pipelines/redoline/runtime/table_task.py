@@ -1,6 +1,7 @@
 """One load of one table as the runtime sees it: its plan, its cursor, and what follows from them."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from redoline.core.config.sections import Config
@@ -17,6 +18,7 @@ from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.pipeline import Sink
+from redoline.runtime.jobs import Lane
 from redoline.sources.change_source import Subscription
 from redoline.sources.oracle.catalog import positions_of
 from redoline.sources.oracle.session import Session
@@ -29,10 +31,11 @@ class TaskMemory:
 
     # Whether this coordinator has paused the table. The next one tries it again, in case the remedy has been applied.
     is_paused: bool = False
-    # The back-off after transient errors: when it ends, how often it has waited, and how many waits count as attempts.
+    # The back-off after transient errors: when it ends, and for each kind of job, how often in a row it has waited and
+    # how many of those waits count as attempts.
     resume_at: float | None = None
-    waits: int = 0
-    failures: int = 0
+    waits: Counter[Lane] = field(default_factory=Counter)
+    failures: Counter[Lane] = field(default_factory=Counter)
     # The highest SCNs up to which changes have been read for the table, and have been sent to it.
     read_scn: int = 0
     written_scn: int = 0
@@ -49,8 +52,8 @@ class TaskMemory:
     def note_written(self, scn: int) -> None:
         self.written_scn = max(self.written_scn, scn)
 
-    def note_success(self) -> None:
-        self.waits = self.failures = 0
+    def note_success(self, lane: Lane) -> None:
+        self.waits[lane] = self.failures[lane] = 0
 
 
 @dataclass

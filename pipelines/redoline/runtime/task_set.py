@@ -10,6 +10,8 @@ from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.outgoing import cursors_to_save, outgoing_load
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.worker import TableWorker
+from redoline.sources.change_source import ReadResult
+from redoline.sources.oracle.database import Head
 from redoline.state.records import Cursors, Hold, LoadPlan, SchemaHistory, TableCursor
 
 
@@ -23,6 +25,8 @@ class TaskSet:
         self.tasks: dict[str, TableTask] = {}
         self.workers: dict[str, TableWorker] = {}
         self.recent_commits = RecentCommits()
+        # The windows whose digests are in `recent_commits`, but not yet in the stored state.
+        self.unsaved_windows: list[tuple[Head, ReadResult]] = []
         # When the step began, by the wall clock.
         self.began_at = 0.0
         self._cursors: dict[str, TableCursor] = {}
@@ -96,6 +100,7 @@ class TaskSet:
                 recent_commits=self.recent_commits,
             )
         )
+        self.unsaved_windows = []
 
     def _add(self, route: Route, plan: LoadPlan, cursor: TableCursor, history: SchemaHistory) -> TableTask:
         if plan.load_id not in self.workers:

@@ -46,6 +46,12 @@ class Waiter:
         note_progress()
         return self._writer.step()
 
+    def drain(self) -> None:
+        """If the writer's lock is free, take steps until the tables have caught up with the present."""
+        while self.step() and self._writer:
+            if self._writer.has_caught_up:  # or a table whose flushes are all slow would never let this end
+                self._writer.wind_down()
+
     def until(
         self, routes: Sequence[Route], goal: Test, on_step: Callable[[], None] = lambda: None, confirmed_scn: int = 0
     ) -> None:
@@ -125,8 +131,7 @@ def occasional_capture(pipeline: Pipeline, sinks: Mapping[str, Sink]) -> None:
     """Catch up if nobody has for a while, so that a load with no writer beside it can outlast the archived logs."""
     if time.monotonic() > pipeline.captured_at + CAPTURE_EVERY_SECONDS:
         with waiter(pipeline, sinks) as wait:
-            while wait.step():
-                pass
+            wait.drain()
         pipeline.captured_at = time.monotonic()
 
 

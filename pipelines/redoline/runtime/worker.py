@@ -81,10 +81,6 @@ class TableWorker:
         return not (self._is_backed_up or self.is_catching_up or self._is_draining)
 
     @property
-    def held_bytes(self) -> int:
-        return (self.queue.unsent_size if self.queue else 0) + (self.job.size if self.job else 0)
-
-    @property
     def running(self) -> list[Future[Any]]:
         return [*self._abandoned_writes, *([self.job.future] if self.job else [])]
 
@@ -133,7 +129,9 @@ class TableWorker:
     def send(self, task: TableTask) -> Future[None]:
         """Begin to write what the queue holds, before its window is whole."""
         queue = self._queue_from(task)
-        queue.flush = queue.flush or self._open_flush(task.fork())
+        if not queue.flush:
+            queue.flush = self._open_flush(task.fork())
+            queue.flush.begins_early = True
         self.memory.note_written(max(int(it.events["commit_scn"].to_numpy().max()) for it in queue.unsent))
         earlier = list(queue.writes) if task.needs_enrichment else []  # enrichment takes its batches in order
         queue.writes.append(self._jobs.submit("write", partial(self._write, queue.flush, queue.take_unsent(), earlier)))

@@ -9,8 +9,10 @@ from redoline.core.table_state import Slowed
 from redoline.core.tally import Tally
 from redoline.destinations.clickhouse.mutations import MutationPending
 from redoline.runtime import error_policy
+from redoline.runtime.dispatch import most_queued_bytes
 from redoline.runtime.error_policy import for_each
 from redoline.runtime.inspection import Inspector
+from redoline.runtime.jobs import MOST_SLOW_WRITES
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.task_set import TaskSet
 from redoline.runtime.worker import Job
@@ -32,12 +34,14 @@ class Flushes:
     def start(self, *, skips_slow: bool) -> list[Future[None]]:
         """Start those that are due, and return their jobs."""
         tasks, due, taken = self._tasks, [], self._tasks.routes_with_jobs()
+        has_room = self._has_room()
         # Of a reload and the load that it replaces, the one that has waited longer goes first.
         for it in sorted(tasks.tasks.values(), key=lambda it: tasks.worker(it).flushed_at):
             (worker := tasks.worker(it)).reconcile_queue(it)
-            if worker.flushed_at == self._began_at or it.route.id in taken or (skips_slow and it.memory.is_slow):
+            if worker.flushed_at == self._began_at or it.route.id in taken:
                 continue
-            if worker.parked or (worker.queue and not worker.is_busy and it.is_inspected and self._is_due(it)):
+            may_start = has_room and it.is_inspected and not worker.is_busy and not (skips_slow and it.memory.is_slow)
+            if worker.parked or (worker.queue and may_start and self._is_due(it)):
                 due.append(it)
                 taken |= {it.route.id} if worker.parked or (worker.queue and worker.queue.has_changes) else set()
         self._prepare(
@@ -45,6 +49,13 @@ class Flushes:
         )
         for_each(due, self._start)
         return [job.future for it in due if (job := tasks.worker(it).job)]
+
+    def _has_room(self) -> bool:
+        """Tell whether more changes may leave the queues. If not, the queues fill, and their tables drop back."""
+        jobs = [it.job for it in self._tasks.workers.values() if it.job and it.job.queue]
+        if not jobs or len(jobs) < jobs[0].task.config.upload.threads + MOST_SLOW_WRITES:
+            return True
+        return sum(it.size for it in jobs) <= most_queued_bytes(jobs[0].task.config)
 
     def _is_due(self, task: TableTask) -> bool:
         worker, interval = self._tasks.worker(task), task.config.upload.interval_seconds
@@ -111,7 +122,7 @@ def _adopt(tasks: TaskSet, task: TableTask, job: Job) -> None:
         job.queue.flush.close()
     task.cursor, task.table = job.task.cursor.model_copy(), job.task.table
     if error is None:
-        task.memory.note_success()
+        task.memory.note_success(job.lane)
         task.wants_another_step |= not job.queue
         if job.task.is_stopped:  # it has saved a new plan, which the next step reads
             task.stop()
@@ -120,7 +131,7 @@ def _adopt(tasks: TaskSet, task: TableTask, job: Job) -> None:
     elif tasks.worker(task).parked:
         return
     elif isinstance(error, TransientError):
-        error_policy.retry_later(task, error, is_flush=job.queue is not None)
+        error_policy.retry_later(task, error, job.lane)
     elif isinstance(error, TableError):
         (error_policy.fail_window if job.queue else error_policy.fail)(task, error)
     else:

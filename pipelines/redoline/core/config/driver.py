@@ -58,6 +58,8 @@ class OracleDriver(Section):
 
 
 class ClickHouseDriver(Section):
+    """The settings that are passed on to ClickHouse's driver."""
+
     connect_timeout: int = Field(default=10, ge=1, le=86_400, description="Seconds to wait for a connection.")
     send_receive_timeout: int = Field(
         default=300, ge=1, le=86_400, description="Seconds that ClickHouse may stay silent during a statement."

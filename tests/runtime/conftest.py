@@ -1,0 +1,1 @@
+from tests.engines.conftest import copies  # noqa: F401
