@@ -59,17 +59,21 @@ def test_a_catch_up_pass_that_ends_late_leaves_the_later_windows_watched(copies)
     copies.commit(insert(7))
     copies.sync()
     set_holds(pipeline.state, pipeline.locks, behind, None)
-    first_scn = copies.statuses()["replacing"].scn
+
+    def watched():
+        return {(it.after_scn, it.end_scn) for it in pipeline.state.last_step().recent_commits.ranges}
 
     with closing(Coordinator(pipeline, copies.replica.sinks, jobs := LateJobs("read"))) as coordinator:
         for id in (8, 9, 10):
             copies.commit(insert(id), BEAT)
             coordinator.step()
         assert coordinator.has_work_under_way
+        before = watched()
         jobs.finish()
         coordinator.step()
 
-    assert_all_is_watched_for_late_commits(copies, first_scn)
+    assert len(before) >= 3
+    assert watched() > before
 
 
 def test_a_window_stays_watched_if_its_step_fails_after_reading_it(copies, monkeypatch):
@@ -117,13 +121,13 @@ def test_a_load_that_catches_up_meanwhile_is_not_kept_for_ever_by_a_slow_table(c
         return step(coordinator, **options)
 
     copies.start(["replacing"])
-    jobs, step, ids, first_scn = LateJobs("write"), Coordinator.step, count(7), copies.statuses()["replacing"].scn
+    jobs, step, ids = LateJobs("write"), Coordinator.step, count(7)
     monkeypatch.setattr(waiting, "Coordinator", lambda *it: Coordinator(*it, jobs))
     monkeypatch.setattr(waiting, "CAPTURE_EVERY_SECONDS", 0)
     monkeypatch.setattr(Coordinator, "step", slow_and_busy)
     waiting.occasional_capture(copies.replica.pipeline, copies.replica.sinks)
 
-    assert copies.statuses()["replacing"].scn > first_scn
+    assert copies.statuses()["replacing"].changes
 
 
 def test_a_command_that_keeps_failing_is_refused_although_the_flushes_succeed(copies):

@@ -156,7 +156,7 @@ def catch_up(
     def is_done(route: Route, cursor: TableCursor) -> bool:
         if wait.has_stopped(cursor) or (route.id in holds and holds[route.id].stops(cursor)):
             return True
-        is_behind = any(it.position.scn < goal_scn for it in (cursor, cursor.shown) if it is cursor or it.takes_part)
+        is_behind = any(it.position.scn < goal_scn for it in (cursor, cursor.shown) if it is cursor or it.is_flowing)
         return not cursor.paused and not is_behind and (cursor.is_live or route in unloaded)
 
     def on_step() -> None:
