@@ -26,6 +26,12 @@ def oracle_options():
     return {"anomaly_rate": 0}
 
 
+def commit(replica, statement):
+    """The next step will see it, since Oracle has written later redo."""
+    replica.commit(statement)
+    replica.commit(BEAT)
+
+
 class LateJobs(SeededJobs):
     """The jobs of the lanes in `late` end only in `finish`."""
 
@@ -65,7 +71,7 @@ def test_a_catch_up_pass_that_ends_late_leaves_the_later_windows_watched(copies)
 
     with closing(Coordinator(pipeline, copies.replica.sinks, jobs := LateJobs("read"))) as coordinator:
         for id in (8, 9, 10):
-            copies.commit(insert(id), BEAT)
+            commit(copies, insert(id))
             coordinator.step()
         assert coordinator.has_work_under_way
         before = watched()
@@ -97,7 +103,7 @@ def test_a_writer_that_winds_down_still_finishes_a_flush_that_waits_for_a_mutati
     monkeypatch.setattr(merge, "PATIENCE_SECONDS", 0)
     copies.start(["mutating"])
     copies.execute("SYSTEM STOP MERGES {db}.mutating")
-    copies.commit("UPDATE items SET note = 'paid' WHERE id = 1", BEAT)
+    commit(copies, "UPDATE items SET note = 'paid' WHERE id = 1")
     with closing(Coordinator(copies.replica.pipeline, copies.replica.sinks, jobs := LateJobs("write"))) as coordinator:
         coordinator.step()
         coordinator.wind_down()
@@ -117,7 +123,7 @@ def test_a_load_that_catches_up_meanwhile_is_not_kept_for_ever_by_a_slow_table(c
         id = next(ids)
         assert id < 20, "it never ends"
         jobs.finish()
-        copies.commit(insert(id), BEAT)
+        commit(copies, insert(id))
         return step(coordinator, **options)
 
     copies.start(["replacing"])
@@ -158,7 +164,7 @@ def test_a_flush_that_fails_amid_its_lookups_gives_its_session_back(replica, mon
     monkeypatch.setattr(background, "BYTES_PER_WRITE", 1)
     replica.commit("CREATE TABLE t (id NUMBER(9) PRIMARY KEY, body CLOB)")
     replica.sync()
-    replica.commit("INSERT INTO t VALUES (1, 'text')", BEAT)
+    commit(replica, "INSERT INTO t VALUES (1, 'text')")
     replica.clickhouse.around_query = refuse_inserts
     gc.disable()
     try:
@@ -179,7 +185,7 @@ def test_a_target_that_is_emptied_while_a_large_window_is_read_is_noticed_withou
     copies.start(["replacing"])
     monkeypatch.setattr("redoline.runtime.lost_writes.LostWrites._may_see_parts", False)
     copies.replica.configure(upload={"events": 1})
-    copies.commit(insert(7), BEAT)
+    commit(copies, insert(7))
     copies.replica.oracle.before_statement = empty_the_target
     copies.sync()
 
