@@ -32,6 +32,7 @@ from dagster_redoline.resources import Progress
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
+from redoline.operations.former_copies import remove_revealing_copies
 from redoline.operations.health.examine import noting_halt
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.preflight import require_both_ends
@@ -65,7 +66,7 @@ class Jobs:
         problems = [*self.pipeline.state.refusals().values(), *self._sync_streamed(routes)]
         problems += self._run_due(polled, "poll")
         problems += self._poll([it for it in afresh if it not in routes], tags={AFRESH_TAG: "true"})
-        return problems + self._run_due(routes, "archive")
+        return problems + remove_revealing_copies(self.pipeline) + self._run_due(routes, "archive")
 
     def _sync_streamed(self, routes: Sequence[Route]) -> list[str]:
         """Load and catch up. Begin again after a repair, or when the writer finds that a table must be reloaded."""

@@ -51,7 +51,7 @@ def mining_with(replica: Replica, sessions: int) -> Iterator[None]:
             if "last_redo_change#" in sql:
                 replica.oracle.before_statement = None
                 for _ in turns:
-                    stack.enter_context(replica.pipeline.locks.hold(*replica.pipeline._turns))
+                    stack.enter_context(replica.pipeline.locks.hold(*replica.pipeline._session_locks))
 
         replica.oracle.before_statement = take_turns
         yield

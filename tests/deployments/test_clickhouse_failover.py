@@ -32,7 +32,10 @@ from tests.support.processes import eventually
 
 
 def step(copies):
+    """The first try may only find out that a host is down."""
+    copies.replica.configure(retry={"first_wait_seconds": 0, "longest_wait_seconds": 0})
     with copies.writer() as step:
+        step()
         step()
 
 

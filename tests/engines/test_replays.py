@@ -12,6 +12,7 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
+from redoline.runtime import coordinator
 from redoline.state.records import CHUNKS
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.engines.copies import ITEMS, VARIANTS, insert
@@ -42,7 +43,7 @@ def assert_each_change_is_kept_once(copies, changes):
 
 
 @pytest.mark.parametrize("oracle_options", [{"anomaly_rate": 0}])  # a step that begins a heal writes nothing
-def test_a_kill_at_every_point_of_a_flush_is_mended_by_a_replay_with_other_bounds(copies):
+def test_a_kill_at_every_point_of_a_flush_is_made_good_by_a_replay_with_other_bounds(copies):
     copies.start([name for name in VARIANTS if name != "audited"], **PARTITIONED)
     replica, changes = copies.replica, 0
     # Each target has its own fuse and thread, so that all of them die at their n-th point in one run.
@@ -216,8 +217,9 @@ def test_a_turn_that_clickhouse_frees_just_after_its_reply_slows_nothing(copies)
     copies.assert_exact()
 
 
-def test_other_tables_flow_while_one_is_being_built(copies):
+def test_other_tables_flow_while_one_is_being_built(copies, monkeypatch):
     copies.start(["merge", "collapsing"])
+    monkeypatch.setattr(coordinator, "WAIT_SECONDS", 0.1)
     plan_load(copies.replica.pipeline, copies.replica.route("merge"), afresh=True)
     copies.replica.load()
     may_end = threading.Event()

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from redoline import pipeline
-from redoline.core import rate_limiter
+from redoline.core import rate_limiter, retry
 from redoline.destinations.clickhouse.engines import ENGINES, merge
 from redoline.destinations.clickhouse.table_names import clone_table
 from redoline.destinations.clickhouse.tables import stage_table
@@ -137,7 +136,7 @@ def test_a_load_waits_for_merges_for_longer_than_it_retries_an_error(copies, mon
             copies.execute(f"SYSTEM START MERGES {stage}")
             copies.execute(f"OPTIMIZE TABLE {stage} FINAL")
 
-    monkeypatch.setattr(pipeline, "log", SimpleNamespace(warning=warning))
+    monkeypatch.setattr(retry, "log", SimpleNamespace(warning=warning))
     copies.sync()
 
     assert len(waits) > 4
@@ -202,6 +201,7 @@ def test_a_table_whose_every_mutation_outlasts_a_step_still_moves_on_and_is_coun
         copies.execute("SYSTEM START MERGES {db}.mutating")
         eventually(lambda: not copies.query("SELECT 1 FROM system.mutations WHERE database = '{db}' AND NOT is_done"))
         copies.commit("UPDATE items SET note = 'second'")
+        step()
         step()
 
     assert state.cursors()[route.id].answers(request)

@@ -4,6 +4,7 @@ import pytest
 
 from redoline.operations.transfers.poll import restore_views
 from redoline.runtime.waiting import waiter
+from tests.support.replica import sinks_on
 
 
 def views(replica):
@@ -26,11 +27,13 @@ def test_new_views_read_with_redolines_rights(history):
 
 def test_views_that_read_with_their_readers_rights_go_on_so_until_the_config_says_otherwise(history):
     history.configure(target={"view_security": "invoker"})
+    history.sinks = sinks_on(history.pipeline.clickhouse())
     history.sync()
     assert views(history) == {"t_current": "", "t_versions": ""}
 
     del history.config["target"]["view_security"]
     history.configure()
+    history.sinks = sinks_on(history.pipeline.clickhouse())
     history.reload("t")
     assert views(history) == {"t_current": "", "t_versions": ""}
 

@@ -68,6 +68,8 @@ class Coordinator:
         self.dirty_scn = 0
         # The SCN that the last step was to reach.
         self._goal_scn = 2**63
+        # The ids of the routes that were too busy for a build, DDL or a command at the end of the last step.
+        self._unserved: set[str] = set()
         self._is_winding_down = False
 
     def step(self, *, may_hold_back: bool = False) -> bool:
@@ -112,10 +114,10 @@ class Coordinator:
             self._take_up_edits(session)
             self.tasks.read()
             self._late_commits.restore()
-            freed = {it.route.id for it in self._collect(None)}
+            self._collect(None)
             head = self._inspect(session)
             # A table whose flushes all outlast their steps is never idle at a step's end.
-            self._start_table_jobs(session, head, [it for it in self._inspected() if it.route.id in freed])
+            self._start_table_jobs(session, head, [it for it in self._inspected() if it.route.id in self._unserved])
             idle_from_scn = max(self.dirty_scn, self._pipeline.state.goal().scn) if may_hold_back else None
             head = self._reader.read_at_head(
                 session, head, is_ddl_known=self._ddl.has_asked_catalog, idle_from_scn=idle_from_scn
@@ -124,6 +126,8 @@ class Coordinator:
         self._write(head, WAIT_SECONDS if is_in_a_hurry else CATCH_UP_WAIT_SECONDS)
         with self._sessions.borrow() as session:
             self._late_commits.recheck(session, head)
+            served = {it.plan.load_id for it in self.tasks.quiet(self._inspected())}
+            self._unserved = {it.route.id for id, it in self.tasks.tasks.items() if id not in served}
             started = self._start_table_jobs(session, head, self._inspected())
             self._ddl.look_for_successors(session, [it for it in self.tasks.idle() if it.cursor.gone])
         self._jobs.wait(started, WAIT_SECONDS)
@@ -138,8 +142,9 @@ class Coordinator:
             self._config = config
             self.tasks.try_paused_again()  # the edit may be the remedy
 
-    def _collect(self, only: Sequence[Future[None]] | None) -> list[TableTask]:
-        return [*self._reader.collect(), *collect(self.tasks, self._inspector, only)]
+    def _collect(self, only: Sequence[Future[None]] | None) -> None:
+        self._reader.collect()
+        collect(self.tasks, self._inspector, only)
 
     def _inspect(self, session: Session) -> Head:
         head, idle = read_head(session, archived_only=self._pipeline.config.capture.archived_only), self.tasks.idle()
@@ -183,7 +188,8 @@ class Coordinator:
         running = [*self._reader.running, *(job for it in self.tasks.workers.values() for job in it.running)]
         if running and not may_hold_back:  # its caller waits for them, and must not query Oracle in a tight loop
             self._jobs.wait(running, WAIT_SECONDS)
-        return bool(running) and not may_hold_back
+        queues = (self.tasks.worker(it).queue for it in self.tasks.idle() if not self._is_winding_down)
+        return not may_hold_back and (bool(running) or any(it and it.has_changes for it in queues))
 
     def _inspected(self) -> list[TableTask]:
         return [it for it in self.tasks.idle() if it.is_inspected]

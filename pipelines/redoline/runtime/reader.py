@@ -115,12 +115,12 @@ class Reader:
                 read = partial(self._read_behind, self._behind[is_deferred], planned)
                 self._catch_ups[is_deferred] = planned, self._jobs.submit("read", read)
 
-    def collect(self) -> list[TableTask]:
-        """Return the tasks of the catch-up passes that have ended."""
-        ended = [key for key, (_, future) in self._catch_ups.items() if future.done()]
-        return [task for key in ended for task in self._collect(*self._catch_ups.pop(key))]
+    def collect(self) -> None:
+        """Take in the results of the catch-up passes that have ended."""
+        for key in [key for key, (_, future) in self._catch_ups.items() if future.done()]:
+            self._collect(*self._catch_ups.pop(key))
 
-    def _collect(self, planned: _Pass, future: Future[ReadResult]) -> list[TableTask]:
+    def _collect(self, planned: _Pass, future: Future[ReadResult]) -> None:
         for it in planned.tasks:
             self._tasks.workers[it.plan.load_id].is_catching_up = False
         tasks = [task for it in planned.tasks if (task := self._tasks.tasks.get(it.plan.load_id))]
@@ -133,7 +133,6 @@ class Reader:
             self._left_out |= {it.plan.load_id for it in tasks if 0 < end_scn < it.scn}
             for it in tasks:
                 it.memory.note_success("read")
-        return tasks
 
     def _readable(self, head: Head) -> list[TableTask]:
         return [

@@ -27,9 +27,11 @@ class Flushes:
     def __init__(self, tasks: TaskSet, inspector: Inspector) -> None:
         self._tasks, self._inspector = tasks, inspector
         self._began_at, self._may_hold_back = 0.0, False
+        # The ids of the loads that have had their flush in this step.
+        self._flushed: set[str] = set()
 
     def begin_step(self, *, may_hold_back: bool) -> None:
-        self._began_at, self._may_hold_back = time.monotonic(), may_hold_back
+        self._began_at, self._may_hold_back, self._flushed = time.monotonic(), may_hold_back, set()
 
     def start(self, *, skips_slow: bool) -> list[Future[None]]:
         """Start those that are due, and return their jobs."""
@@ -38,7 +40,7 @@ class Flushes:
         # Of a reload and the load that it replaces, the one that has waited longer goes first.
         for it in sorted(tasks.tasks.values(), key=lambda it: tasks.worker(it).flushed_at):
             (worker := tasks.worker(it)).reconcile_queue(it)
-            if worker.flushed_at == self._began_at or it.route.id in taken:
+            if it.plan.load_id in self._flushed or it.route.id in taken:
                 continue
             may_start = has_room and it.is_inspected and not worker.is_busy and not (skips_slow and it.memory.is_slow)
             if worker.parked or (worker.queue and may_start and self._is_due(it)):
@@ -82,13 +84,14 @@ class Flushes:
         worker = self._tasks.worker(task)
         if worker.parked or (worker.queue and worker.queue.has_changes):
             worker.flushed_at = self._began_at
+            self._flushed.add(task.plan.load_id)
             worker.start_flush(task)
         else:
             worker.advance_without_changes(task)
 
 
-def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]] | None = None) -> list[TableTask]:
-    """Adopt the cursors of the jobs that have ended, and return their tasks. `only` names the jobs of this step."""
+def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]] | None = None) -> None:
+    """Adopt the cursors of the jobs that have ended. `only` names the jobs of this step."""
     ended: list[tuple[TableTask, Job]] = []
     for load_id, worker in tasks.workers.items():
         is_wanted = worker.job and (only is None or worker.job.future in only)
@@ -110,7 +113,6 @@ def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]]
         tasks.save()
     # The tables of a load that has been replaced go only once the swap is on record.
     inspector.clear_leftovers([it for it, _ in ended if it.memory.is_paused or (it.is_replacing and it.cursor.is_live)])
-    return [task for task, _ in ended]
 
 
 def _adopt(tasks: TaskSet, task: TableTask, job: Job) -> None:

@@ -32,6 +32,7 @@ class DdlWatch:
         self.has_asked_catalog = False
         # These are by load id.
         self._catalog_due_at: dict[str, float] = {}
+        self._seen_gone: set[str] = set()
         self._seen_without_period: set[str] = set()
         self._seen_to_reveal_nothing: set[str] = set()
 
@@ -59,7 +60,8 @@ class DdlWatch:
 
     def look_for_successors(self, session: Session, gone: Sequence[TableTask]) -> None:
         """Another table may have taken the name of one that has left."""
-        due = list(filter(self._is_catalog_due, gone))
+        due = [it for it in gone if it.plan.load_id not in self._seen_gone or self._is_catalog_due(it)]
+        self._seen_gone |= {it.plan.load_id for it in due}
         extents = self._extents(session, due)
         taken = [it for it in due if it.route.source in extents]
         renamed = predecessors(self._pipeline.state) if taken else {}
