@@ -155,6 +155,22 @@ def test_a_command_that_keeps_failing_is_refused_although_the_flushes_succeed(co
     assert "Too many simultaneous queries" in state.cursors()[route.id].answer.refusal.cause
 
 
+def test_commands_that_follow_each_other_leave_room_for_the_flushes(copies):
+    copies.start(["replacing"])
+    state, (route,) = copies.replica.pipeline.state, copies.routes
+    jobs, load_id, answers = LateJobs("write", "command"), state.cursors()[route.id].load_id, 0
+    with closing(Coordinator(copies.replica.pipeline, copies.replica.sinks, jobs)) as coordinator:
+        for id in range(7, 15):
+            state.save_command(route, Command(token=str(id), load_id=load_id, kind="clone"))
+            commit(copies, insert(id))
+            coordinator.step()
+            jobs.finish()
+            answers += state.cursors()[route.id].answer is not None
+
+    assert answers
+    assert copies.statuses()["replacing"].changes >= 4
+
+
 def test_a_flush_that_fails_amid_its_lookups_gives_its_session_back(replica, monkeypatch):
     def refuse_inserts(sql, run):
         if sql.startswith("INSERT") and "`t`" in sql:

@@ -117,7 +117,9 @@ class Coordinator:
             self._collect(None)
             head = self._inspect(session)
             # A table whose flushes all outlast their steps is never idle at a step's end.
-            self._start_table_jobs(session, head, [it for it in self._inspected() if it.route.id in self._unserved])
+            unserved = [it for it in self._inspected() if it.route.id in self._unserved]
+            unserved = [it for it in unserved if not self.tasks.worker(it).is_owed_a_flush]
+            started = self._start_table_jobs(session, head, unserved)
             idle_from_scn = max(self.dirty_scn, self._pipeline.state.goal().scn) if may_hold_back else None
             head = self._reader.read_at_head(
                 session, head, is_ddl_known=self._ddl.has_asked_catalog, idle_from_scn=idle_from_scn
@@ -128,7 +130,7 @@ class Coordinator:
             self._late_commits.recheck(session, head)
             served = {it.plan.load_id for it in self.tasks.quiet(self._inspected())}
             self._unserved = {it.route.id for id, it in self.tasks.tasks.items() if id not in served}
-            started = self._start_table_jobs(session, head, self._inspected())
+            started += self._start_table_jobs(session, head, self._inspected())
             self._ddl.look_for_successors(session, [it for it in self.tasks.idle() if it.cursor.gone])
         self._jobs.wait(started, WAIT_SECONDS)
         self._collect(started)

@@ -62,6 +62,8 @@ class TableWorker:
         self.parked: ChangeQueue | None = None
         self.is_catching_up = False
         self.flushed_at = -math.inf
+        # Whether its latest job was a build, DDL or a command, and no flush has followed.
+        self.is_owed_a_flush = False
         # Set once its queue has overflowed, until its job has ended.
         self._is_backed_up = False
         self._abandoned_writes: list[Future[None]] = []
@@ -146,16 +148,18 @@ class TableWorker:
             self.queue = None
         assert queue.flush
         self.memory.note_written(queue.progress.position.scn)
-        size, self.parked = queue.unsent_size, None
+        size, self.parked, self.is_owed_a_flush = queue.unsent_size, None, False
         future = self._jobs.submit("write", partial(self._commit, queue.flush, queue, queue.take_unsent()))
         self.job = Job("write", queue.flush.task, future, queue, size)
 
     def advance_without_changes(self, task: TableTask) -> None:
         """Move the cursor past a queue that has no changes, which needs no job."""
         progress, self.queue = self._queue_from(task).progress, None
+        self.is_owed_a_flush = False
         self._open_flush(task).commit(progress)
 
     def start(self, task: TableTask, lane: Lane, work: Callable[[TableTask], None]) -> None:
+        self.is_owed_a_flush = True
         self.job = Job(lane, own := task.fork(), self._jobs.submit(lane, partial(work, own)))
 
     def collect(self) -> Job | None:
