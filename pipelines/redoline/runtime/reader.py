@@ -156,7 +156,8 @@ class Reader:
         if self._pipeline.config.capture.archived_only or not tasks:
             return False
         are_content = all(
-            it.cursor.is_flowing and not it.pending_ddl and not it.may_be_ahead and it.scn >= needed_scn for it in tasks
+            it.cursor.is_flowing and not (it.pending_ddl or it.may_be_ahead or it.command) and it.scn >= needed_scn
+            for it in tasks
         )
         return self._idle_detector.lasts(session, tasks[0].scn if are_content else 0)
 
