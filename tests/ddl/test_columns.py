@@ -1,12 +1,10 @@
 """DDL on columns, between changes, with the pipeline stopped throughout."""
 
-from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 
 import pytest
 
-from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline_sandbox.compare import oracle_rows
 from tests.ddl.checks import alter, columns, no_reload, rarer, run, thorough
@@ -227,9 +225,10 @@ def test_a_rebuild_keeps_exact_values_soft_deletes_and_history(copies):
 
 @thorough
 def test_a_column_that_hides_the_table_from_logminer_loses_no_row_silently(orders):
-    with suppress(TableError):
-        run(orders, f"ALTER TABLE orders ADD {'x' * 31} DATE", "INSERT INTO orders (id) VALUES (3)")
-    assert orders.status("orders").problem
+    run(orders, f"ALTER TABLE orders ADD {'x' * 31} DATE", "INSERT INTO orders (id) VALUES (3)")
+
+    orders.assert_equal("orders")
+    assert "looked up in Oracle" in orders.status("orders").last_heal
 
 
 def test_a_newer_target_does_not_make_an_older_one_doubt_its_layout(orders):

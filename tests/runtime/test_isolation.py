@@ -196,3 +196,17 @@ def test_a_paused_table_counts_as_writing_until_its_insert_has_ended(scene):
         scene.may_go_on.set()
         scene.until(lambda: not pipeline.state.last_step().writing)
         set_holds(pipeline.state, pipeline.locks, [route], None)
+
+
+def test_a_queue_takes_windows_from_passes_that_served_different_tables(scene):
+    """Only `append` needs the name of the user, and a pass mines that only while it serves such a table."""
+    with scene.running("CLOB", tables=["APP.SLOW", {"source": "APP.QUICK", "engine": "append"}]):
+        pipeline, route = scene.replica.pipeline, scene.replica.route("quick")
+        scene.hang_inserts()
+        scene.insert("slow")
+        scene.until(scene.is_stuck.is_set)
+        for hold in (AT_ONCE, None):
+            set_holds(pipeline.state, pipeline.locks, [route], hold)
+            queued = queue.unsent_events if (queue := scene.worker("slow").queue) else 0
+            scene.insert("slow")
+            scene.until(lambda queued=queued: (it := scene.worker("slow").queue) and it.unsent_events > queued)

@@ -49,7 +49,7 @@ EVENT_SCHEMA = pa.schema(
     }
 )
 
-# Who made a change, and where it is in the redo. Events have those of these fields that some target asked for.
+# Who made a change, and where it is in the redo. Events have those of these fields that their target asked for.
 AUDIT_SCHEMA = pa.schema(
     {
         "user": pa.string(),

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from redoline.core.changes import RedoBatch
+from redoline.core.changes import EVENT_SCHEMA, RedoBatch
 from redoline.core.config.sections import Config
 from redoline.core.errors import OracleError, TransientOracleError, UnknownDdlError
 from redoline.core.position import shared_start
@@ -168,7 +168,9 @@ def _deliver_to_group(
     commit_scns = redo.events["commit_scn"].to_numpy()
     for index, it in groups[table].items():
         if len(new := np.flatnonzero(commit_scns > it.position.scn)):
-            deliver(index, redo.take(new))
+            # The other audit fields depend on whom else a pass serves, and one queue holds the windows of many passes.
+            events = redo.events.select([*EVENT_SCHEMA.names, *it.audit_fields])
+            deliver(index, replace(redo, events=events).take(new))
 
 
 def _note_shortfalls(result: ReadResult, window: Window, table: int, group: _Group) -> None:
