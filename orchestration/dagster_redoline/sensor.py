@@ -17,6 +17,7 @@ from redoline.core.clock import seconds_since
 from redoline.core.errors import RedolineError
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
+from redoline.operations.former_copies import remove_revealing_copies
 from redoline.operations.transfers.poll import restore_views
 
 
@@ -44,6 +45,8 @@ def replication_sensor(
                 log.warning("New tables could not be looked for. %s", error)
             with suppress(RedolineError):  # the next poll reports an unreachable ClickHouse
                 restore_views(pipeline)
+                for problem in remove_revealing_copies(pipeline):
+                    log.error("%s", problem)
         # A table that has left the config since these definitions were built gets no run.
         current = set(pipeline.state.all_routes())
         known = [it for it in routes if it in current]

@@ -1,13 +1,14 @@
 """What a ClickHouse user's grants and profile, and the server's release, do to the copy."""
 
 import re
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
-from redoline.core.errors import ClickHouseError, TransientError
+from redoline.core.errors import ClickHouseError, TableError, TransientError
 from redoline.core.table import Column, Kind
 from redoline.destinations.clickhouse.client import Client, TableRef
 from redoline.destinations.clickhouse.definition import Definition
@@ -21,7 +22,7 @@ from redoline.state import fence
 from redoline.state.fence import Fence
 from redoline.state.locks import Lease
 from redoline_sandbox.cluster import engine_process
-from tests.ddl.checks import alter, run, thorough
+from tests.ddl.checks import alter, no_reload, run, thorough
 from tests.deployments.clusters import retarget
 from tests.engines.copies import ITEMS, VARIANTS, Copies, entry, insert
 from tests.proving import support
@@ -116,10 +117,8 @@ def test_the_grants_that_check_prints_suffice(replica, target, is_looked_up):
         copies.assert_exact()
 
 
-def test_check_fails_for_want_of_system_parts_only_where_a_table_cannot_do_without(replica):
-    replica.commit("CREATE TABLE items (id NUMBER(9) PRIMARY KEY, twice AS (id * 2))")
-    replica.commit("INSERT INTO items (id) VALUES (1)")
-    plain = {"source": "APP.ITEMS", "exclude_columns": ["twice"]}
+def test_check_fails_for_want_of_system_parts_only_with_a_cdc_table(replica):
+    replica.commit("CREATE TABLE items (id NUMBER(9) PRIMARY KEY)", "INSERT INTO items VALUES (1)")
     polled = {"source": "APP.ITEMS", "mode": "snapshot", "target": "polled"}
 
     def blocks(*tables, **sections):
@@ -127,16 +126,58 @@ def test_check_fails_for_want_of_system_parts_only_where_a_table_cannot_do_witho
         return [it.blocks for it in check_everything(replica.pipeline)[1] if "SELECT ON system.parts TO" in it.fix]
 
     with as_user(replica, re.sub(r".*system\.parts.*", "", FOR_ONE_SERVER)):
-        assert blocks("APP.ITEMS") == [True]
+        assert blocks("APP.ITEMS", polled) == [True]
         assert blocks(polled) == []
-        assert blocks(plain, polled) == [False]
         replica.sync()
         replica.poll()
-        assert replica.rows("items") == [(1,)]
-        assert [it[0] for it in replica.rows("polled")] == [1]
+        assert replica.rows("polled") == [(1,)]
         assert blocks(polled, exports=[{"name": "all", "table": "polled", "to": "all.csv"}]) == [False]
         with pytest.raises(ClickHouseError, match=r"GRANT SELECT ON system\.parts TO `default`;"):
             most_parts(replica.client, [replica.database])
+
+
+@contextmanager
+def lacking(right):
+    is_granted = Client.is_granted
+    with patch.object(Client, "is_granted", lambda client, it: right not in it and is_granted(client, it)):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("right", "statement"),
+    [
+        ("SELECT ON system.parts", "DELETE FROM items"),
+        ("ALTER CONSTRAINT", "TRUNCATE TABLE items"),
+        ("SELECT ON system.processes", "TRUNCATE TABLE items"),
+    ],
+)
+def test_a_table_waits_for_the_grant_of_a_guard_and_then_goes_on(replica, right, statement):
+    replica.commit("CREATE TABLE items (id NUMBER(9) PRIMARY KEY)", "INSERT INTO items VALUES (1)")
+    replica.sync()
+    replica.commit(statement, "INSERT INTO items VALUES (2)")
+
+    with no_reload(replica):
+        with lacking(right), suppress(TableError):
+            replica.sync()
+        assert f"GRANT {right}" in replica.status("items").problem
+        assert replica.rows("items") == [(1,)]
+        replica.sync()
+    assert replica.rows("items") == [(2,)]
+
+
+def test_a_first_load_needs_no_grant_against_late_inserts_but_a_reload_does(replica):
+    replica.commit("CREATE TABLE items (id NUMBER(9) PRIMARY KEY)", "INSERT INTO items VALUES (1)")
+    with lacking("ALTER CONSTRAINT"):
+        replica.sync()
+        with suppress(TableError):
+            replica.reload("items")
+        assert "GRANT ALTER CONSTRAINT" in replica.status("items").problem
+        assert replica.rows("items") == [(1,)]
+    replica.commit("INSERT INTO items VALUES (2)")
+    replica.sync()
+
+    assert replica.status("items").state == "live"
+    replica.assert_equal("items")
 
 
 def test_check_asks_for_what_the_fence_needs(replica):

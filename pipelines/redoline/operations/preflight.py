@@ -71,7 +71,8 @@ def check_everything(
             findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
             written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
             findings += clickhouse_preflight.findings_for_late_inserts(client, written_directly)
-            findings += clickhouse_preflight.findings_for_parts(client, list(_uses_of_parts(pipeline.config, routes)))
+            if any(it.parallel > 1 or any(each.partitions for each in it.tables) for it in pipeline.config.exports):
+                findings += clickhouse_preflight.findings_for_split_exports(client)
     if not routes + polled:
         findings.append(no_tables(pipeline.config))
     return routes + polled, list(dict.fromkeys(findings))
@@ -152,15 +153,6 @@ def _route_findings(
                 )
     except TableError as error:
         yield Finding(error.cause, error.remedy)
-
-
-def _uses_of_parts(config: Config, routes: Sequence[Route]) -> Iterator[str]:
-    if routes:
-        yield "to notice lost writes, to follow a table after a repair or whose redo lacks columns"
-    if routes and "parts" in config.health.table_checks:
-        yield "for the health check of parts"
-    if any(it.parallel > 1 or any(each.partitions for each in it.tables) for it in config.exports):
-        yield "to split an export"
 
 
 def _mines(config: Config) -> bool:

@@ -5,7 +5,7 @@ A power cut, a restored disk, a dropped part and a TRUNCATE all take block numbe
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from redoline.core.tally import Tally
 from redoline.core.written_blocks import ShardBlocks, WrittenBlocks
@@ -13,11 +13,11 @@ from redoline.destinations.clickhouse.catalog import Found
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.parts import Parts, latest_parts_of, parts_of
-from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
+from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS, require_sight_of_parts
 from redoline.destinations.clickhouse.tables import stage_table
 from redoline.pipeline import Pipeline
 from redoline.runtime import healing
-from redoline.runtime.error_policy import attempt
+from redoline.runtime.error_policy import attempt, for_each
 from redoline.runtime.table_task import TableTask
 
 
@@ -30,6 +30,7 @@ class LostWrites:
         # By load id, its tables' sizes and recorded blocks at the last look. The parts are read again once either has
         # changed. The recorded blocks go back if a step fails before it saves them.
         self._seen: dict[str, object] = {}
+        self._may_see_parts = False
 
     def look(self, tasks: Sequence[TableTask], found: Mapping[TableRef, Found]) -> None:
         """Call this before writing, since a restarted server gives the lost numbers out again."""
@@ -47,14 +48,14 @@ class LostWrites:
             self._seen.pop(load_id, None)
         self._compare([task for task, _ in flushes], tallies)
 
-    @cached_property
-    def _may_see_parts(self) -> bool:
-        return self._client.is_granted(RIGHT_TO_SEE_PARTS)
-
     def _compare(self, tasks: Sequence[TableTask], flushed: Mapping[str, Tally]) -> list[TableTask]:
         """Return the tasks that were compared."""
         still = [it for it in tasks if not it.is_stopped and (not it.due_ddl or it.cursor.blocks)]
-        if not still or not self._may_see_parts:
+        if not still:
+            return []
+        self._may_see_parts = self._may_see_parts or self._client.is_granted(RIGHT_TO_SEE_PARTS)
+        if not self._may_see_parts:
+            for_each(still, lambda _: require_sight_of_parts(self._client))
             return []
         parts = parts_of(self._client, {table for it in still for table in _tables_of(it)})
         for it in still:

@@ -13,7 +13,7 @@ from redoline.core.errors import BacklogError, ClickHouseError
 from redoline.core.retry import polling
 from redoline.destinations.clickhouse.client import Client, Settings, TableRef, literal, quote
 from redoline.destinations.clickhouse.hosts.server import VIOLATED_CONSTRAINT
-from redoline.destinations.clickhouse.preflight import rights_against_late_inserts
+from redoline.destinations.clickhouse.preflight import require_rights, rights_against_late_inserts
 
 _CONSTRAINT = "_redoline_no_late_inserts"
 _LABEL = "redoline-token:"
@@ -23,8 +23,7 @@ PATIENCE_SECONDS = 5.0
 
 def renew_token(client: Client, table: TableRef) -> None:
     """Return once no insert that has been sent so far can still land in the table. Safe to repeat."""
-    if not all(map(client.is_granted, rights_against_late_inserts(table.database))):
-        return  # `check` asks for them, but a pipeline that was set up without them must go on
+    require_rights(client, rights_against_late_inserts(table.database), f"keeping late inserts out of {table}")
     token, comment, name = uuid.uuid4().hex, "getSetting('log_comment')", quote(_CONSTRAINT)
     is_welcome = f"position({comment}, {literal(_LABEL)}) = 0 OR endsWith({comment}, {literal(_LABEL + token)})"
     client.alter(table, f"DROP CONSTRAINT IF EXISTS {name}, ADD CONSTRAINT {name} CHECK {is_welcome}")

@@ -90,18 +90,21 @@ def rights_against_late_inserts(database: str) -> list[str]:
 
 def findings_for_late_inserts(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
     rights = dict.fromkeys(right for it in sorted(databases) for right in rights_against_late_inserts(it))
-    problem = "lacks rights to keep a dead writer's insert from landing after DDL, `erase` or a reload"
+    problem = "lacks rights to keep a dead writer's inserts out, so DDL, `erase`, a repair or a reload would stop"
     return _missing(client, rights, problem)
 
 
-def findings_for_parts(client: Client, uses: Sequence[str]) -> Iterator[Finding]:
-    """`uses` names the optional features that need the grant. A table that requires it is checked separately."""
-    problem = f"may not read `system.parts`, which is needed {', and '.join(uses)}"
-    return _missing(client, [RIGHT_TO_SEE_PARTS] if uses else [], problem)
+def findings_for_split_exports(client: Client) -> Iterator[Finding]:
+    return _missing(client, [RIGHT_TO_SEE_PARTS], "may not read `system.parts`, which is needed to split an export")
 
 
-def require_rights(client: Client, route: Route, rights: Iterable[str], needed_by: str = "") -> None:
-    for it in _missing(client, rights, f"lacks rights that {needed_by or f'engine {route.engine}'} needs:"):
+def require_sight_of_parts(client: Client) -> None:
+    """Every CDC table needs it, since only its parts show that it has lost a write, or has one beyond its cursor."""
+    require_rights(client, [RIGHT_TO_SEE_PARTS], "the check for lost writes")
+
+
+def require_rights(client: Client, rights: Iterable[str], needed_by: str) -> None:
+    for it in _missing(client, rights, f"lacks rights that {needed_by} needs:"):
         raise TableError(it.problem, remedy=it.fix)
 
 

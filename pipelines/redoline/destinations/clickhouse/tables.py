@@ -195,11 +195,10 @@ class Tables(Ownership):
             self._client.clone(table, clone)
 
     def _require_rights(self, engine: Engine) -> None:
-        route, rights, needed_by = engine.target.route, engine.rights(), ""
-        # The table's parts show whether it was written to after its checkpoint was saved.
-        if route.mode == "cdc" and engine.target.is_looked_up and preflight.RIGHT_TO_SEE_PARTS not in rights:
-            rights, needed_by = [*rights, preflight.RIGHT_TO_SEE_PARTS], f"the looked-up table {route.source}"
-        preflight.require_rights(self._client, route, rights, needed_by)
+        route = engine.target.route
+        preflight.require_rights(self._client, engine.rights(), f"engine {route.engine}")
+        if route.mode == "cdc":
+            preflight.require_sight_of_parts(self._client)
 
     def _create_views(self, engine: Engine, load_id: str) -> None:
         refs = self.view_refs(engine.target.route)

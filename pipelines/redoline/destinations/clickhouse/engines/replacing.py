@@ -74,7 +74,7 @@ class Replacing(Engine):
         self._insert_select(self.live, [*self._stored_names, VERSION, DELETED, MOVED], rows)
 
     def erase(self, scn: int) -> None:
-        require_rights(self.client, self.target.route, [RIGHT_TO_WATCH])
+        require_rights(self.client, [RIGHT_TO_WATCH], "`erase`")
         self.refuse_late_inserts(self.live)
         dead = erased_table(self.target.route)
         row_id = [*map(self.target.stored.column, self.target.order_by), _PARTITION]
