@@ -6,7 +6,7 @@ import pytest
 
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.engines import ENGINES
-from redoline.sources.oracle.logminer.source import LogMinerSource
+from redoline.sources.logminer_source import LogMinerSource
 from tests.engines.copies import ITEMS, VARIANTS, insert
 
 WINDOWS = [

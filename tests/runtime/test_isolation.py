@@ -7,7 +7,7 @@ import pytest
 
 from redoline.runtime import coordinator, dispatch, reader
 from redoline.runtime.coordinator import Coordinator
-from redoline.sources.oracle.logminer.source import LogMinerSource
+from redoline.sources.logminer_source import LogMinerSource
 from redoline.state.holds import AT_ONCE, set_holds
 from redoline_sandbox.clickhouse import ClickHouseFault
 from tests.healing.support import SWITCH

@@ -14,8 +14,8 @@ from redoline.runtime import reader
 from redoline.runtime.schema import reshaping
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.writing import Flushes
+from redoline.sources.logminer_source import LogMinerSource
 from redoline.sources.oracle.logminer import netting
-from redoline.sources.oracle.logminer.source import LogMinerSource
 from redoline.sources.oracle.logminer.transactions import Transactions
 from redoline.state.store import State
 

@@ -6,23 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.core.errors import OracleError
 from redoline.core.rowids import are_real
 from redoline.core.table import ROWID
 from redoline.core.values import typed
-from redoline.enrichment.lookup import CANNOT_LOOK_BACK
 from redoline.enrichment.projection import Projection
 from redoline.enrichment.refresh import key_as_text, with_keys
-from redoline.sources.oracle.selection import select_by_key
-from redoline.sources.oracle.session import Session
+from redoline.sources.row_lookup import CannotLookBackError, RowLookup
 
 # Each commit costs two queries. With more commits than this in a window, a repair is cheaper.
 _MOST_COMMITS = 1000
-# These errors mean that a ROWID does not belong to the table's current segments.
-_INVALID_ROWID = ("ORA-01410", "ORA-10632", "ORA-08103")
 
 
-def touches_by_rowid(session: Session, projection: Projection, events: pa.RecordBatch) -> list[pa.RecordBatch] | None:
+def touches_by_rowid(source: RowLookup, projection: Projection, events: pa.RecordBatch) -> list[pa.RecordBatch] | None:
     """Return these changes with their keys, as `refresh.touched` does, or None if any key cannot be found."""
     commit_scns = events["commit_scn"].to_numpy()
     if are_real(events["rowid"]).false_count or len(np.unique(commit_scns)) > _MOST_COMMITS:
@@ -31,26 +26,23 @@ def touches_by_rowid(session: Session, projection: Projection, events: pa.Record
     try:
         for scn in np.unique(commit_scns).tolist():
             its = events.filter(commit_scns == scn)
-            found = [it for as_of in (scn - 1, scn) for it in _touches_at(session, projection, its, as_of)]
+            found = [it for as_of in (scn - 1, scn) for it in _touches_at(source, projection, its, as_of)]
             # A ROWID with no row either before or after the commit may address a piece of a chained row.
             rowids = pa.chunked_array([it["rowid"] for it in found], pa.string())
             if pc.is_in(its["rowid"], rowids).false_count:
                 return None
             touches += found
-    except OracleError as error:
-        if error.code not in (*CANNOT_LOOK_BACK, *_INVALID_ROWID):
-            raise
+    except CannotLookBackError:
         return None
     return touches
 
 
-def _touches_at(session: Session, projection: Projection, events: pa.RecordBatch, scn: int) -> list[pa.RecordBatch]:
+def _touches_at(source: RowLookup, projection: Projection, events: pa.RecordBatch, scn: int) -> list[pa.RecordBatch]:
     table, key = projection.target.in_oracle, key_as_text(projection)
     # A row that the filter leaves out now may have been copied before, so no filter applies.
     selection = replace(projection.selection, columns=(*key, ROWID), conditions=(), scn=scn)
-    rowids = pa.record_batch({ROWID.name: events["rowid"].unique()})
     touches = []
-    for rows in select_by_key(session, selection, [ROWID], rowids):
+    for rows in source.by_rowid(selection, events["rowid"].unique()):
         its_events = events.take(pc.index_in(rows[ROWID.name], events["rowid"]))
         touches.append(with_keys(projection, its_events, [typed(table, it, rows[it.name]) for it in key]))
     return touches

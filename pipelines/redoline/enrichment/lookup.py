@@ -8,27 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.core.changes import Ints
-from redoline.core.errors import OracleError, TableError
+from redoline.core.errors import TableError
 from redoline.core.unfit import FIX_THE_KEY, shown_key
 from redoline.core.values import as_text, filler, typed
 from redoline.enrichment.grouping import as_one_text
 from redoline.enrichment.projection import Projection
-from redoline.sources.oracle.selection import select_by_key
-from redoline.sources.oracle.session import Session
-
-# A flashback query fails like this if row or LOB undo is gone, DDL has run since, or the SCN is too old.
-CANNOT_LOOK_BACK = ("ORA-01555", "ORA-22924", "ORA-01466", "ORA-08181")
+from redoline.sources.row_lookup import CannotLookBackError, RowLookup
 
 
 class Lookup:
     """Re-selects one table's rows from Oracle by key."""
 
-    def __init__(self, session: Session, projection: Projection) -> None:
-        self._session, self._projection, self._table = session, projection, projection.target.in_oracle
+    def __init__(self, source: RowLookup, projection: Projection) -> None:
+        self._source, self._projection, self._table = source, projection, projection.target.in_oracle
         self._key = [as_text(projection.read[it.name]) for it in projection.target.identity]
         self._too_old = 0
         # Rows from this lookup must get a higher version than those that an earlier attempt wrote.
-        self.revision = session.current_scn()
+        self.revision = source.current_scn()
         # Set if the undo was gone and rows were read in their current state. No such read is later than this SCN.
         self.read_scn: int | None = None
         # The SCN at which the last yielded rows were read in their current state, or None after a flashback query.
@@ -45,14 +41,12 @@ class Lookup:
                 self.read_scn_of_latest = None
                 yield from self._select(keys, scn, is_found)
                 return
-            except OracleError as error:
-                if error.code not in CANNOT_LOOK_BACK:
-                    raise
+            except CannotLookBackError:
                 self._too_old = scn
         if or_now:
-            self.read_scn_of_latest = self._session.current_scn()
+            self.read_scn_of_latest = self._source.current_scn()
             yield from self._select(keys, None, is_found)
-            self.read_scn = self._session.current_scn()
+            self.read_scn = self._source.current_scn()
 
     def require_whole(self, keys: pa.RecordBatch) -> None:
         if nulls := [name for name in keys.schema.names if keys[name].null_count]:
@@ -65,9 +59,8 @@ class Lookup:
         spelled = as_one_text(keys)
         dropped = [it for it in projection.read.values() if it.name_today == ""]
         columns = tuple(it for it in projection.read.values() if it not in dropped)
-        for fetched in select_by_key(
-            self._session, replace(projection.selection, scn=scn, columns=columns), self._key, keys.take(wanted)
-        ):
+        selection = replace(projection.selection, scn=scn, columns=columns)
+        for fetched in self._source.by_key(selection, self._key, keys.take(wanted)):
             rows = projection.fetched(fetched)
             for column in dropped:  # Oracle has dropped these, but the target has not reached that DDL yet
                 rows = rows.append_column(column.name, filler(column, len(rows)))

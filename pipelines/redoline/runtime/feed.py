@@ -8,7 +8,7 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from redoline.enrichment.lookup import Lookup
 from redoline.enrichment.projection import Projection
 from redoline.runtime import healing
 from redoline.runtime.table_task import TableTask
+from redoline.sources.flashback_lookup import FlashbackLookup
 from redoline.sources.oracle.session import Session
+from redoline.sources.row_lookup import RowLookup
 
 Borrow = Callable[[], AbstractContextManager[Session]]
 
@@ -76,6 +78,12 @@ class Feed:
             cause = f"{source}: the redo up to SCN {end_scn} does not tell which rows have changed."
             healing.owe_repair(task, cause, (task.scn + 1, end_scn))
 
+    @contextmanager
+    def _row_lookup(self) -> Iterator[RowLookup]:
+        with self._borrow_session() as session:
+            self._task.require_known_ddl(session)
+            yield FlashbackLookup(session)
+
     def _count_key_changes(self, redo: RedoBatch) -> None:
         count = self._projection.key_changes(redo)
         with self._counting:
@@ -84,11 +92,10 @@ class Feed:
     def _find_keys(self) -> bool:
         """Return whether the ROWIDs have led to all the keys."""
         are_all_found = True
-        with self._borrow_session() as session:
-            self._task.require_known_ddl(session)
+        with self._row_lookup() as source:
             for events in self._lacking_keys.grouped_by(["commit_scn"]):
                 # DDL that is still to be applied may have given the rows other ROWIDs.
-                found = None if self._task.pending_ddl else touches_by_rowid(session, self._projection, events)
+                found = None if self._task.pending_ddl else touches_by_rowid(source, self._projection, events)
                 are_all_found &= found is not None
                 for touches in found or ():
                     self._touches.append(touches)
@@ -119,9 +126,8 @@ class Feed:
         # A history that began without a load must record the delete of a row that it never had.
         has_all_rows = task.cursor.is_live and (task.plan.has_all_rows or not is_history)
         is_loading = is_history and not task.cursor.is_live
-        with self._borrow_session() as session:
-            task.require_known_ddl(session)
-            oracle = Lookup(session, self._projection)
+        with self._row_lookup() as source:
+            oracle = Lookup(source, self._projection)
             keys = refresh.Refresh(
                 self._projection, self._engine, oracle, task.readback(), end_scn, has_all_rows, is_loading
             )

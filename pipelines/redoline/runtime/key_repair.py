@@ -21,6 +21,7 @@ from redoline.enrichment.projection import Projection
 from redoline.enrichment.refresh import Refresh, key_names
 from redoline.pipeline import Pipeline
 from redoline.runtime.table_task import TableTask
+from redoline.sources.flashback_lookup import FlashbackLookup
 from redoline.sources.oracle.selection import select
 from redoline.sources.oracle.session import Session
 from redoline.state.records import DdlStep
@@ -30,18 +31,18 @@ _NO_SUCH_PARTITION = ("ORA-02149", "ORA-14251")
 
 def repair_partition(pipeline: Pipeline, task: TableTask, step: DdlStep) -> int:
     """Refresh the keys that Oracle no longer has, and those of a new partition. Return an SCN after all reads."""
-    with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, step.time)) as mend:
-        projection = mend.projection
-        in_oracle = (projection.shaped(it, mend.key) for it in mend.keys_in_oracle())
-        mend.add_stored(mend.target.keys_other_than(it.filter(projection.fits(it)) for it in in_oracle))
+    with pipeline.oracle("repair") as session, closing(_KeyRepair(pipeline, session, task, step.time)) as repair:
+        projection = repair.projection
+        in_oracle = (projection.shaped(it, repair.key) for it in repair.keys_in_oracle())
+        repair.add_stored(repair.target.keys_other_than(it.filter(projection.fits(it)) for it in in_oracle))
         try:
-            for keys in mend.keys_in_oracle(step.detail) if step.detail else ():
-                mend.add(keys)
+            for keys in repair.keys_in_oracle(step.detail) if step.detail else ():
+                repair.add(keys)
         except OracleError as error:
             if error.code not in _NO_SUCH_PARTITION:
                 raise
             raise ReloadNeededError(f"{task.route.source}: the partition has gone since: {step.sql}") from None
-        mend.write()
+        repair.write()
         return session.current_scn()
 
 
@@ -50,10 +51,10 @@ def repair_differences(pipeline: Pipeline, task: TableTask) -> int:
     engine, keys, ahead_scn = task.engine, differences_table(task.route), 0
     if engine.client.columns_of(keys):
         time = task.cursor.fresh_as_of or datetime.now(UTC)
-        with pipeline.oracle("mend") as session, closing(_KeyRepair(pipeline, session, task, time)) as mend:
+        with pipeline.oracle("repair") as session, closing(_KeyRepair(pipeline, session, task, time)) as repair:
             engine.before_repair(keys, task.cursor.position.scn)
-            mend.add_stored(mend.target.read(keys.sql, mend.key))
-            if mend.write():
+            repair.add_stored(repair.target.read(keys.sql, repair.key))
+            if repair.write():
                 ahead_scn = session.current_scn()
     engine.after_repair(engine.stage_of(task.plan.target.route, task.plan.load_id))
     return ahead_scn
@@ -95,7 +96,7 @@ class _KeyRepair:
 
     def write(self) -> bool:
         """Return whether any row was read as of a later SCN than the table's position."""
-        oracle = Lookup(self._session, self.projection)
+        oracle = Lookup(FlashbackLookup(self._session), self.projection)
         delivery = Delivery(self._engine, self._task.plan.load_id, self._task.table)
         for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
             delivery.write(batches)

@@ -26,9 +26,9 @@ from redoline.runtime.sessions import SessionPool
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.task_set import TaskSet
 from redoline.sources.change_source import ChangeSource, ReadRequest, ReadResult
+from redoline.sources.logminer_source import LogMinerSource
 from redoline.sources.oracle.database import Head
 from redoline.sources.oracle.logminer.idle import IdleDetector
-from redoline.sources.oracle.logminer.source import LogMinerSource
 from redoline.sources.oracle.session import Session
 from redoline.table_errors import table_error
 

@@ -10,7 +10,7 @@ from collections import Counter
 # a dead session costs twice these.
 FIRST_SECONDS: dict[str, float] = {
     "capture": 50,
-    **dict.fromkeys(["load", "lookup", "mend"], 240),
+    **dict.fromkeys(["load", "lookup", "repair"], 240),
     # These may scan a whole table before their first row, and cancelling them would waste that work.
     **dict.fromkeys(["count", "verify", "poll", "profile"], 6 * 3600),
 }
