@@ -1,7 +1,7 @@
 """The base classes and field types of the config's sections."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -55,16 +55,17 @@ def _cron(text: str) -> str:
     return text
 
 
+Item = TypeVar("Item")
+# A list, whose only item may be written without brackets.
+ListOf = Annotated[tuple[Item, ...], BeforeValidator(as_list)]
 Text = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+Names = ListOf[Text]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Cron = Annotated[str, AfterValidator(_cron)]
 Size = Annotated[ByteSize, BeforeValidator(_size)]
 TimeZone = Annotated[str, AfterValidator(_known_zone)]
 ClickHouseUrl = Annotated[Text, AfterValidator(_plain_http)]
-Week = Annotated[
-    tuple[Annotated[Hours, PlainValidator(Hours.parse, json_schema_input_type=str)], ...], BeforeValidator(as_list)
-]
+Week = ListOf[Annotated[Hours, PlainValidator(Hours.parse, json_schema_input_type=str)]]
 
 
 class Section(BaseModel):

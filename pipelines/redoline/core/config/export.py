@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
-from redoline.core.config.base import AnyCase, ClickHouseUrl, Cron, Entry, Names, Section, Text, TimeZone, as_list
+from redoline.core.config.base import AnyCase, ClickHouseUrl, Cron, Entry, ListOf, Names, Section, Text, TimeZone
 from redoline.core.errors import ConfigError
 
 FileFormat = Literal["parquet", "csv"]
@@ -44,9 +44,7 @@ class ReadOptions(Section):
     batch_size: int = Field(default=65_536, ge=1, le=10_000_000, description="Rows at a time.")
     parallel: int = Field(default=4, ge=1, le=64, description="The most queries at a time.")
     time_zone: TimeZone | None = Field(default=None, description="For `schedule`, and in place of the server's.")
-    hosts: Annotated[tuple[ClickHouseUrl, ...], BeforeValidator(as_list)] = Field(
-        default=(), description="Replicas to read in place of `target.url`."
-    )
+    hosts: ListOf[ClickHouseUrl] = Field(default=(), description="Replicas to read in place of `target.url`.")
 
 
 class ExportEntry(ReadOptions):
@@ -57,7 +55,7 @@ class ExportEntry(ReadOptions):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$", max_length=64)] = Field(
         description="Names its asset and its job."
     )
-    tables: Annotated[tuple[Selection, ...], BeforeValidator(as_list), Field(min_length=1)] = Field(
+    tables: Annotated[ListOf[Selection], Field(min_length=1)] = Field(
         description="What to export, if it is more than one `table` or `query`."
     )
     to: Path = Field(description="A `.parquet` or `.csv` file, or a folder, relative to the config.")

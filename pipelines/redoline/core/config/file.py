@@ -11,7 +11,6 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from redoline.core.config.named_files import paths_relative_to
 from redoline.core.config.sections import Config, EntryCheck
 from redoline.core.errors import ConfigError
 
@@ -32,8 +31,7 @@ _QUOTED_NAME = re.compile(r'"[^"\n]+"(\.("[^"\n]+"|[\w$#%]+))+')
 def read_config(path: Path, check_entry: EntryCheck | None = None) -> Config:
     document = _Document(path)
     try:
-        with paths_relative_to(path.resolve().parent):
-            return Config.model_validate(document.values, context=check_entry)
+        return Config.model_validate(document.values, context={"folder": path.resolve().parent, "check": check_entry})
     except ValidationError as error:
         # A mistyped key is reported both as unknown and as missing. The first is the more useful error.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")

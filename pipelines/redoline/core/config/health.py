@@ -3,9 +3,9 @@
 import re
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
-from redoline.core.config.base import Section, as_list
+from redoline.core.config.base import ListOf, Section
 
 SourceCheck = Literal["log_retention", "log_margin", "archive_destinations", "archive_space", "open_transaction"]
 TableCheck = Literal["lag", "parts", "mutations"]
@@ -22,9 +22,7 @@ class HealthConfig(Section):
     idle_seconds: int = Field(
         default=600, ge=1, le=86_400, description="The time between the materializations of a table without changes."
     )
-    skip: Annotated[tuple[Check, ...], BeforeValidator(as_list)] = Field(
-        default=(), description="[Checks](health.md#checks) to leave out."
-    )
+    skip: ListOf[Check] = Field(default=(), description="[Checks](health.md#checks) to leave out.")
 
     lag_warn_seconds: Limit = Field(default=60, description="`lag` warns above this.")
     lag_fail_seconds: Limit = Field(default=600, description="`lag` fails above this.")

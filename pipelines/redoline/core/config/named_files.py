@@ -1,35 +1,23 @@
 """Files that the config names: where they are, and the secrets in them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo
 
 from redoline.core.errors import ConfigError
 
 _LONGEST_SECRET = 2**16
-_folder: ContextVar[Path] = ContextVar("folder")
 
 
-@contextmanager
-def paths_relative_to(folder: Path) -> Iterator[None]:
-    """Resolve the paths of sections validated in this block against `folder`, not the working directory."""
-    token = _folder.set(folder)
-    try:
-        yield
-    finally:
-        _folder.reset(token)
-
-
-def _absolute(path: Path) -> Path:
+def _absolute(path: Path, info: ValidationInfo) -> Path:
+    """Resolve the path against the config's folder, if the section was read from a file."""
+    folder: Path = info.context["folder"] if info.context else Path()
     if "\0" in str(path):
         raise ValueError("must be a path")
     try:
         # Symlinks are not resolved, because a mounted secret is rotated by repointing its link.
-        return (_folder.get(Path()) / path.expanduser()).absolute()
+        return (folder / path.expanduser()).absolute()
     except RuntimeError:
         raise ValueError("begins with ~, but that home folder is unknown") from None
 

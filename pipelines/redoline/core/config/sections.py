@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from redoline.core.config.base import AnyCase, Cron, Entry, Names, Section, Size, Text, Week, as_list
+from redoline.core.config.base import AnyCase, Cron, Entry, ListOf, Names, Section, Size, Text, Week
 from redoline.core.config.export import Exports
 from redoline.core.config.health import HealthConfig
 from redoline.core.config.source import SourceConfig
@@ -158,7 +158,7 @@ class TableEntry(Entry):
             raise ValueError("`compare: false` needs a `cursor`")
         if self.query and (self.mode == "cdc" or self.source.is_wild):
             raise ValueError("`query` needs `mode: poll` or `mode: snapshot`, and a `source` without % as its name")
-        if check := info.context:
+        if info.context and (check := info.context["check"]):
             check(self)
         return self
 
@@ -190,7 +190,7 @@ class CaptureConfig(Section):
     archived_only: bool = Field(
         default=False, description="Read a log only once it is archived. Lag is then the time between log switches."
     )
-    skip_users: Annotated[tuple[Annotated[str, AfterValidator(_one_user)], ...], BeforeValidator(as_list)] = Field(
+    skip_users: ListOf[Annotated[str, AfterValidator(_one_user)]] = Field(
         default=(), description="Leave out these users' transactions."
     )
     marker_table: Pattern | None = Field(
@@ -301,12 +301,10 @@ class Config(Section):
     )
     source: SourceConfig = Field(description="The Oracle database.")
     target: TargetConfig = Field(description="ClickHouse.")
-    tables: Annotated[tuple[TableEntry, ...], BeforeValidator(as_list), Field(min_length=1)] = Field(
+    tables: Annotated[ListOf[TableEntry], Field(min_length=1)] = Field(
         description="What to copy. Each entry is a name, a pattern, or a mapping with `source`."
     )
-    exclude: Annotated[tuple[Pattern, ...], BeforeValidator(as_list)] = Field(
-        default=(), description="Names and patterns to leave out."
-    )
+    exclude: ListOf[Pattern] = Field(default=(), description="Names and patterns to leave out.")
     on_ddl: Annotated[OnDdl, AnyCase] = Field(
         default="process", description="What a [schema change](ddl.md#on_ddl) does to the copy."
     )

@@ -2,16 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from redoline.core.config.base import AnyCase, ClickHouseUrl, Text, as_list
+from redoline.core.config.base import AnyCase, ClickHouseUrl, ListOf, Text
 from redoline.core.config.login import ClickHouseLogin
 
 
 class TargetConfig(ClickHouseLogin):
     """The ClickHouse server or cluster that holds the copies."""
 
-    url: Annotated[tuple[ClickHouseUrl, ...], BeforeValidator(as_list)] = Field(
+    url: ListOf[ClickHouseUrl] = Field(
         min_length=1,
         description="ClickHouse's HTTP address, or a list of a cluster's hosts, of which the first to answer is used.",
     )
