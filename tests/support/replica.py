@@ -11,7 +11,7 @@ import yaml
 from redoline.destinations.clickhouse.client import Client, quote
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
-from redoline.discovery.matching import routes_named
+from redoline.discovery.matching import tables_named
 from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
 from redoline.operations.transfers.poll import due_for_poll, poll
@@ -75,7 +75,7 @@ class Replica:
         self.app.commit()
 
     def route(self, table):
-        return routes_named(self.pipeline.state.all_routes(), table)[0]
+        return tables_named(self.pipeline.state, self.pipeline.state.all_routes(), [table])[0]
 
     def load(self):
         for route in not_loaded(self.pipeline.state, discover(self.pipeline).routes):

@@ -33,11 +33,6 @@ class Named:
     refused: dict[str, RedolineError]
 
 
-def copied_sources(state: State) -> set[TableName]:
-    """Return the tables that have a load plan. One that vanishes from Oracle stays listed, and so pauses visibly."""
-    return {plan.target.route.source for plan in state.plans(state.routes()).values()}
-
-
 def named_routes(config: Config, session: Session, state: State) -> Named:
     container = catalog.container_of(session)
     for typed in (*(it.source for it in config.tables), *config.exclude, config.capture.marker_table):
@@ -54,7 +49,8 @@ def named_routes(config: Config, session: Session, state: State) -> Named:
         for it in tables
         if it.object_id and not it.is_internal and (was := first_names[it.object_id]) != it.name
     }
-    copied = copied_sources(state)
+    # A table that has a load plan stays listed when it vanishes from Oracle, and so pauses visibly.
+    copied = {plan.target.route.source for plan in state.plans(state.routes()).values()}
     tables += [catalog.Listed(name, is_internal=False) for name in {*copied, *renamed_from.values()}]
     polling = [it.source.owner for it in config.tables if it.mode != "cdc"]
     views = [it for name in owners if any(p.matches(name) for p in polling) for it in catalog.list_views(session, name)]
@@ -166,10 +162,7 @@ def container_of(state: State) -> str | None:
 
 def tables_named(state: State, routes: Sequence[Route], names: Sequence[str]) -> list[Route]:
     """Find the routes for a command's arguments, each of which names an Oracle table or a target."""
-    return routes_named(routes, *names, container=container_of(state))
-
-
-def routes_named(routes: Sequence[Route], *names: str, container: str | None = None) -> list[Route]:
+    container = container_of(state)
     found = {typed: routes_meant(routes, typed, container) for typed in names}
     if unknown := [typed for typed, its in found.items() if not its]:
         raise ConfigError(f"The config copies no table {unknown[0]}.", remedy="`redoline status` lists the tables.")
