@@ -8,7 +8,6 @@ from redoline.core.config.sections import CaptureConfig
 from redoline.runtime.late_commits import LateCommits
 from redoline.sources.oracle.database import identity_and_scn
 from redoline.sources.oracle.logminer import reselection
-from redoline.sources.oracle.logminer.pieces import Pieces
 from redoline.sources.oracle.logminer.table_locks import TableLocks
 from redoline.sources.oracle.logminer.transactions import Transactions
 from redoline.sources.oracle.logs import logs_between
@@ -18,7 +17,7 @@ from redoline.sources.oracle.mining import LogMiner
 def ignore_the_start_of_an_extended_string():
     return [
         patch.multiple(reselection, _STRING_BEGIN=-1, _PIECES=(*reselection._PIECES, reselection._STRING_BEGIN)),
-        patch.object(Pieces, "without_a_row", lambda pieces: ()),
+        patch.object(reselection.Pieces, "without_a_row", lambda pieces: ()),
     ]
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from redoline.core.buffers import buffers_of, from_buffers
 from redoline.core.changes import Ints, Operation, audit_fields_of
+from redoline.core.errors import TransientError
 from redoline.core.spool import Spool
-from redoline.sources.oracle.logminer.continuation import whole_statements
 from redoline.sources.oracle.logminer.text import take_text
 from redoline.sources.oracle.logminer.transactions import CONTROLS, Commits, Transactions, events_of
 
@@ -90,7 +91,7 @@ class Reading:
     def read(self, batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
         """Return the rows that were not handed over, and all the transactions."""
         # A second thread would be slower: the driver releases the GIL for each packet, and each would wake that thread.
-        for batch in whole_statements(batches):
+        for batch in _whole_statements(batches):
             self._keep(batch)
         if self._early and self._slice.first_batch:
             self._hand_over(self._early)
@@ -130,6 +131,31 @@ class Reading:
                 self._spool.append(take(rows, later))
         if commits:
             early.deliver(Pass(Spool.holding(done.rows), transactions, commits))
+
+
+def _whole_statements(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Join the statements that LogMiner cut into rows of 4,000 bytes."""
+    unfinished = None
+    for batch in batches:
+        if unfinished:
+            batch = pa.concat_batches([unfinished, batch])
+        ends = np.flatnonzero(batch["continues"].to_numpy() == 0) + 1
+        finished = ends[-1] if len(ends) else 0
+        unfinished = batch.slice(finished)
+        if finished:
+            yield batch if len(ends) == len(batch) else _join(batch, np.r_[0, ends])
+    if unfinished:
+        raise TransientError(
+            f"LogMiner's rows ended in the middle of a statement at SCN {unfinished['scn'][0]}.",
+            remedy="Run again. If it persists, check the archived log that holds this SCN.",
+        )
+
+
+def _join(batch: pa.RecordBatch, bounds: Ints) -> pa.RecordBatch:
+    # The pieces already lie side by side, so dropping the offsets between them joins them.
+    offsets, data = buffers_of(batch["sql"].fill_null(""))
+    statements = from_buffers(pa.string(), offsets[bounds], data)
+    return batch.drop_columns("sql").take(bounds[:-1]).append_column("sql", statements)
 
 
 def take(rows: pa.RecordBatch, ascending: Ints) -> pa.RecordBatch:

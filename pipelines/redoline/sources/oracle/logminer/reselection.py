@@ -8,7 +8,7 @@ Nothing here is netted or undone. A row that was touched and rolled back only co
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -47,6 +47,7 @@ _BOUND_UPDATE = (
 )
 _DYNAMIC_SQL = r"(?s)^[^']*?Stmt := '(?P<sql>(?:[^']|'')*)'"
 _INSERT = rf"(?s)^(?P<head>insert into {_NAME}\.{_NAME}) ?\((?P<names>(?:{_NAME},? ?)+)\) values \((?P<values>.*)$"
+_OWNER = ["table", "transaction", "commit_scn"]
 
 
 def touches(table: Table, operations: np.ndarray, sql: pa.Array) -> tuple[np.ndarray, pa.Array]:
@@ -132,3 +133,29 @@ def _inserting_only_up_to_the_key(table: Table, extended: list[str], sql: pa.Arr
 
 def _one_of(names: Sequence[str]) -> str:
     return f'"(?:{"|".join(map(re.escape, names))})"'
+
+
+class Pieces:
+    """Finds transactions that wrote pieces of a large value, but never named the row that the pieces belong to."""
+
+    def __init__(self) -> None:
+        self._owners: list[pa.Table] = []
+
+    def take_out(self, rows: pa.RecordBatch, is_reselected: Mask) -> pa.RecordBatch:
+        """Note which transactions these rows belong to, and return the rows that are not pieces."""
+        is_piece = is_reselected & (rows["operation"].to_numpy() == PIECE)
+        owners = rows.select(_OWNER).append_column("is_piece", pa.array(is_piece)).filter(is_reselected)
+        self._owners.append(_by_owner(pa.table(owners)))
+        return rows.filter(~is_piece) if np.any(is_piece) else rows
+
+    def without_a_row(self) -> Iterator[tuple[int, int]]:
+        """Yield each table that has had only pieces from some transaction, and the latest such commit SCN."""
+        if self._owners:
+            owners = _by_owner(pa.concat_tables(self._owners))
+            latest = owners.filter(owners["is_piece"]).group_by("table").aggregate([("commit_scn", "max")])
+            yield from zip(latest["table"].to_pylist(), latest["commit_scn_max"].to_pylist(), strict=True)
+
+
+def _by_owner(rows: pa.Table) -> pa.Table:
+    grouped = rows.group_by(_OWNER, use_threads=False).aggregate([("is_piece", "all")])
+    return grouped.rename_columns({"is_piece_all": "is_piece"})

@@ -23,7 +23,6 @@ from redoline.sources.oracle.logminer import netting, refusals, reselection
 from redoline.sources.oracle.logminer.decode import DecodedStatements
 from redoline.sources.oracle.logminer.netting import Fate
 from redoline.sources.oracle.logminer.passes import Bounds, Passes
-from redoline.sources.oracle.logminer.pieces import Pieces
 from redoline.sources.oracle.logminer.reading import Pass, Serials, take
 from redoline.sources.oracle.logminer.text import cut
 from redoline.sources.oracle.logminer.transactions import Commits, belongs_to_a_transaction
@@ -140,7 +139,7 @@ class Window:
             for rows in held or self._committed(passes, without=["shape", "literals"]):
                 unmatched = rows.filter(is_unmatched[rows["serial"].to_numpy()])
                 self._refuse(unmatched, refusals.unmatched_undo)
-        pieces = Pieces()
+        pieces = reselection.Pieces()
         for rows in held or self._committed(passes):
             if (is_reselected := self._is_reselected[rows["table"].to_numpy()]).any():
                 rows = pieces.take_out(rows, is_reselected)
