@@ -76,7 +76,7 @@ def _read(batches: Iterator[pa.RecordBatch]) -> tuple[Spool, Transactions]:
         columns = firsts.rename_columns({"serial_min": "serial", "scn_min": "scn"})
         return pa.record_batch({name: columns[name].combine_chunks() for name in columns.schema.names})
 
-    return Reading(Spool(2**63, None), Serials(), outline, (), None).read(batches)
+    return Reading(Spool(2**63, None), Serials(), outline).read(batches)
 
 
 def _digest(commits: Commits, after_scn: int, end_scn: int) -> MinedRange:

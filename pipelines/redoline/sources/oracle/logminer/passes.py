@@ -25,7 +25,7 @@ from redoline.core.errors import RedoGapError
 from redoline.core.mined import Miner
 from redoline.core.position import Position
 from redoline.core.spool import NewSpool, Spool
-from redoline.sources.oracle.logminer.reading import Early, Pass, Prepare, Reading, Serials
+from redoline.sources.oracle.logminer.reading import Pass, Prepare, Reading, Serials
 from redoline.sources.oracle.logminer.rereading import reread, scan_slots
 from redoline.sources.oracle.logminer.transactions import Commits, Transactions, is_made_up
 
@@ -77,18 +77,12 @@ class Passes:
     """Runs the LogMiner passes of one window: one for each part, and more for transactions that began earlier."""
 
     def __init__(
-        self,
-        miners: Sequence[Miner],
-        bounds: Bounds,
-        object_ids: Sequence[int],
-        new_spool: NewSpool,
-        prepare: Prepare,
-        serials: Serials,
+        self, miners: Sequence[Miner], bounds: Bounds, object_ids: Sequence[int], new_spool: NewSpool, prepare: Prepare
     ) -> None:
         """There is a miner for each part of the window, and an object id for each of its tables."""
         self._object_ids = object_ids
         self._miners, self._miner, self._bounds = miners, miners[0], bounds
-        self._new_spool, self._prepare, self._serials = partial(new_spool, len(miners)), prepare, serials
+        self._new_spool, self._prepare, self.serials = partial(new_spool, len(miners)), prepare, Serials()
         self._jobs = ParallelJobs(MOST_THREADS)
         # Set if a transaction was left out because it began below the floor.
         self.gap: RedoGapError | None = None
@@ -108,7 +102,7 @@ class Passes:
         taken_scns = [bounds.start.scn, *(end for _, end in bounds.parts[:-1])]
         parts = self._jobs.do(
             [
-                partial(self._read, miner(*scns), bounds.postponed, deliver_early and Early(deliver_early, taken_scn))
+                partial(self._read, miner(*scns), bounds.postponed, deliver_early, taken_scn)
                 for miner, scns, taken_scn in zip(self._miners, bounds.parts, taken_scns, strict=True)
             ]
         )
@@ -132,9 +126,8 @@ class Passes:
 
     def _late_commit_scns(self, first_part: Transactions) -> list[int]:
         start, commits = self._bounds.start, first_part.commits(0)
-        return list(
-            map(int, commits.scn[np.isin(commits.transaction, [*start.open]) & (commits.scn <= start.read_after)])
-        )
+        is_late = np.isin(commits.transaction, [*start.open]) & (commits.scn <= start.read_after)
+        return list(map(int, commits.scn[is_late]))
 
     def _without_unrelated(self, commits: Commits, began: dict[int, int], changing: set[int], read_scn: int) -> Commits:
         """Drop the transactions that had locked none of our tables by some SCN, and show none of our rows since."""
@@ -214,9 +207,13 @@ class Passes:
         )
 
     def _read(
-        self, batches: Iterator[pa.RecordBatch], postponed: Sequence[int] = (), early: Early | None = None
+        self,
+        batches: Iterator[pa.RecordBatch],
+        postponed: Sequence[int] = (),
+        deliver_early: Callable[[Pass], None] | None = None,
+        after_scn: int = 0,
     ) -> tuple[Spool, Transactions]:
-        reading = Reading(self._new_spool(), self._serials, self._prepare, postponed, early)
+        reading = Reading(self._new_spool(), self.serials, self._prepare, postponed, deliver_early, after_scn)
         return reading.read(self._jobs.until_failure(batches))
 
 

@@ -34,14 +34,6 @@ class Pass:
     commits: Commits
 
 
-@dataclass(frozen=True)
-class Early:
-    """Tells a pass how to deliver, while it is still reading, the transactions that commit after an SCN."""
-
-    deliver: Callable[[Pass], None]
-    after_scn: int
-
-
 @dataclass
 class _Slice:
     # The highest SCN before this slice, and in it. Rows come in SCN order, so it has every row between the two.
@@ -71,19 +63,19 @@ class Serials:
             return np.arange(self.count - count, self.count)
 
 
+@dataclass
 class Reading:
     """Consumes the rows of one pass: it spools those of our tables, and tracks every transaction."""
 
-    def __init__(
-        self, spool: Spool, serials: Serials, prepare: Prepare, postponed: Collection[int], early: Early | None
-    ) -> None:
-        self._spool, self._serials, self._prepare, self._postponed, self._early = (
-            spool,
-            serials,
-            prepare,
-            postponed,
-            early,
-        )
+    spool: Spool
+    serials: Serials
+    prepare: Prepare
+    postponed: Collection[int] = ()
+    # Delivers, while the pass is still reading, the transactions that commit after `after_scn`.
+    deliver_early: Callable[[Pass], None] | None = None
+    after_scn: int = 0
+
+    def __post_init__(self) -> None:
         self._events: list[np.ndarray] = []
         self._skipped: list[Ints] = []
         self._slice = _Slice(0, 0, 0)
@@ -93,23 +85,22 @@ class Reading:
         # A second thread would be slower: the driver releases the GIL for each packet, and each would wake that thread.
         for batch in _whole_statements(batches):
             self._keep(batch)
-        if self._early and self._slice.first_batch:
-            self._hand_over(self._early)
+        if self.deliver_early and self._slice.first_batch:
+            self._hand_over(self.deliver_early)
         for rows in self._slice.rows:
-            self._spool.append(rows)
-        return self._spool, Transactions(self._events, self._skipped)
+            self.spool.append(rows)
+        return self.spool, Transactions(self._events, self._skipped)
 
     def _keep(self, batch: pa.RecordBatch) -> None:
-        if self._early and self._slice.is_full(self._spool.memory_bytes // 2):
-            self._hand_over(self._early)
-        serials = self._serials.next(len(batch))
+        if self.deliver_early and self._slice.is_full(self.spool.memory_bytes // 2):
+            self._hand_over(self.deliver_early)
+        serials = self.serials.next(len(batch))
         transactions = batch["slot"].to_numpy() << 32 | batch["sequence"].to_numpy()
         is_control = np.isin(batch["operation"].to_numpy(), CONTROLS)
         events = events_of(batch, serials, transactions, is_control)
-        if self._postponed:  # their changes are left out, so they must never count as seen whole
-            events = events[
-                (events["operation"] != Operation.START) | ~np.isin(events["transaction"], [*self._postponed])
-            ]
+        if self.postponed:  # their changes are left out, so they must never count as seen whole
+            is_start = events["operation"] == Operation.START
+            events = events[~is_start | ~np.isin(events["transaction"], [*self.postponed])]
         self._events.append(events)
         self._skipped.append(np.unique(transactions[batch["skips"].to_numpy() != 0]))
         self._slice.high_scn = max(self._slice.high_scn, int(batch["scn"].to_numpy().max()))
@@ -117,20 +108,20 @@ class Reading:
             kept = {name: batch[name] for name in ("scn", "table", "rowid", *audit_fields_of(batch))}
             kept |= {name: batch[name].to_numpy().astype(np.int16) for name in ("operation", "undo", "status")}
             rows = take(pa.record_batch(kept | {"serial": serials, "transaction": transactions}), ours)
-            keep = self._slice.append if self._early else self._spool.append
-            keep(self._prepare(rows, take_text(batch["sql"], ours)))
+            keep = self._slice.append if self.deliver_early else self.spool.append
+            keep(self.prepare(rows, take_text(batch["sql"], ours)))
 
-    def _hand_over(self, early: Early) -> None:
+    def _hand_over(self, deliver: Callable[[Pass], None]) -> None:
         done = self._slice
         self._slice = _Slice(done.high_scn, done.high_scn, len(self._events))
         transactions = Transactions(self._events[done.first_batch :], self._skipped[done.first_batch :])
-        commits = transactions.to_deliver(transactions.within(done.low_scn, done.high_scn, early.after_scn))
+        commits = transactions.to_deliver(transactions.within(done.low_scn, done.high_scn, self.after_scn))
         for rows in done.rows:
             ids = transactions.identify(rows)
             if len(later := np.flatnonzero(commits.find(ids) < 0)):
-                self._spool.append(take(rows, later))
+                self.spool.append(take(rows, later))
         if commits:
-            early.deliver(Pass(Spool.holding(done.rows), transactions, commits))
+            deliver(Pass(Spool.holding(done.rows), transactions, commits))
 
 
 def _whole_statements(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

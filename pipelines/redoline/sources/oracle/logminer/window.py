@@ -23,7 +23,7 @@ from redoline.sources.oracle.logminer import netting, refusals, reselection
 from redoline.sources.oracle.logminer.decode import DecodedStatements
 from redoline.sources.oracle.logminer.netting import Fate
 from redoline.sources.oracle.logminer.passes import Bounds, Passes
-from redoline.sources.oracle.logminer.reading import Pass, Serials, take
+from redoline.sources.oracle.logminer.reading import Pass, take
 from redoline.sources.oracle.logminer.text import cut
 from redoline.sources.oracle.logminer.transactions import Commits, belongs_to_a_transaction
 
@@ -55,20 +55,10 @@ class Window:
         self._ddl_known_scns = np.maximum(self._delivered_scns, [it.ddl_known_scn for it in subjects])
         self._host_zone = host_zone
         self._config = config
-        names = (
-            name
-            for it in tables
-            for name in (
-                it.name.owner,
-                it.name.name,
-                *it.column_names,
-                *(column.name_today or "" for column in it.columns),
-            )
-        )
-        self._has_quotes_in_names = any("'" in name for name in names)
+        self._has_quotes_in_names = any(map(_has_quotes_in_names, tables))
         self._is_reselected = np.array([it.is_reselected or it.table.is_loosely_logged for it in subjects], np.bool_)
         self._spools: list[Spool] = []
-        self._serials, self._delivering, self._noting = Serials(), threading.Lock(), threading.Lock()
+        self._delivering, self._noting = threading.Lock(), threading.Lock()
         self.refused: dict[int, TableError] = {}
         # The tables that a long transaction may have changed. The caller mines them again, without `may_defer`.
         self.deferred: set[int] = set()
@@ -98,7 +88,8 @@ class Window:
         A large window gives most of its changes to `early` as it goes, one call at a time but from any thread.
         """
         object_ids = [it.object_id for it in self._tables]
-        passes = Passes([miner, *others], bounds, object_ids, self._new_spool, self._prepare, self._serials)
+        passes = Passes([miner, *others], bounds, object_ids, self._new_spool, self._prepare)
+        self._serials = passes.serials
         self._passes, position = passes.mine(partial(self._deliver, early) if early else None)
         self.commits = commits = passes.commits
         self.late_commit_scns = passes.late_commit_scns
@@ -160,9 +151,8 @@ class Window:
             unknown = rows.append_column("sql", sql).filter(is_ddl & (scns > self._ddl_known_scns[tables]))
             self._refuse(unknown, refusals.unknown_ddl)
             rows, sql = rows.filter(~is_ddl), sql.filter(~is_ddl)
-        if (
-            is_stray := ~belongs_to_a_transaction(rows["transaction"].to_numpy())
-        ).any():  # no COMMIT row can match these
+        is_stray = ~belongs_to_a_transaction(rows["transaction"].to_numpy())  # no COMMIT row can match these
+        if is_stray.any():
             strays = rows.filter(is_stray & (rows["undo"].to_numpy() == 0))
             self._note_unattributed(strays["table"].unique().to_pylist(), int(scns.max()))
         if self._is_reselected.any():
@@ -181,7 +171,7 @@ class Window:
             its = tables == table
             operations[its], named = reselection.touches(self._tables[table], operations[its], sql.filter(its))
             sql = pc.replace_with_mask(sql, its, named)
-        return rows.set_column(rows.schema.get_field_index("operation"), "operation", pa.array(operations)), sql
+        return _with_column(rows, "operation", operations), sql
 
     def _committed(self, passes: Sequence[Pass], without: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
         """Yield the committed row changes that are not yet delivered, each with its commit. Refuse any other kind."""
@@ -191,9 +181,7 @@ class Window:
                 commit = mined.commits.find(transactions)
                 commit_scns = mined.commits.scn[commit]
                 is_due = (commit >= 0) & (commit_scns > self._delivered_scns[rows["table"].to_numpy()])
-                rows = rows.set_column(
-                    rows.schema.get_field_index("transaction"), "transaction", pa.array(transactions)
-                )
+                rows = _with_column(rows, "transaction", transactions)
                 rows = rows.append_column("commit_scn", pa.array(commit_scns))
                 rows = rows.append_column("host_time", pa.array(mined.commits.host_time[commit]))
                 is_plain = np.asarray(rows["is_plain"])
@@ -261,3 +249,12 @@ class Window:
         spool = Spool(self._config.spill_after // 3 // sharers, self._config.spill_directory)
         self._spools.append(spool)
         return spool
+
+
+def _has_quotes_in_names(table: Table) -> bool:
+    names = (table.name.owner, table.name.name, *table.column_names, *(it.name_today or "" for it in table.columns))
+    return any("'" in name for name in names)
+
+
+def _with_column(rows: pa.RecordBatch, name: str, values: np.ndarray) -> pa.RecordBatch:
+    return rows.set_column(rows.schema.get_field_index(name), name, pa.array(values))
