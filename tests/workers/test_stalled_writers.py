@@ -16,7 +16,7 @@ from dagster_redoline.storage.instance import open_instance, open_pipeline
 from redoline.core import retry
 from redoline.core.errors import LeaseLostError
 from redoline.runtime.waiting import follow, waiter
-from redoline.sources.oracle import timeouts
+from redoline.sources.oracle.session import FIRST_SECONDS
 from redoline.state.locks import WRITER_LOCK, FileLocks
 from redoline.state.records import Goal
 from tests.support.processes import eventually, redoline, running
@@ -116,7 +116,7 @@ def test_sync_replaces_a_frozen_sync(replica):
 
 
 def test_a_silent_oracle_session_is_replaced(orders, monkeypatch):
-    monkeypatch.setitem(timeouts.FIRST_SECONDS, "capture", 0.5)
+    monkeypatch.setitem(FIRST_SECONDS, "capture", 0.5)
     is_over, silenced = threading.Event(), []
 
     def fall_silent_once(user, sql):
@@ -135,7 +135,7 @@ def test_a_silent_oracle_session_is_replaced(orders, monkeypatch):
 
 
 def test_mining_that_always_outlasts_the_first_deadline_succeeds(orders, monkeypatch, caplog):
-    monkeypatch.setitem(timeouts.FIRST_SECONDS, "capture", 0.5)
+    monkeypatch.setitem(FIRST_SECONDS, "capture", 0.5)
     orders.commit("INSERT INTO orders VALUES (3, 'new')")
     orders.oracle.before_statement = lambda user, sql: time.sleep(1.2 * ("v$logmnr_contents" in sql.lower()))
     orders.sync()

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -16,7 +17,6 @@ from redoline.core.names import quote
 from redoline.core.progress import blocking_call
 from redoline.sources.oracle.connecting import connect
 from redoline.sources.oracle.deployment import DEPLOYMENT_QUERY, ROOT, Deployment
-from redoline.sources.oracle.timeouts import default_call_timeout, note_timeout
 
 # LogMiner spells values as the session would. SYYYY keeps the sign of a year BC.
 TIMESTAMP_MASK = "SYYYY-MM-DD HH24:MI:SS.FF9"
@@ -27,6 +27,22 @@ _SETTINGS = (
     # A logon trigger may have made comparisons ignore case, and a filter must choose the rows that it does in redo.
     "ALTER SESSION SET TIME_ZONE = '+00:00' NLS_COMP = BINARY",
 )
+
+# How long Oracle may take over one reply, by the session's purpose, unless `source.driver.call_timeout` says.
+# A slow query and a dead session look alike, so no single limit fits. Work that is retried starts with a short limit,
+# which grows each time it runs out. A dead session is then replaced soon, and a slow query succeeds on a later try.
+# After a timeout the driver waits as long again for Oracle to confirm the cancellation, so a dead session costs double.
+FIRST_SECONDS: dict[str, float] = {
+    "capture": 50,
+    **dict.fromkeys(["load", "lookup", "repair"], 240),
+    # These may scan a whole table before their first row, and cancelling them would waste that work.
+    **dict.fromkeys(["count", "verify", "poll", "profile"], 6 * 3600),
+}
+_OTHER_SECONDS = 900
+_GROWTH = 8
+_MOST_SECONDS = 24 * 3600
+# How often a limit has run out in this process, by address and purpose.
+_timeouts: Counter[tuple[str, str]] = Counter()
 
 _INTERNAL = "ORA-00600"
 _CHECK_NETWORK = "Check `source.dsn`, and that the database is up and can be reached from here."
@@ -172,7 +188,8 @@ class Session:
         """Tag the session with its next use, and give its calls that use's deadline. This costs no round trip."""
         self._purpose = self._connection.action = purpose
         if not self.config.driver.call_timeout:
-            self.limit_calls(default_call_timeout(self.config.dsn, purpose))
+            growth = _GROWTH ** _timeouts[self.config.dsn, purpose]
+            self.limit_calls(min(FIRST_SECONDS.get(purpose, _OTHER_SECONDS) * growth, _MOST_SECONDS))
 
     def limit_calls(self, seconds: float) -> None:
         self._connection.call_timeout = round(seconds * 1000)
@@ -197,7 +214,7 @@ class Session:
                 kind = TransientOracleError if "krvrd" in message else OracleError
                 raise kind(_INTERNAL, cause, remedy=_REMEDIES[_INTERNAL]) from None
             if _TIMED_OUT.search(message):
-                note_timeout(self.config.dsn, self._purpose)
+                _timeouts[self.config.dsn, self._purpose] += 1
                 raise TransientOracleError(code, cause, remedy=_RAISE_TIMEOUT) from None
             if code in _TRANSIENT or detail.is_session_dead:
                 raise TransientOracleError(code, cause, remedy=_TRANSIENT.get(code, _CHECK_NETWORK)) from None
