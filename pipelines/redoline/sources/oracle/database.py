@@ -79,14 +79,11 @@ def logs_in_pdb_alone(session: Session) -> bool:
     """Tell whether the PDB has supplemental logging of its own that needs none in the root."""
     if not session.deployment.container or session.version < _FIRST_TO_LOG_IN_A_PDB_ALONE:
         return False
-    sql = f"SELECT minimal, primary_key, unique_index, foreign_key, all_column FROM {views.PDB_LOGGING}"
-    return _has_local_undo(session) and any("YES" in levels for levels in Rights(session).readable_rows(sql))
-
-
-def _has_local_undo(session: Session) -> bool:
-    """Tell whether PDBs have their own undo. Without it, a PDB's logging has no effect unless the root's is on."""
-    sql = "SELECT property_value FROM database_properties WHERE property_name = 'LOCAL_UNDO_ENABLED'"
-    return Rights(session).readable_rows(sql) == [("TRUE",)]
+    rights = Rights(session)
+    # Unless PDBs have their own undo, a PDB's logging has no effect without the root's.
+    local_undo = "SELECT property_value FROM database_properties WHERE property_name = 'LOCAL_UNDO_ENABLED'"
+    levels = f"SELECT minimal, primary_key, unique_index, foreign_key, all_column FROM {views.PDB_LOGGING}"
+    return rights.readable_rows(local_undo) == [("TRUE",)] and any("YES" in it for it in rights.readable_rows(levels))
 
 
 def _archived_on_standby(session: Session, incarnation: int, applied_scn: int) -> int | None:

@@ -154,18 +154,14 @@ class LogMiner:
 
     def shows_a_change(self, after: int, end: int, numbers: Collection[int]) -> bool:
         """Tell whether LogMiner can spell out a change to a row of any of these objects."""
-        of_them = _is_in("data_obj#", [str(number) for number in numbers])
+        of_them = _is_in("data_obj#", numbers)
         is_readable = self._here(f"operation_code IN ({_ROW_CHANGES}) AND status = 0 AND {of_them}")
         return bool(self._rows(after, end, "scn", f"{is_readable} AND ROWNUM = 1"))
 
     def dropped_objects(self, after: int, end: int) -> set[int]:
         """Return the numbers of the objects that had rows changed, and that the catalog no longer has."""
-        rows = self._rows(
-            after,
-            end,
-            "DISTINCT data_obj#",
-            self._here(f"operation_code IN ({_ROW_CHANGES}) AND (seg_owner IS NULL OR seg_owner = 'UNKNOWN')"),
-        )
+        of_no_table = f"operation_code IN ({_ROW_CHANGES}) AND (seg_owner IS NULL OR seg_owner = 'UNKNOWN')"
+        rows = self._rows(after, end, "DISTINCT data_obj#", self._here(of_no_table))
         # Without a dictionary, every object is unknown.
         return {int(number) for (number,) in rows} - (set() if self._has_dictionary else object_ids(self._session))
 
@@ -223,7 +219,7 @@ class LogMiner:
             return "(seg_owner = :marker_owner AND table_name = :marker_name)"
         if not (extent := extents_of(self._session, marker.owner, marker.name).get(marker)):
             raise missing_table(self._session, marker)
-        return _is_in("data_obj#", [str(number) for number in (extent.object_id, *extent.partition_ids)])
+        return _is_in("data_obj#", [extent.object_id, *extent.partition_ids])
 
     def _query(self, after: int, slots: Collection[int] | None) -> tuple[str, dict[str, object]]:
         binds: dict[str, object] = {}
@@ -231,7 +227,7 @@ class LogMiner:
             binds |= {f"o{index}": table.name.owner, f"t{index}": table.name.name}
         by_name = _is_in("(seg_owner, table_name)", [f"(:o{at}, :t{at})" for at in range(len(self._tables))])
         # The catalog is today's, so a table or a partition that was dropped since shows only by its number.
-        by_number = _is_in("data_obj#", list(map(str, self._object_ids.to_pylist())))
+        by_number = _is_in("data_obj#", self._object_ids.to_pylist())
         of_tables, skips = [by_name, by_number], []
         if marker := self._config.marker_table:
             of_tables.append(self._is_of_marker(marker.in_sql, binds))
@@ -248,10 +244,10 @@ class LogMiner:
             columns.append(f"CAST(CASE WHEN {' OR '.join(skips)} THEN 1 ELSE 0 END AS NUMBER(9))")
         changes = f"operation_code NOT IN ({_CHANGING_NOTHING}) AND NOT {_INTERNAL_DDL} AND ({' OR '.join(of_tables)})"
         if self._postponed and not slots:
-            changes += f" AND NOT {_is_in(_TRANSACTION, [str(xid) for xid in sorted(self._postponed)])}"
+            changes += f" AND NOT {_is_in(_TRANSACTION, sorted(self._postponed))}"
         wanted = f"(operation_code IN ({_CONTROLS}) OR ({changes}))"
         if slots:
-            wanted += f" AND {_is_in(_SLOT, [str(slot) for slot in slots])}"
+            wanted += f" AND {_is_in(_SLOT, slots)}"
         elif resumed := {f"s{at}": xid >> 32 for at, xid in enumerate(sorted(self._resumed))}:
             binds |= {"after_scn": after, **resumed}
             wanted += f" AND (scn > :after_scn OR {_is_in(_SLOT, [f':{name}' for name in resumed])})"
@@ -287,6 +283,7 @@ class LogMiner:
         return pa.record_batch([*columns, *audit], names=schema.names).cast(schema)
 
 
-def _is_in(expression: str, items: list[str]) -> str:
+def _is_in(expression: str, values: Collection[str | int]) -> str:
+    items = list(map(str, values))
     lists = (items[start : start + _LONGEST_IN_LIST] for start in range(0, len(items), _LONGEST_IN_LIST))
     return "(" + (" OR ".join(f"{expression} IN ({', '.join(part)})" for part in lists) or "1 = 0") + ")"

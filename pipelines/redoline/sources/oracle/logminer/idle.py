@@ -31,12 +31,9 @@ class IdleDetector:
         return False
 
     def _count(self, session: Session) -> int | None:
+        sql = "SELECT SUM(value) FROM gv$sysstat WHERE name = 'user commits'"
         try:
-            return (
-                session.value("SELECT SUM(value) FROM gv$sysstat WHERE name = 'user commits'")
-                if self._may_ask
-                else None
-            )
+            return session.value(sql) if self._may_ask else None
         except OracleError as error:
             if error.code != "ORA-00942":
                 raise
