@@ -42,7 +42,8 @@ def netted(changes, scns):
         for serial, (scn, (table, row, xid, undo, operation)) in enumerate(zip(scns, changes, strict=True))
     ]
     batch = pa.RecordBatch.from_pylist([dict(zip(netting.COLUMNS, row, strict=True)) for row in rows])
-    return netting.fates([batch.slice(0, 2), batch.slice(2)], len(changes), lambda _: Spool(0, None)).tolist()
+    count = len(changes)
+    return netting.fates([batch.slice(0, 2), batch.slice(2)], count, lambda _: Spool(0, None), count).tolist()
 
 
 @given(CHANGES, st.sampled_from([3, 1000]))

@@ -20,6 +20,7 @@ ROWS_AT_ONCE = 150_000
 # Hashes the end of a ROWID: the low digits of its block, and its row.
 _WEIGHTS = np.random.default_rng(0).integers(1, 2**20, 7, np.uint32)
 COLUMNS = ["serial", "table", "rowid", "commit_scn", "transaction", "scn", "undo", "operation"]
+_Fates = npt.NDArray[np.uint8]
 
 
 class Fate(IntFlag):
@@ -32,9 +33,7 @@ class Fate(IntFlag):
     UNMATCHED = 8
 
 
-def fates(
-    changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool, most_changes: int | None = None
-) -> npt.NDArray[np.uint8]:
+def fates(changes: Iterable[pa.RecordBatch], count: int, new_spool: NewSpool, most_changes: int) -> _Fates:
     """Return a `Fate` for each serial below `count`. Beyond a bucket, memory grows by this one byte a row."""
     result = np.zeros(count, np.uint8)
 
@@ -43,7 +42,7 @@ def fates(
             rows = pa.concat_batches(batches)
             result[rows["serial"].to_numpy()] = _net(rows)
 
-    if (bucket_count := min(-(-(count if most_changes is None else most_changes) // ROWS_AT_ONCE), MAX_BUCKETS)) <= 1:
+    if (bucket_count := min(-(-most_changes // ROWS_AT_ONCE), MAX_BUCKETS)) <= 1:
         net(changes)
         return result
     with ExitStack() as stack:
@@ -65,7 +64,7 @@ def _distribute(batches: list[pa.RecordBatch], buckets: list[Spool]) -> None:
     scatter(rows, numbers, buckets)
 
 
-def _net(rows: pa.RecordBatch) -> npt.NDArray[np.uint8]:
+def _net(rows: pa.RecordBatch) -> _Fates:
     # Tables in one cluster share ROWIDs, so the table is part of a row's identity.
     row = pc.dictionary_encode(rows["rowid"]).indices.to_numpy().astype(np.int64) << 32 | rows["table"].to_numpy()
     serial, commit_scn, transaction, scn, undo = (

@@ -39,16 +39,11 @@ def find_past_start(session: Session, config: Config, setting: str) -> PastStart
     if first_scn is None:
         return None
     database, now = starting_position(session)
+    needs, remedy = f"{setting} needs the redo from SCN {first_scn}", f"Correct {setting}."
     if first_scn > now.scn + 1:
-        raise TableError(
-            f"{setting} needs the redo from SCN {first_scn}, and Oracle is only at {now.scn}.",
-            remedy=f"Correct {setting}.",
-        )
+        raise TableError(f"{needs}, and Oracle is only at {now.scn}.", remedy=remedy)
     if first_scn < database.incarnation:
-        raise TableError(
-            f"{setting} needs the redo from SCN {first_scn}, and this incarnation's begins at {database.incarnation}.",
-            remedy=f"Correct {setting}.",
-        )
+        raise TableError(f"{needs}, and this incarnation's begins at {database.incarnation}.", remedy=remedy)
     position = now.model_copy(update={"scn": first_scn - 1, "read_after": first_scn - 1})
     written_scn = read_head(session, archived_only=config.capture.archived_only).written_scn
     try:
