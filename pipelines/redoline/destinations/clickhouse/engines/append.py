@@ -40,6 +40,7 @@ _EVENT_COLUMNS = {
     # Set if the values are those of this later SCN, because Oracle could no longer look back to the commit.
     "_read_scn": "Nullable(UInt64)",
 }
+_COPIED_EVENT_FIELDS = ("commit_scn", "commit_time", "rowid", "first_of_row", "last_of_row")
 # Rows from before a reload get the SCN and the time at which that reload began.
 _RELOAD_COLUMNS = {"_reload_scn": "Nullable(UInt64)", "_reload_time": f"Nullable({_TIME})"}
 _LAYOUT_COLUMNS = (
@@ -246,6 +247,7 @@ class Append(Engine):
 
     def _encode(self, changes: ChangeBatch) -> Iterator[pa.RecordBatch]:
         names, before_names = self.target.stored.column_names, [it.name for it in _kept_before(self.target)]
+        copied = (*_COPIED_EVENT_FIELDS, *self.audit_fields(self.target.route))
         for operation in (Operation.INSERT, Operation.UPDATE, Operation.DELETE):
             if len(indices := np.flatnonzero(changes.event("operation") == operation)):
                 rows = (changes.before if operation == Operation.DELETE else changes.after)(indices, names)
@@ -260,14 +262,6 @@ class Append(Engine):
                     "_scn": events["change_scn"],
                     "_transaction": _transaction_ids(events["transaction"]),
                 }
-                copied = (
-                    "commit_scn",
-                    "commit_time",
-                    "rowid",
-                    "first_of_row",
-                    "last_of_row",
-                    *self.audit_fields(self.target.route),
-                )
                 yield self._event_rows(rows, before, columns | {f"_{name}": events[name] for name in copied})
 
     def _event_rows(
@@ -296,10 +290,6 @@ class Append(Engine):
     @property
     def _position_by_key(self) -> str:
         return f"{_LOOKED_UP} + cityHash64(toString(tuple({quoted(self._key)}))) % {_LOOKED_UP}"
-
-    @property
-    def _key(self) -> list[str]:
-        return list(map(self.target.name_of, self.target.source.key))
 
     @property
     def _key_befores(self) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import TableRef, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.mutations import delete
@@ -53,7 +53,7 @@ class Collapsing(Engine):
             delete(self.client, self.live, self.target.identity, keys)
 
     def faults(self, table: TableRef) -> dict[str, str]:
-        key = ", ".join(quote(self.target.name_of(name)) for name in self.target.source.key)
+        key = quoted(self._key)
         rows = self._unexpired(f"SELECT * FROM {table.sql}")
         wrong = self.client.total(
             f"SELECT count() FROM (SELECT 1 FROM ({rows}) GROUP BY {key} HAVING sum({SIGN}) NOT IN (0, 1))"

@@ -14,10 +14,11 @@ from redoline.core.config.sections import TableEntry
 from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.core.table import FLOATS, Column, Kind, Table
-from redoline.core.target import Target
+from redoline.core.target import Cutoff, Target
 from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
+from redoline.destinations.clickhouse.expressions import later_than
 from redoline.destinations.clickhouse.types import bare, column_type, nullable
 from redoline.destinations.clickhouse.versions import DELETED, VERSION, VERSION_COLUMNS, among
 
@@ -113,8 +114,7 @@ class Rollup(Engine):
         definition = replace(super().stage_definition(), ttl_sql=self._due_time(expiry) if expiry else None)
         if self._can_go_stale:
             return definition
-        key = map(self.target.name_of, self.target.source.key)
-        return replace(definition, order_by=list(dict.fromkeys([*key, *definition.order_by])))
+        return replace(definition, order_by=list(dict.fromkeys([*self._key, *definition.order_by])))
 
     def batch_definition(self) -> Definition:
         return replace(self.stage_definition(), ttl_sql=None)
@@ -163,27 +163,24 @@ class Rollup(Engine):
         return self.client.total(f"SELECT count() FROM ({wrong})")
 
     def current(self, table: TableRef) -> str:
-        route = self.target.route
-        values = {it.target_name: quote(it.target_name) for it in self.layout_columns(route, self.target.source)}
-        for it in self._measures:
-            if it.is_shown:
-                values[it.name] = quote(it.name) if it.counted_by == ROWS else it.shown
-        if _counts_rows(route):
-            values[COUNT] = ROWS
-        types = self.current_columns()
-        columns = ", ".join(f"CAST({value} AS {types[name]}) AS {quote(name)}" for name, value in values.items())
-        return f"SELECT {columns} FROM {table.sql} FINAL WHERE {ROWS} != 0"
+        columns = (f"CAST({value} AS {kind}) AS {quote(name)}" for name, (value, kind) in self._shown().items())
+        return f"SELECT {', '.join(columns)} FROM {table.sql} FINAL WHERE {ROWS} != 0"
 
     def current_columns(self) -> dict[str, str]:
-        route = self.target.route
-        columns = {it.target_name: column_type(it) for it in self.layout_columns(route, self.target.source)}
+        return {name: kind for name, (_, kind) in self._shown().items()}
+
+    def count(self, table: TableRef, unexpired: Cutoff | None) -> int:
+        return self.client.total(f"SELECT sum({ROWS}) FROM (SELECT * FROM {table.sql}) WHERE {later_than(unexpired)}")
+
+    def _shown(self) -> dict[str, tuple[str, str]]:
+        """Return the SQL and the type of each column of the view."""
+        groups = self.layout_columns(self.target.route, self.target.source)
+        shown = {it.target_name: (quote(it.target_name), column_type(it)) for it in groups}
         for it in self._measures:
             if it.is_shown:
-                columns[it.name] = bare(it.type) if it.counted_by == ROWS else nullable(it.type)
-        return columns | ({COUNT: "Int64"} if _counts_rows(route) else {})
-
-    def _counted(self, table: TableRef) -> tuple[str, str]:
-        return f"sum({ROWS})", f"SELECT * FROM {table.sql}"
+                may_be_null = it.counted_by != ROWS
+                shown[it.name] = (it.shown, nullable(it.type)) if may_be_null else (quote(it.name), bare(it.type))
+        return shown | ({COUNT: (ROWS, "Int64")} if _counts_rows(self.target.route) else {})
 
     def _sum_afresh(self, table: TableRef, stage: TableRef, groups: str) -> None:
         values = {

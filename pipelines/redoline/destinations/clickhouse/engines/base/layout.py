@@ -130,6 +130,10 @@ class EngineLayout:
         return due_time(rule, quote(self.target.name_of(rule.column)))
 
     @property
+    def _key(self) -> list[str]:
+        return list(map(self.target.name_of, self.target.source.key))
+
+    @property
     def _placed_by(self) -> list[Column]:
         return list(map(self.target.stored.column, self.target.placed_by))
 

@@ -38,8 +38,7 @@ class EngineReading(EngineLayout):
 
     def count(self, table: TableRef, unexpired: Cutoff | None) -> int:
         """Count the source's rows that the table stands for."""
-        total, rows = self._counted(table)
-        return self.client.total(f"SELECT {total} FROM ({rows}) WHERE {later_than(unexpired)}")
+        return self.client.total(f"SELECT count() FROM ({self.current(table)}) WHERE {later_than(unexpired)}")
 
     def cutoff(self) -> Cutoff | None:
         """Return a cutoff that selects only rows which the TTL will not remove during a comparison."""
@@ -72,9 +71,6 @@ class EngineReading(EngineLayout):
         if not (rule := self.target.expiry) or rule.column not in self.target.stored.column_names:
             return rows
         return f"SELECT * FROM ({rows}) WHERE {due_time(rule, quote(self.target.name_of(rule.column)))} > now()"
-
-    def _counted(self, table: TableRef) -> tuple[str, str]:
-        return "count()", self.current(table)
 
     def _live_in(self, versioned: TableRef, columns: str) -> str:
         return f"SELECT {columns} FROM {versioned.sql} FINAL WHERE NOT {DELETED}"
