@@ -32,9 +32,11 @@ class Tables(Ownership):
 
     def settle(self, target: Target, *, keeps_premade: bool = False) -> Target:
         """Return the target as it will be built: as the config says, or like the table that the user made for it."""
-        engine = self._engine(target)
-        preflight.require_engine(self._client, target.route, engine.definition().engine)
-        self._require_rights(engine)
+        route, engine = target.route, self._engine(target)
+        preflight.require_engine(self._client, route, engine.definition().engine)
+        preflight.require_rights(self._client, engine.rights(), f"engine {route.engine}")
+        if route.mode == "cdc":
+            preflight.require_sight_of_parts(self._client)
         found = self._require_replaceable(target)
         if found and (found.metadata is None or found.metadata.is_premade):
             premade = Premade(self._client, target)
@@ -193,12 +195,6 @@ class Tables(Ownership):
         stage = {table_names.stage_clone_table(route): stage_table(route, load_id)} if engine.keeps_stage else {}
         for clone, table in ({table_names.clone_table(route): engine.live} | stage).items():
             self._client.clone(table, clone)
-
-    def _require_rights(self, engine: Engine) -> None:
-        route = engine.target.route
-        preflight.require_rights(self._client, engine.rights(), f"engine {route.engine}")
-        if route.mode == "cdc":
-            preflight.require_sight_of_parts(self._client)
 
     def _create_views(self, engine: Engine, load_id: str) -> None:
         refs = self.view_refs(engine.target.route)

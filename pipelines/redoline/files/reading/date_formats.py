@@ -45,8 +45,10 @@ _ELEMENTS = {
 _IMPLIED = r"[X.,:]?FF\d?|[AP]\.?M\.?|TZH:?TZM|TZ[HRD]|F[MX]"
 _TOKEN = re.compile(rf'({_IMPLIED})|({"|".join(_ELEMENTS)})|"([^"]*)"|([-/.,:;_ ]|T)|(.)')
 # These formats are unambiguous. The order of a leading numeric day and month is detected for the whole file instead.
-_EVIDENT = ("YYYY-MM-DD", "YYYYMMDD", "DD-MON-YYYY", "DDMONYYYY", "MON DD YYYY", "YYYY-MON-DD", "DY DD MON YYYY")
-_COMPACT = ("YYYYMMDDHH24MISS", "YYYYMMDD HH24MISS", "YYYYMMDDTHH24MISS")
+EVIDENT = (
+    *("YYYY-MM-DD", "YYYYMMDD", "DD-MON-YYYY", "DDMONYYYY", "MON DD YYYY", "YYYY-MON-DD", "DY DD MON YYYY"),
+    *("YYYYMMDDHH24MISS", "YYYYMMDD HH24MISS", "YYYYMMDDTHH24MISS"),
+)
 
 
 @cache
@@ -77,10 +79,6 @@ def matching(shape: str, *models: str) -> re.Match[str] | None:
     # Digits that run together can be told apart only if each field has its full width.
     found = (pattern_of(it).fullmatch(shape) for it in models)
     return next((it for it in found if it and not _is_run_together(it)), None)
-
-
-def evident(shape: str) -> re.Match[str] | None:
-    return matching(shape, *_EVIDENT, *_COMPACT)
 
 
 def _is_run_together(found: re.Match[str]) -> bool:

@@ -13,7 +13,7 @@ from redoline.core.numbers import longest
 from redoline.core.table import Column, Kind
 from redoline.core.values import arrow_type, to_arrow_type
 from redoline.files.reading.conventions import Conventions
-from redoline.files.reading.date_formats import evident, matching
+from redoline.files.reading.date_formats import EVIDENT, matching
 from redoline.files.reading.errors import RefusedValueError
 from redoline.files.reading.options import ImportOptions
 from redoline.files.reading.rows import Flags, Numbers
@@ -73,7 +73,7 @@ def _parsed(column: Column, conventions: Conventions, shape: str) -> re.Match[st
     models, flag = [options.date_format, options.timestamp_format], "--date-format"
     if column.oracle_type != "DATE":
         models, flag = models[::-1], "--timestamp-format"
-    if found := matching(shape, *filter(None, models)) or evident(shape):
+    if found := matching(shape, *filter(None, models), *EVIDENT):
         return found
     if any(models):
         raise RefusedValueError(f"it is not in the format {models[0] or models[1]}", remedy=f"Correct it, or {flag}.")

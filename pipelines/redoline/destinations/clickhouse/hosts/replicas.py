@@ -143,19 +143,15 @@ class Replicas(SessionShard):
         return on_cluster(session, cluster, f"DROP DATABASE IF EXISTS {quote(f'{fence}_nothing')}", "", {})
 
     def _prepare(self, session: Session, needs: Preconditions) -> None:
-        # The query id is checked first, so that the rows of a statement that has just ended are fetched too.
-        if needs.query_id:
-            self._require_id_free(session, needs.query_id)
+        # ClickHouse keeps a query id unique only within one server. It is checked first, so that the rows of a
+        # statement that has just ended are fetched too.
+        if needs.query_id and self._count_running(f"query_id = {literal(needs.query_id)}", session):
+            cause = f"A host of cluster {self._topology.cluster} is still running statement {needs.query_id}."
+            raise BacklogError(QUERY_ID_IN_USE, cause, remedy="See `system.processes` on each host.")
         for table in (*needs.reads, *needs.watches):
             _fetch(session, table)
         if needs.reads:
             _await_deletes(session, needs.reads)
-
-    def _require_id_free(self, session: Session, query_id: str) -> None:
-        """Raise if any replica is running this query id, which ClickHouse enforces only within one server."""
-        if self._count_running(f"query_id = {literal(query_id)}", session):
-            cause = f"A host of cluster {self._topology.cluster} is still running statement {query_id}."
-            raise BacklogError(QUERY_ID_IN_USE, cause, remedy="See `system.processes` on each host.")
 
     def _count_running(self, condition: str, channel: Channel) -> int:
         is_cloud = self._topology.kind == "cloud"

@@ -13,7 +13,7 @@ from redoline.destinations.clickhouse.reading.columns import Column
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.shapes import Shape
 from redoline.destinations.clickhouse.reading.sources import Source
-from redoline.destinations.clickhouse.reading.splits import Split, as_one, split
+from redoline.destinations.clickhouse.reading.splits import Split, split
 from redoline.destinations.clickhouse.reading.streams import Batches, NotOneState, merged
 
 _TRIES_TO_SPLIT = 2
@@ -96,7 +96,7 @@ class Reading:
                 if isinstance(error, TransientError):
                     raise
                 break
-        return self._run(as_one(self._host, self._source), shape)
+        return self._run(Split("as one query", [(self._host, self._source.sql())]), shape)
 
     def _run(self, pieces: Split, shape: Shape) -> tuple[Batches, pa.RecordBatch]:
         self.how = pieces.how

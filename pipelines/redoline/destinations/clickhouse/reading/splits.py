@@ -34,10 +34,6 @@ class Split:
     is_sound: Callable[[], bool] = lambda: True
 
 
-def as_one(host: Host, source: Source) -> Split:
-    return Split("as one query", [(host, source.sql())])
-
-
 def split(hosts: Sequence[Host], source: Source, most: int) -> Split | None:
     table, first = source.table, hosts[0]
     if most == 1 or not table:
