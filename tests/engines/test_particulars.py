@@ -245,14 +245,14 @@ def test_summing_refuses_floats_and_names_the_engine_that_takes_them(copies):
 def test_what_one_engine_needs_of_clickhouse_is_asked_for_its_tables_only(copies, monkeypatch):
     # The shared ClickHouse has every right and every engine, so its answers are stood in for.
     first_release = ("SELECT", "INSERT", "ALTER DELETE", "CREATE", "DROP")
-    monkeypatch.setattr(Client, "is_granted", lambda _, it: it.startswith(first_release) and "system" not in it)
+    monkeypatch.setattr(Client, "is_granted", lambda _, it: it.startswith(first_release) and "mutations" not in it)
     monkeypatch.setattr(Client, "release", (25, 6))
     copies.commit(ITEMS)
     copies.configure(["replacing", "merge", "append", "coalescing"])
     scope = f"`{copies.replica.database}`.*"
 
     assert [it.fix for it in check_everything(copies.replica.pipeline)[1]] == [
-        f"GRANT ALTER UPDATE ON {scope}, SELECT ON system.mutations, SELECT ON system.parts TO `default`;",
+        f"GRANT ALTER UPDATE ON {scope}, SELECT ON system.mutations TO `default`;",
         f"GRANT ALTER ADD COLUMN ON {scope} TO `default`;",
         "Upgrade ClickHouse to 25.8, or choose another `engine`.",
     ]

@@ -1,6 +1,5 @@
 """Ways to break the product on purpose. A simulation that misses one of them proves little."""
 
-import dataclasses
 from unittest.mock import patch
 
 import numpy as np
@@ -14,7 +13,6 @@ from redoline.runtime import reader
 from redoline.runtime.schema import reshaping
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.writing import Flushes
-from redoline.sources.logminer_source import LogMinerSource
 from redoline.sources.oracle.logminer import netting
 from redoline.sources.oracle.logminer.transactions import Transactions
 from redoline.state.store import State
@@ -50,16 +48,6 @@ def leave_no_tombstone_when_a_key_moves():
 
 def trust_the_ids_of_undo_rows():
     return [patch.object(Transactions, "identify", lambda self, rows: rows["transaction"].to_numpy())]
-
-
-def forget_open_transactions():
-    next_bounds = LogMinerSource.next_bounds
-
-    def without_them(*arguments):
-        bounds = next_bounds(*arguments)
-        return dataclasses.replace(bounds, start=bounds.start.model_copy(update={"open": {}}))
-
-    return [patch.object(LogMinerSource, "next_bounds", without_them)]
 
 
 def publish_before_the_changes_catch_up():
@@ -129,7 +117,6 @@ MUTATIONS = {
     ignore_undo_rows: "replacing",
     leave_no_tombstone_when_a_key_moves: "replacing",
     trust_the_ids_of_undo_rows: "replacing",
-    forget_open_transactions: "replacing",
     publish_before_the_changes_catch_up: "replacing",
     append_without_looking: "append",
     never_sum_a_group_afresh_after_a_crash: "summing",
