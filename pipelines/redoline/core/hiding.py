@@ -49,7 +49,7 @@ class Hiding(Frozen):
         table = target.in_oracle
         names = [*table.dropped, *(name for it in table.columns for name in (it.name, it.known_as) if name)]
         had = set(map(str.casefold, names))
-        return self.model_copy(update={"columns": {name: way for name, way in self.columns.items() if name in had}})
+        return self.but(columns={name: way for name, way in self.columns.items() if name in had})
 
     def exceeds(self, earlier: "Hiding | None") -> bool:
         """Tell whether this may hide something that `earlier` showed. None is taken to have hidden nothing."""

@@ -38,9 +38,7 @@ def shared_start(positions: Sequence[Position]) -> Position:
     unchanged_at = {xid: min(it.unchanged_at[xid] for it in positions) for xid in known_to_all}
     locked = {xid: frozenset().union(*(it.locked_tables.get(xid, ()) for it in positions)) for xid in unchanged_at}
     locked = {xid: tables for xid, tables in locked.items() if tables}
-    return first.model_copy(
-        update={"changing": first.changing.union(locked), "unchanged_at": unchanged_at, "locked_tables": locked}
-    )
+    return first.but(changing=first.changing.union(locked), unchanged_at=unchanged_at, locked_tables=locked)
 
 
 class DatabaseIdentity(Frozen):

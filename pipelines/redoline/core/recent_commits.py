@@ -27,8 +27,8 @@ class MinedRange(Frozen):
     def followed_by(self, later: "MinedRange") -> "MinedRange":
         """Return the digest of both. The later range must begin where this one ends."""
         count, checksum = self.commit_count + later.commit_count, (self.checksum + later.checksum) % 2**64
-        joined = {"end_scn": later.end_scn, "commit_count": count, "checksum": checksum}
-        return self.model_copy(update=joined | {"mined_at": min(self.mined_at, later.mined_at)})
+        mined_at = min(self.mined_at, later.mined_at)
+        return self.but(end_scn=later.end_scn, commit_count=count, checksum=checksum, mined_at=mined_at)
 
 
 class LateCommit(Frozen):

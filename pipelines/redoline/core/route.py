@@ -79,7 +79,7 @@ class Route(Frozen):
 
     def is_like(self, other: "Route") -> bool:
         """Tell whether the two routes have the same settings, apart from the source's and target's names."""
-        return other == self.model_copy(update={it: getattr(other, it) for it in ("source", "database", "name")})
+        return other == self.but(source=other.source, database=other.database, name=other.name)
 
     @property
     def listed_columns(self) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,6 +14,10 @@ class Frozen(BaseModel):
     """The base of immutable models that are stored as JSON."""
 
     model_config = ConfigDict(frozen=True)
+
+    def but(self, **changes: object) -> Self:
+        """Return a copy in which these fields differ."""
+        return self.model_copy(update=changes)
 
 
 class Kind(StrEnum):
@@ -85,9 +89,6 @@ class Column(Frozen):
     @property
     def type(self) -> object:
         return re.sub(r"\(\d\)", "", self.oracle_type), self.kind, self.precision, self.scale, self.is_lob
-
-    def but(self, **changes: object) -> "Column":
-        return self.model_copy(update=changes)
 
 
 # The key of a table that has no other. No real column can have this name.

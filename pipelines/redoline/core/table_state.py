@@ -206,7 +206,7 @@ def transition(state: TableState, event: Event) -> TableState:
             return Dropped(statement=statement, lacks_changes=lacks_changes, before=active_part(state))
         case Paused(), Failed(reason) if not state.reason.is_permanent:
             is_stuck = reason.is_stuck or state.reason.is_stuck
-            return Paused(reason=reason.model_copy(update={"is_stuck": is_stuck}), before=state.before)
+            return Paused(reason=reason.but(is_stuck=is_stuck), before=state.before)
         case Paused(), Progressed() | DdlReached() if not state.reason.is_permanent:
             return _while_active(state.before, event)
         case Paused(), GapSkipped() if state.reason.loss:
@@ -229,11 +229,11 @@ def _while_active(state: ActiveState, event: Event) -> ActiveState:
         case Streaming() | Repairing(), GapChanged(gap) | GapSkipped(gap):
             return _live(gap, state.slowed)
         case _, GapChanged(gap) | GapSkipped(gap):
-            return state.model_copy(update={"gap": gap})
+            return state.but(gap=gap)
         case _, Slowed(cause):
-            return state.model_copy(update={"slowed": cause})
+            return state.but(slowed=cause)
         case _, Progressed() if state.slowed:
-            return state.model_copy(update={"slowed": None})
+            return state.but(slowed=None)
     return state
 
 

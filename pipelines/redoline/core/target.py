@@ -54,7 +54,7 @@ class Target(Frozen):
     is_premade: bool = False
 
     def copied_from(self, database: SourceDatabase) -> "Target":
-        return self.model_copy(update={"source_database": database})
+        return self.but(source_database=database)
 
     @property
     def in_oracle(self) -> Table:
@@ -77,7 +77,7 @@ class Target(Frozen):
         if self.kept is None:
             return self.source
         columns = tuple(it for it in self.source.columns if it.name in self.kept)
-        return self.source.model_copy(update={"columns": columns})
+        return self.source.but(columns=columns)
 
     @property
     def expiry(self) -> TtlRule | None:

@@ -93,7 +93,7 @@ def _repair(command: Command, pipeline: Pipeline, task: TableTask) -> None:
 def _doubt_layout(task: TableTask, state: State) -> None:
     """The lost redo may have had DDL. Forgetting the table's DDL time makes the next writer look for it too."""
     if not task.pending_ddl:
-        task.schema_history = task.schema_history.model_copy(update={"last_ddl": ""})
+        task.schema_history = task.schema_history.but(last_ddl="")
         state.save_schema_history(task.route, task.schema_history)
         task.memory.must_read_history = True
 

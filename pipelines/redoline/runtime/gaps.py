@@ -27,9 +27,7 @@ def rejoin(session: Session, head: Head, task: TableTask) -> None:
     still_open = {xid: scn for xid, scn in now.open.items() if scn < floor_scn}
     first_scn = cursor.position.scn + 1
     record(task, (first_scn, max(position.scn, first_scn)), cursor.pause.cause.partition("\n")[0])
-    cursor.position = position.model_copy(
-        update={"open": position.open | still_open, "is_blind": position.is_blind or now.is_blind}
-    )
+    cursor.position = position.but(open=position.open | still_open, is_blind=position.is_blind or now.is_blind)
     # No repair sees a write without redo whose transaction is still open.
     cursor.unlogged_scn = max(cursor.unlogged_scn, min([head.unlogged_scn, *(scn - 1 for scn in now.open.values())]))
     cursor.blocks, cursor.has_rows, cursor.chain = {}, False, None
@@ -58,12 +56,12 @@ def watch_open_transactions(task: TableTask, reached: Position) -> None:
     is_unlisted = reached.is_blind and reached.left_out_scn > max(scn, gap.due_scn or 0)
     if still_open != gap.open_before_floor or is_unlisted:
         record(task, (scn + 1, reached.scn), "A transaction ended that had begun in the lost redo.")
-        task.handle(GapChanged(task.cursor.gap_until(reached.scn).model_copy(update={"open_before_floor": still_open})))
+        task.handle(GapChanged(task.cursor.gap_until(reached.scn).but(open_before_floor=still_open)))
 
 
 def close(task: TableTask, repaired_from_scn: int) -> None:
     if (gap := task.cursor.gap) and repaired_from_scn >= (gap.due_scn or 0):
-        task.handle(GapChanged(gap.model_copy(update={"due_scn": None}) if gap.open_before_floor else None))
+        task.handle(GapChanged(gap.but(due_scn=None) if gap.open_before_floor else None))
 
 
 def record(task: TableTask, scns: tuple[int, int], why: str) -> None:

@@ -70,7 +70,7 @@ def replay(task: TableTask, commit_scn: int) -> None:
     position, scn = task.cursor.position, commit_scn - 1
     if scn < position.scn:
         still_open = {xid: began for xid, began in position.open.items() if began <= scn}
-        task.cursor.position = position.model_copy(update={"scn": scn, "read_after": scn, "open": still_open})
+        task.cursor.position = position.but(scn=scn, read_after=scn, open=still_open)
         task.cursor.chain, task.cursor.fingerprint = None, task.cursor.fingerprint and _MATCHES_NO_TARGET
     cause = f"{task.route.source}: the commit at SCN {commit_scn} appeared late in the redo."
     _note(task, f"{cause} The changes from there on are applied again.", Tally(heals_by_replay=1))

@@ -43,7 +43,7 @@ class LateCommits:
         ranges += [it for it in window.open_ranges if it not in ranges]
         for scn in window.late_commit_scns:
             # Either range is due at once and lacks that commit, so the next listing finds it to be late.
-            ranges = [it.model_copy(update={"mined_at": 0}) if it.is_settled and it.holds(scn) else it for it in ranges]
+            ranges = [it.but(mined_at=0) if it.is_settled and it.holds(scn) else it for it in ranges]
             if not any(it.holds(scn) for it in ranges):
                 ranges.append(MinedRange(after_scn=scn - 1, end_scn=scn))
         self._keep(head, ranges)
@@ -90,7 +90,7 @@ class LateCommits:
                 except TableError as error:
                     error_policy.fail(task, error)
         late = tuple(it for it in late if it.route_id in waiting)
-        self._tasks.recent_commits = self._tasks.recent_commits.model_copy(update={"late": late})
+        self._tasks.recent_commits = self._tasks.recent_commits.but(late=late)
 
     def _is_due(self, settled: MinedRange, now: float) -> bool:
         return settled.after_scn < self._closed_scn or abs(now - settled.mined_at) >= SETTLED_DUE_SECONDS
@@ -128,7 +128,7 @@ class LateCommits:
     def _note_late(self, commit: LateCommit) -> None:
         recent = self._tasks.recent_commits
         if commit not in recent.late:
-            self._tasks.recent_commits = recent.model_copy(update={"late": (*recent.late, commit)})
+            self._tasks.recent_commits = recent.but(late=(*recent.late, commit))
 
     def _heal(self, task: TableTask, commit: LateCommit) -> None:
         source, scn = task.route.source, commit.scn

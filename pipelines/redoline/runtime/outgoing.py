@@ -32,7 +32,7 @@ def outgoing_load(state: State, reload: TableTask) -> tuple[LoadPlan, TableCurso
     history = stored.schema_history or state.schema_histories([plan])[plan.load_id]
     plan = stored.plan or plan
     if plan.target.route != reload.route and is_unaffected(plan.target, reload.route):
-        plan = plan.model_copy(update={"target": plan.target.model_copy(update={"route": reload.route})})
+        plan = plan.but(target=plan.target.but(route=reload.route))
     if not stored.plan and cursor.wants_reload and not cursor.cannot_go_on:
         # It stands before the DDL that the reload is for, and may be able to pass it.
         cursor.state = transition(cursor.state, Progressed())
@@ -83,4 +83,4 @@ def pass_ddl(task: TableTask, step: DdlStep, tables: Tables) -> None:
         raise cannot
     if step.effect == "truncate" and not is_ignored:
         old.truncate(stage_table(target.route, plan.load_id), step.scn, step.time)
-    task.plan = plan.model_copy(update={"target": target, "ddl_scn": step.scn})
+    task.plan = plan.but(target=target, ddl_scn=step.scn)

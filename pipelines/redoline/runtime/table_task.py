@@ -251,8 +251,8 @@ class TableTask:
             renamed = {was: step.renames.get(now, now) for was, now in names.items()}
             names = {was: now if now in step.after.column_names else "" for was, now in renamed.items()}
         columns = tuple(it.but(name_today=names[it.name]) for it in target.in_oracle.columns)
-        today = target.in_oracle.model_copy(update={"columns": columns, "name": name or target.in_oracle.name})
-        return target.model_copy(update={"unshaped": today})
+        today = target.in_oracle.but(columns=columns, name=name or target.in_oracle.name)
+        return target.but(unshaped=today)
 
     def require_known_ddl(self, session: Session) -> None:
         """Before rows are read by their columns' names, make sure that no unknown DDL has changed what those mean."""

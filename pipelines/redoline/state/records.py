@@ -522,7 +522,7 @@ class TableCursor(BaseModel):
     def gap_until(self, scn: int) -> Gap:
         """Return its gap, changed so that only a repair that begins at this SCN or later closes it."""
         gap = self.gap or Gap(floor_scn=0, open_before_floor=frozenset(), due_scn=None)
-        return gap.model_copy(update={"due_scn": max(scn, gap.due_scn or 0), "complete_as_of": self.complete_as_of})
+        return gap.but(due_scn=max(scn, gap.due_scn or 0), complete_as_of=self.complete_as_of)
 
     def answers(self, request: Command) -> bool:
         """Tell whether the command is answered, or has been made void by a reload."""

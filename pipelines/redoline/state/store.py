@@ -189,18 +189,18 @@ class State:
 
     def save_verification(self, route: Route, verification: Verification) -> None:
         """The example keys are not stored, since nothing could remove them from Dagster's files once hidden."""
-        found = verification.found.model_copy(update={"examples": ()})
-        kept = {"found": found, "stopped": verification.stopped and without_rows(verification.stopped)}
-        self._write(f"{verification.depth}/{route.id}", verification.model_copy(update=kept))
+        found = verification.found.but(examples=())
+        stopped = verification.stopped and without_rows(verification.stopped)
+        self._write(f"{verification.depth}/{route.id}", verification.but(found=found, stopped=stopped))
 
     def forget_keys(self, route: Route) -> None:
         """Make each unfinished comparison begin again, since its stored position is a row's key."""
         for depth in get_args(Depth):
             if (it := self.verifications([route], depth).get(route.id)) and it.next_key:
-                self.save_verification(route, it.model_copy(update={"next_key": (), "first_scn": 0}))
+                self.save_verification(route, it.but(next_key=(), first_scn=0))
         if (progress := (rolling := self.rolling()).tables.get(route.id)) and progress.next_key:
-            tables = rolling.tables | {route.id: progress.model_copy(update={"next_key": ()})}
-            self.save_rolling(rolling.model_copy(update={"tables": tables}))
+            tables = rolling.tables | {route.id: progress.but(next_key=())}
+            self.save_rolling(rolling.but(tables=tables))
         self._storage.purge()  # passes that have ended had positions too
 
     def repair_starts(self, route: Route) -> RepairStarts:
@@ -272,9 +272,9 @@ class State:
                 continue
             judged = self._rerouted.get(route.id)
             if not judged or judged[0] is not target or judged[1] != route:  # the writer asks in every step
-                today = target.model_copy(update={"route": route}) if is_unaffected(target, route) else target
+                today = target.but(route=route) if is_unaffected(target, route) else target
                 judged = self._rerouted[route.id] = target, route, today
-            records[route.id] = record.model_copy(update={"target": judged[2]})
+            records[route.id] = record.but(target=judged[2])
         return records
 
     def _read(self, kind: type[Record], keys: dict[str, str]) -> dict[str, Record]:

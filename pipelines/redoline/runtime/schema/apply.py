@@ -52,24 +52,22 @@ def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
                 f"{route.source}: a column's new type cannot hold its old values, after: {step.sql}"
             )
 
-        changes: dict[str, object] = {"target": target, "ddl_scn": step.scn}
-        changes["keeps_columns"] = keeps_columns and (
-            plan.keeps_columns or step.after.columns != plan.target.in_oracle.columns
-        )
+        is_out_of_step = plan.keeps_columns or (is_ignored and step.after.columns != plan.target.in_oracle.columns)
+        plan = plan.but(target=target, ddl_scn=step.scn, keeps_columns=is_out_of_step)
         if step.effect != "alter" and is_ignored:
-            changes["has_extra_rows"] = True
+            plan = plan.but(has_extra_rows=True)
         elif step.effect == "truncate":
             old.truncate(stage_table(route, plan.load_id), step.scn, step.time)
         elif step.effect == "mend":
-            changes["ahead_scn"] = repair_partition(pipeline, task, step)
-        plan = plan.model_copy(update=changes)
+            plan = plan.but(ahead_scn=repair_partition(pipeline, task, step))
 
         if not alteration.is_empty:
             if tables.is_altered(target, step.scn) or alteration.is_possible():
                 tables.alter(alteration, target, plan.load_id, step.scn)
             else:
-                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration)
-                plan = plan.model_copy(update={"start_time": step.time})
+                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration).but(
+                    start_time=step.time
+                )
         task.journal.record(route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored)
         pipeline.state.save_plan(plan)
         log.info("%s: followed %s", route, step.sql)
@@ -83,17 +81,15 @@ def seeded_plan(
     target = tables.settle(engine.target.copied_from(plan.database.source_database), keeps_premade=True)
     load_id = create_load(tables, target, copies_live_rows=True)
     engine.seed(stage_table(target.route, load_id), alteration.values, rows.query())
-    return plan.model_copy(
-        update={
-            "load_id": load_id,
-            "target": target,
-            "start": cursor.position,
-            "gap": cursor.gap,
-            "has_unknown_start": cursor.has_unknown_start,
-            "cuts": None,
-            "replaces_a_table": False,
-            "is_seeded": plan.has_all_rows,
-            "old_names": {name: f"{name}_old" for name in alteration.added} | alteration.renames,
-            "ahead_scn": max(plan.ahead_scn, cursor.ahead_scn),
-        }
+    return plan.but(
+        load_id=load_id,
+        target=target,
+        start=cursor.position,
+        gap=cursor.gap,
+        has_unknown_start=cursor.has_unknown_start,
+        cuts=None,
+        replaces_a_table=False,
+        is_seeded=plan.has_all_rows,
+        old_names={name: f"{name}_old" for name in alteration.added} | alteration.renames,
+        ahead_scn=max(plan.ahead_scn, cursor.ahead_scn),
     )

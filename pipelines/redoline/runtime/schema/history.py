@@ -64,7 +64,7 @@ class SchemaHistoryReader:
             sight, observation = digest([repr(today)]), task.schema_history.unexplained
             if not observation or observation[0] != sight:
                 observation = sight, session.current_scn()
-                task.schema_history = task.schema_history.model_copy(update={"unexplained": observation})
+                task.schema_history = task.schema_history.but(unexplained=observation)
             if head.written_scn < observation[1]:  # the redo that would explain it may not be readable yet
                 return None
             if today is None and not catalog.extents_of(session, table.name.owner, table.name.name):
@@ -72,7 +72,7 @@ class SchemaHistoryReader:
             if today is None:
                 doubt = "another table has taken its name"
             elif name != table.name:
-                task.schema_history = task.schema_history.model_copy(update={"name": name})
+                task.schema_history = task.schema_history.but(name=name)
             raise ReloadNeededError(f"{table.name}: {doubt}, and no DDL that can be followed explains it.")
 
         known = {*task.schema_history.partition_ids, *(today.extent.partition_ids if today else ())}
@@ -150,7 +150,7 @@ class _Course:
                 break
             self._replaces_segments |= evolution.replaces_segments
             if evolution.replaces_segments and today:
-                evolution.after = evolution.after.model_copy(update={"segments": today.extent.segments})
+                evolution.after = evolution.after.but(segments=today.extent.segments)
             if evolution.effect != "alter" or evolution.after != self._last or evolution.replaces_segments:
                 self._last = evolution.after
                 evolution.defaults |= _hidden_defaults(target.route, evolution)
@@ -170,7 +170,7 @@ class _Course:
         for at, step in enumerate(self.steps):
             if step.effect == "mend" and step.detail:
                 reason = "the exchanged partition has since been split, merged or renamed"
-                self.steps[at:] = [step.model_copy(update={"effect": "reload", "detail": reason})]
+                self.steps[at:] = [step.but(effect="reload", detail=reason)]
                 return True
         return False
 
@@ -184,7 +184,7 @@ class _Course:
                 return None
         today = table_of(self._today)
         if self._first.stored_count is None:  # an earlier release saved no positions
-            today = today.model_copy(update={"columns": tuple(it.but(stored_position=None) for it in today.columns)})
+            today = today.but(columns=tuple(it.but(stored_position=None) for it in today.columns))
         if today.stored_as != self._last.stored_as or any(
             it.nullable > self._last.column(it.name).nullable for it in today.columns
         ):

@@ -20,7 +20,7 @@ def followed(target: Target, step: DdlStep) -> Target:
     """The config is applied afresh. It finds renamed columns by their former names."""
     unique = tuple(step.renames.get(it.name, it.name) for it in target.identity)
     after = shaped_target(target.route, step.after, unique)
-    after = after.model_copy(update={it: getattr(target, it) for it in ("is_key_enforced", "former_source")})
+    after = after.but(is_key_enforced=target.is_key_enforced, former_source=target.former_source)
     if step.renames and list(map(_treatment, after.source.columns)) != list(map(_treatment, target.source.columns)):
         raise ReloadNeededError(f"{target.route.source}: the config has a rule for the new name in: {step.sql}")
     if not target.is_premade:
@@ -58,7 +58,7 @@ def ignored(target: Target, step: DdlStep) -> Target:
             return same.but(travels_as_text=True)  # to be refused if it does not fit
         return same
 
-    shaped = after.model_copy(update={"columns": tuple(map(kept, target.source.columns))})
+    shaped = after.but(columns=tuple(map(kept, target.source.columns)))
     own = {it: getattr(target, it) for it in ("is_key_enforced", "former_source", "is_premade")}
     own |= {"unshaped": after, "sets_aside": tuple(step.renames.get(it, it) for it in target.sets_aside)}
     if target.is_premade:
@@ -89,7 +89,7 @@ def default_values(target: Target, step: DdlStep, client: Client, config: Config
         return {}
     if any(step.defaults[name] == UNKNOWN for name in names):
         raise ReloadNeededError(f"{target.route.source}: only Oracle can work out the default in: {step.sql}")
-    table = target.stored.model_copy(update={"columns": tuple(map(target.stored.column, names))})
+    table = target.stored.but(columns=tuple(map(target.stored.column, names)))
     try:
         rows = projection.fetched(pa.record_batch({name: [step.defaults[name]] for name in names}))
         rows = storable(table, projection.shaped(rows, names), client.years)

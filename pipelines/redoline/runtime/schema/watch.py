@@ -93,8 +93,7 @@ class DdlWatch:
         elif extent.last_ddl != history.last_ddl or not set(extent.segments).issuperset(history.segments):
             task.memory.must_read_history = True
         elif new := set(extent.partition_ids).difference(history.partition_ids):
-            partitions = {"partition_ids": (*history.partition_ids, *new), "segments": extent.segments}
-            task.schema_history = history.model_copy(update=partitions)
+            task.schema_history = history.but(partition_ids=(*history.partition_ids, *new), segments=extent.segments)
             self._save_schema_history(task)
 
     def _read_history(self, session: Session, head: Head, suspects: list[TableTask]) -> None:
@@ -145,7 +144,7 @@ class DdlWatch:
                 continue
             if route.hides_values and any(it.is_virtual and it.computed_from is None for it in table.columns):
                 columns = with_inputs(session, task.schema_history.name or table.name, table.columns)
-                hidden = hidden_columns(route, table.model_copy(update={"columns": columns}))
+                hidden = hidden_columns(route, table.but(columns=columns))
                 if shown := hidden.keys() - hidden_columns(route, table).keys():
                     cause = f"{route.source}: column {min(shown)} is computed from one that the config hides."
                     error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
@@ -168,7 +167,7 @@ class DdlWatch:
         if not (indexes := key_index_ids(session, name, table.key)):
             task.memory.must_read_history = True
         elif not (known := plan.key_indexes or task.schema_history.key_indexes):
-            task.schema_history = task.schema_history.model_copy(update={"key_indexes": indexes})
+            task.schema_history = task.schema_history.but(key_indexes=indexes)
             self._save_schema_history(task)
         elif set(indexes).isdisjoint(known):
             cause = f"{name}: the unique index on its key was made anew, and rows may have shared a key meanwhile."
