@@ -22,7 +22,7 @@ from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.runtime.dispatch import Dispatch
 from redoline.runtime.flush import Flush
-from redoline.runtime.jobs import ThreadJobs
+from redoline.runtime.jobs import Jobs
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.worker import TableWorker
 from redoline.sources.oracle.logminer.passes import Bounds
@@ -46,7 +46,7 @@ class TimedCopy:
         self.client, self.route = client, target.route
         source = SourceConfig(dsn="unused", user="unused", password="")
         self._config = Config(source=source, target=client.config, tables=[str(self.route.source)])
-        self._jobs = ThreadJobs(self._config.upload.threads)
+        self._jobs = Jobs(self._config.upload.threads)
         self._worker = TableWorker(self._jobs, partial(Flush, archive=None, borrow_session=None))
         plan = LoadPlan(
             load_id="0" * 16,

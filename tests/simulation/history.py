@@ -180,7 +180,7 @@ class History:
         self._start_a_writer()
 
     def _start_a_writer(self):
-        self._jobs = coordinator.ThreadJobs(1)
+        self._jobs = coordinator.Jobs(1)
         self._writer = Coordinator(self._pipeline, self._sinks, self._jobs)
 
     def _catch_up(self, most_steps=12):
@@ -344,7 +344,7 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES)):
         OracleServer(seed=seed, capture_password="capture-secret", heartbeat_seconds=None, **kind) as oracle,
         closing(Replica(oracle, clickhouse, directory)) as replica,
         # So that a seed always takes the same course.
-        patch.object(coordinator, "ThreadJobs", lambda _: SeededJobs(schedule, promptness)),
+        patch.object(coordinator, "Jobs", lambda _: SeededJobs(schedule, promptness)),
         patch.object(table_locks, "_SECONDS_BETWEEN_LOOKS", 0 if seed % 4 else math.inf),
         patch.object(reader, "REJOIN_SECONDS", 0),
         patch.multiple(late_commits, DUE_SECONDS=0 if seed % 2 else math.inf, SETTLING_SECONDS=0),

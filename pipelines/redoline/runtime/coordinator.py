@@ -26,7 +26,7 @@ from redoline.pipeline import Pipeline, Sink
 from redoline.runtime import commands
 from redoline.runtime.flush import Flush
 from redoline.runtime.inspection import Inspector
-from redoline.runtime.jobs import Jobs, ThreadJobs
+from redoline.runtime.jobs import Jobs
 from redoline.runtime.late_commits import LateCommits
 from redoline.runtime.reader import Reader, new_source
 from redoline.runtime.schema.watch import DdlWatch
@@ -52,7 +52,7 @@ class Coordinator:
         self._pipeline, self._closing = pipeline, ExitStack()
         self._sessions = self._closing.enter_context(closing(SessionPool(pipeline)))
         self._closing.enter_context(pipeline.clickhouse())
-        self._jobs = self._closing.enter_context(closing(jobs or ThreadJobs(pipeline.config.upload.threads)))
+        self._jobs = self._closing.enter_context(closing(jobs or Jobs(pipeline.config.upload.threads)))
         open_flush = partial(
             Flush, archive=pipeline.archive, borrow_session=partial(self._sessions.lend_to_job, "lookup")
         )

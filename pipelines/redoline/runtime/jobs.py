@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 Result = TypeVar("Result")
 # Each kind of job has its own threads, so that a live table's short command never queues behind another's build.
@@ -16,20 +16,8 @@ _SLOW_SECONDS = 1.0
 MOST_SLOW_WRITES = 8
 
 
-class Jobs(Protocol):
-    """Runs jobs. Those of one lane begin in the order in which they were submitted."""
-
-    def submit(self, lane: Lane, job: Callable[[], Result]) -> Future[Result]: ...
-
-    def wait(self, jobs: Collection[Future[Any]], seconds: float | None = None) -> None:
-        """Return once all of these have ended, or after so many seconds."""
-
-    def close(self) -> None:
-        """Drop the jobs that have not begun, and wait for the others."""
-
-
-class ThreadJobs:
-    """Runs `Jobs` in threads."""
+class Jobs:
+    """Runs jobs in threads. Those of one lane begin in the order in which they were submitted."""
 
     def __init__(self, write_threads: int) -> None:
         self._lanes: dict[Lane, _Lane] = {
@@ -43,9 +31,11 @@ class ThreadJobs:
         return self._lanes[lane].submit(job)
 
     def wait(self, jobs: Collection[Future[Any]], seconds: float | None = None) -> None:
+        """Return once all of these have ended, or after so many seconds."""
         wait(jobs, seconds)
 
     def close(self) -> None:
+        """Drop the jobs that have not begun, and wait for the others."""
         for lane in self._lanes.values():
             lane.cancel_waiting()
         for lane in self._lanes.values():
