@@ -14,7 +14,7 @@ table's cursor alone, and only adds to its queue.
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -61,7 +61,7 @@ class Coordinator:
         self._inspector, self._ddl = Inspector(pipeline, tasks), DdlWatch(pipeline, source)
         self._late_commits = LateCommits(pipeline, tasks, source)
         self._reader = Reader(pipeline, tasks, self._jobs, self._sessions, self._late_commits)
-        self._flushes, self._table_jobs = Flushes(tasks, self._inspector), TableJobs(pipeline, tasks, self._ddl)
+        self._table_jobs = TableJobs(pipeline, tasks, self._ddl)
         # The config whose tables are known to be in the manifest.
         self._config: Config | None = None
         # An earlier writer may have written changes up to this SCN without saving its cursors.
@@ -109,7 +109,7 @@ class Coordinator:
             raise
 
     def _step(self, may_hold_back: bool) -> bool:
-        self._flushes.begin_step(may_hold_back=may_hold_back)
+        flushes = Flushes(self.tasks, self._inspector, may_hold_back=may_hold_back)
         with self._sessions.borrow() as session:
             self._take_up_edits(session)
             self.tasks.read()
@@ -125,7 +125,7 @@ class Coordinator:
                 session, head, is_ddl_known=self._ddl.has_asked_catalog, idle_from_scn=idle_from_scn
             )
         is_in_a_hurry = (may_hold_back and not self._reader.is_behind) or self._is_winding_down
-        self._write(head, WAIT_SECONDS if is_in_a_hurry else CATCH_UP_WAIT_SECONDS)
+        self._write(flushes, head, WAIT_SECONDS if is_in_a_hurry else CATCH_UP_WAIT_SECONDS)
         with self._sessions.borrow() as session:
             self._late_commits.recheck(session, head)
             served = {it.plan.load_id for it in self.tasks.quiet(self._inspected())}
@@ -162,19 +162,18 @@ class Coordinator:
             self.tasks.worker(it).reconcile_queue(it)
         return head
 
-    def _write(self, head: Head, seconds: float) -> None:
+    def _write(self, flushes: Flushes, head: Head, seconds: float) -> None:
         deadline = time.monotonic() + seconds
         # While a long job keeps this writer alive anyway, the other tables must go on as usual.
         is_ending = self._is_winding_down and not self.tasks.routes_with_jobs(long_only=True)
-        start: Callable[[], list[Future[None]]] = partial(self._flushes.start, skips_slow=is_ending)
-        flushes, earlier_passes = start(), self._reader.running
+        writes, earlier_passes = flushes.start(skips_slow=is_ending), self._reader.running
         if not is_ending:
             self._reader.start_catch_up(head, self._inspected(), is_ddl_known=self._ddl.has_asked_catalog)
         passes = [it for it in self._reader.running if it not in earlier_passes]
-        while flushes or passes:
-            self._jobs.wait([*flushes, *passes], max(0, deadline - time.monotonic()))
-            self._collect(flushes)
-            flushes, passes = start(), []
+        while writes or passes:
+            self._jobs.wait([*writes, *passes], max(0, deadline - time.monotonic()))
+            self._collect(writes)
+            writes, passes = flushes.start(skips_slow=is_ending), []
 
     def _start_table_jobs(self, session: Session, head: Head, tasks: Sequence[TableTask]) -> list[Future[None]]:
         self._late_commits.heal(tasks)
@@ -190,8 +189,8 @@ class Coordinator:
         running = [*self._reader.running, *(job for it in self.tasks.workers.values() for job in it.running)]
         if running and not may_hold_back:  # its caller waits for them, and must not query Oracle in a tight loop
             self._jobs.wait(running, WAIT_SECONDS)
-        queues = (self.tasks.worker(it).queue for it in self.tasks.idle() if not self._is_winding_down)
-        return not may_hold_back and (bool(running) or any(it and it.has_changes for it in queues))
+        has_changes = not self._is_winding_down and any(self.tasks.worker(it).has_changes for it in self.tasks.idle())
+        return not may_hold_back and (bool(running) or has_changes)
 
     def _inspected(self) -> list[TableTask]:
         return [it for it in self.tasks.idle() if it.is_inspected]

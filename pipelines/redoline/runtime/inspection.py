@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from redoline.core.errors import LoggingGapError, LossError, ReloadNeededError, TableError
 from redoline.core.hashing import require_same_secret
 from redoline.core.hidden_columns import newly_hidden
-from redoline.core.tally import Tally
 from redoline.destinations.clickhouse import delivery
 from redoline.destinations.clickhouse.catalog import Found
 from redoline.destinations.clickhouse.client import TableRef
@@ -32,14 +31,13 @@ class Inspector:
     """Asks ClickHouse about all idle tables at once. Each method stops the tables that it finds fault with."""
 
     def __init__(self, pipeline: Pipeline, tasks: TaskSet) -> None:
-        self._pipeline, self._tasks, self._lost_writes = pipeline, tasks, LostWrites(pipeline)
+        self._pipeline, self._tasks, self.lost_writes = pipeline, tasks, LostWrites(pipeline)
 
     def inspect(self, head: Head, tasks: Sequence[TableTask]) -> None:
         """Make these tasks fit to take changes in this step."""
         for_each(tasks, partial(_verify_config_and_source, head))
-        found = self.verify_targets(
-            tasks, [it for task in tasks for it in self._tables.view_refs(task.plan.target.route)]
-        )
+        views = [it for task in tasks for it in self._tables.view_refs(task.plan.target.route)]
+        found = self.verify_targets(tasks, views)
         deadline = time.monotonic() + _MOST_SECONDS_OF_CLAIMS
         for it in tasks:
             it.is_inspected = True
@@ -59,11 +57,8 @@ class Inspector:
             verify_target(it, found, self._pipeline.state)
 
         for_each(tasks, verify)
-        self._lost_writes.look(tasks, found)
+        self.lost_writes.look(tasks, found)
         return found
-
-    def note_flushes(self, flushes: Sequence[tuple[TableTask, Tally]]) -> None:
-        self._lost_writes.note_flushes(flushes)
 
     def look_for_unlogged_rows(self, session: Session, head: Head, tasks: Sequence[TableTask]) -> None:
         counts = self._pipeline.state.counts([it.route for it in tasks if it.cursor.count_due_scn])

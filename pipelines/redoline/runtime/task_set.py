@@ -127,4 +127,4 @@ def _must_stay(worker: TableWorker) -> bool:
 
 def _is_writing(worker: TableWorker) -> bool:
     is_flushing = worker.job is not None and worker.job.lane == "write"
-    return is_flushing or worker.is_catching_up or bool(worker.queue and worker.queue.has_changes and not worker.parked)
+    return is_flushing or worker.is_catching_up or (worker.has_changes and not worker.parked)

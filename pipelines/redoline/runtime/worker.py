@@ -79,6 +79,10 @@ class TableWorker:
         return not self.is_busy and not (self.queue and self.queue.flush)
 
     @property
+    def has_changes(self) -> bool:
+        return bool(self.queue and self.queue.has_changes)
+
+    @property
     def takes_changes(self) -> bool:
         return not (self._is_backed_up or self.is_catching_up or self._is_draining)
 

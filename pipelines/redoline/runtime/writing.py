@@ -6,7 +6,6 @@ from concurrent.futures import Future
 
 from redoline.core.errors import TableError, TransientError
 from redoline.core.table_state import Slowed
-from redoline.core.tally import Tally
 from redoline.destinations.clickhouse.mutations import MutationPending
 from redoline.runtime import error_policy
 from redoline.runtime.dispatch import most_queued_bytes
@@ -22,16 +21,13 @@ _EARLY = 0.95
 
 
 class Flushes:
-    """Starts flushes. A table gets at most one in a step, which leaves the rest of that step for its other work."""
+    """Starts one step's flushes. A table gets at most one, which leaves the rest of the step for its other work."""
 
-    def __init__(self, tasks: TaskSet, inspector: Inspector) -> None:
+    def __init__(self, tasks: TaskSet, inspector: Inspector, *, may_hold_back: bool) -> None:
         self._tasks, self._inspector = tasks, inspector
-        self._began_at, self._may_hold_back = 0.0, False
-        # The ids of the loads that have had their flush in this step.
+        self._began_at, self._may_hold_back = time.monotonic(), may_hold_back
+        # The ids of the loads that have had their flush.
         self._flushed: set[str] = set()
-
-    def begin_step(self, *, may_hold_back: bool) -> None:
-        self._began_at, self._may_hold_back, self._flushed = time.monotonic(), may_hold_back, set()
 
     def start(self, *, skips_slow: bool) -> list[Future[None]]:
         """Start those that are due, and return their jobs."""
@@ -45,10 +41,9 @@ class Flushes:
             may_start = has_room and it.is_inspected and not worker.is_busy and not (skips_slow and it.memory.is_slow)
             if worker.parked or (worker.queue and may_start and self._is_due(it)):
                 due.append(it)
-                taken |= {it.route.id} if worker.parked or (worker.queue and worker.queue.has_changes) else set()
-        self._prepare(
-            [it for it in due if (queue := tasks.worker(it).queue) and queue.has_changes and tasks.is_idle(it)]
-        )
+                if worker.parked or worker.has_changes:
+                    taken.add(it.route.id)
+        self._prepare([it for it in due if tasks.worker(it).has_changes and tasks.is_idle(it)])
         for_each(due, self._start)
         return [job.future for it in due if (job := tasks.worker(it).job)]
 
@@ -74,15 +69,14 @@ class Flushes:
         # Reading takes time, and a write to a table that was emptied meanwhile would hide that.
         self._inspector.verify_targets([it for it in tasks if self._tasks.worker(it).is_quiet])
         # A crash during a table's first lookups is noticed only if its fingerprint has been saved before them.
-        if firsts := [
-            it for it in tasks if it.is_reselected and not (it.cursor.fingerprint or it.cursor.lacks_columns)
-        ]:
+        firsts = [it for it in tasks if it.is_reselected and not (it.cursor.fingerprint or it.cursor.lacks_columns)]
+        if firsts:
             for_each(firsts, TableTask.take_fingerprint)
             self._tasks.save()
 
     def _start(self, task: TableTask) -> None:
         worker = self._tasks.worker(task)
-        if worker.parked or (worker.queue and worker.queue.has_changes):
+        if worker.parked or worker.has_changes:
             worker.flushed_at = self._began_at
             self._flushed.add(task.plan.load_id)
             worker.start_flush(task)
@@ -100,12 +94,12 @@ def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]]
             _adopt(tasks, task, job)
             worker.reconcile_queue(task)
             ended.append((task, job))
-    written: list[tuple[TableTask, Tally]] = [
+    written = [
         (task, job.queue.flush.written)
         for task, job in ended
         if job.queue and job.queue.flush and job.queue.flush.written.changes and tasks.is_idle(task)
     ]
-    inspector.note_flushes(written)
+    inspector.lost_writes.note_flushes(written)
     # What a job has left in ClickHouse is put on record together with its cursor.
     changed = [task for task, job in ended if tasks.is_idle(task) and (not job.queue or not task.cursor.has_rows)]
     inspector.verify_targets(changed)
