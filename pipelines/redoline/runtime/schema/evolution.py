@@ -9,6 +9,7 @@ from redoline.core.table import ROWID, Column, Kind, Table
 from redoline.sources.oracle.types import Storage, column_of, opaque
 
 _PADDED = ("CHAR", "NCHAR")
+_TYPE_FIELDS = ("oracle_type", "kind", "precision", "scale", "max_bytes", "is_lob", "character_set", "stored_zone")
 # The hidden column of extended statistics, which no layout has.
 _EXTENSION = re.compile(r"SYS_ST[US][\w$#]{23}")
 
@@ -109,17 +110,7 @@ class Evolution:
             is_unclear = old.oracle_type == "CHAR" and old.max_bytes % 4 == 0
             if is_padded and (is_unclear or (old.oracle_type, old.max_bytes) != (new.oracle_type, new.max_bytes)):
                 self._reload(f"it may change the padding of {old.name}")
-            fields = (
-                "oracle_type",
-                "kind",
-                "precision",
-                "scale",
-                "max_bytes",
-                "is_lob",
-                "character_set",
-                "stored_zone",
-            )
-            column = column.but(**{it: getattr(new, it) for it in fields})
+            column = column.but(**{it: getattr(new, it) for it in _TYPE_FIELDS})
         self._replace(action.name, column)
 
     def _drop(self, action: ddl.DropColumns) -> None:
@@ -130,18 +121,13 @@ class Evolution:
         going = [it for it in table.columns if it.name in names]
         if set(action.names) & set(table.key) - {ROWID.name}:
             self._reload("it drops a column of the key")
-        if (
-            len(going) < len(names)
-            or table.stored_count is None
-            or any(it.opaque_type or it.oracle_type == "XMLTYPE" for it in going)
-        ):
+        has_hidden_parts = any(it.opaque_type or it.oracle_type == "XMLTYPE" for it in going)
+        if len(going) < len(names) or table.stored_count is None or has_hidden_parts:
             self._reload("the saved layout does not say where the other columns are stored")
             return
         columns = [it for it in table.columns if it not in going]
-        unused, count = (
-            sorted({*table.unused_positions, *(it.stored_position for it in going if it.stored_position)}),
-            table.stored_count,
-        )
+        unused = sorted({*table.unused_positions, *(it.stored_position for it in going if it.stored_position)})
+        count = table.stored_count
         if action.is_physical:
             columns = [
                 it.but(stored_position=at and at - sum(gap < at for gap in unused))
@@ -149,13 +135,9 @@ class Evolution:
                 for at in [it.stored_position]
             ]
             unused, count = [], count - len(unused)
-        dropped = (*table.dropped, *(name for it in going for name in (it.name, it.known_as) if name))
-        self._update(
-            columns=tuple(columns),
-            unused_positions=tuple(unused),
-            stored_count=count,
-            dropped=tuple(dict.fromkeys(dropped)),
-        )
+        gone = (name for it in going for name in (it.name, it.known_as) if name)
+        dropped = tuple(dict.fromkeys([*table.dropped, *gone]))
+        self._update(columns=tuple(columns), unused_positions=tuple(unused), stored_count=count, dropped=dropped)
 
     def _column(self, name: str, declared: ddl.DeclaredType, *, nullable: bool) -> Column:
         column = column_of(name, *declared, nullable=nullable, storage=self.setting.storage)
@@ -165,7 +147,7 @@ class Evolution:
         self._update(columns=tuple(column if it.name == name else it for it in self.after.columns))
 
     def _update(self, **fields: object) -> None:
-        self.after = self.after.model_copy(update=fields)
+        self.after = self.after.but(**fields)
 
     def _reload(self, reason: str) -> None:
         self._set("reload", reason)

@@ -31,68 +31,57 @@ _SHOWN_SQL = 200
 _COLUMN_PASSWORD = re.compile(r"""(?i)\bIDENTIFIED\s+BY\s*("[^"]*"|[^\s,)]+)""")
 
 
-class SchemaHistoryReader:
-    """Reads the DDL since the cursors of some tables, and works out their schema histories."""
+def mine_ddl(source: ChangeSource, session: Session, head: Head, tasks: Sequence[TableTask]) -> list[MinedDdl]:
+    """Read the DDL since the cursors of these tables. One pass serves them all."""
+    first_scn = min((_unread_after(it) for it in tasks if not _lost_step(it)), default=head.written_scn)
+    return source.ddl(session, head, first_scn)
 
-    def __init__(self, source: ChangeSource) -> None:
-        self._source = source
 
-    def read(
-        self, session: Session, head: Head, tasks: Sequence[TableTask]
-    ) -> Iterator[tuple[TableTask, SchemaHistory | TableError | None]]:
-        """Yield None for a table that must wait for more redo. One pass serves them all."""
-        first_scn = min((_unread_after(it) for it in tasks if not _lost_step(it)), default=head.written_scn)
-        mined = self._source.ddl(session, head, first_scn)
-        for task in tasks:
-            try:
-                yield task, self._read_history(session, head, task, mined)
-            except TableError as error:
-                yield task, error
+def history_of(
+    source: ChangeSource, session: Session, head: Head, task: TableTask, mined: list[MinedDdl]
+) -> SchemaHistory | None:
+    """Work out the table's schema history. Return None if it must wait for more redo."""
+    plan, table = task.plan, task.plan.target.in_oracle
+    if step := _lost_step(task):
+        raise ReloadNeededError(f"{table.name}: the redo was lost before this could be applied: {step.sql}")
+    if head.is_standby and head.written_scn < plan.described_scn:
+        return None  # DDL that the saved layout already has may not be archived yet
+    name = catalog.name_of(session, table.name.owner, table.object_id)
+    today = catalog.describe(session, name) if name else None
+    course = _Course(session, task, today, [it for it in mined if it.scn > _unread_after(task)])
+    if doubt := course.doubt():
+        sight, observation = digest([repr(today)]), task.schema_history.unexplained
+        if not observation or observation[0] != sight:
+            observation = sight, session.current_scn()
+            task.schema_history = task.schema_history.but(unexplained=observation)
+        if head.written_scn < observation[1]:  # the redo that would explain it may not be readable yet
+            return None
+        if today is None and not catalog.extents_of(session, table.name.owner, table.name.name):
+            raise catalog.missing_table(session, table.name)  # a revoked grant looks just like a drop
+        if today is None:
+            doubt = "another table has taken its name"
+        elif name != table.name:
+            task.schema_history = task.schema_history.but(name=name)
+        raise ReloadNeededError(f"{table.name}: {doubt}, and no DDL that can be followed explains it.")
 
-    def _read_history(
-        self, session: Session, head: Head, task: TableTask, mined: list[MinedDdl]
-    ) -> SchemaHistory | None:
-        plan, table = task.plan, task.plan.target.in_oracle
-        if step := _lost_step(task):
-            raise ReloadNeededError(f"{table.name}: the redo was lost before this could be applied: {step.sql}")
-        if head.is_standby and head.written_scn < plan.described_scn:
-            return None  # DDL that the saved layout already has may not be archived yet
-        name = catalog.name_of(session, table.name.owner, table.object_id)
-        today = catalog.describe(session, name) if name else None
-        course = _Course(session, task, today, [it for it in mined if it.scn > _unread_after(task)])
-        if doubt := course.doubt():
-            sight, observation = digest([repr(today)]), task.schema_history.unexplained
-            if not observation or observation[0] != sight:
-                observation = sight, session.current_scn()
-                task.schema_history = task.schema_history.but(unexplained=observation)
-            if head.written_scn < observation[1]:  # the redo that would explain it may not be readable yet
-                return None
-            if today is None and not catalog.extents_of(session, table.name.owner, table.name.name):
-                raise catalog.missing_table(session, table.name)  # a revoked grant looks just like a drop
-            if today is None:
-                doubt = "another table has taken its name"
-            elif name != table.name:
-                task.schema_history = task.schema_history.but(name=name)
-            raise ReloadNeededError(f"{table.name}: {doubt}, and no DDL that can be followed explains it.")
-
-        known = {*task.schema_history.partition_ids, *(today.extent.partition_ids if today else ())}
-        if course.drops_partitions and any(
-            number > table.object_id and number not in known
-            for number in self._source.dropped_objects(session, head, task.cursor.position.scn)
-        ):
-            raise ReloadNeededError(
-                f"{table.name}: its partitions were split or merged, and redo may lie under one never seen."
-            )
-        return SchemaHistory(
-            load_id=plan.load_id,
-            scn=head.written_scn,
-            steps=tuple(course.steps),
-            name=name,
-            last_ddl=today.extent.last_ddl if today else "",
-            segments=today.extent.segments if today else (),
-            partition_ids=tuple(sorted(known)),
-            key_indexes=task.schema_history.key_indexes,
+    known = {*task.schema_history.partition_ids, *(today.extent.partition_ids if today else ())}
+    if course.drops_partitions and any(
+        number > table.object_id and number not in known
+        for number in source.dropped_objects(session, head, task.cursor.position.scn)
+    ):
+        raise ReloadNeededError(
+            f"{table.name}: its partitions were split or merged, and redo may lie under one never seen."
         )
+    return SchemaHistory(
+        load_id=plan.load_id,
+        scn=head.written_scn,
+        steps=tuple(course.steps),
+        name=name,
+        last_ddl=today.extent.last_ddl if today else "",
+        segments=today.extent.segments if today else (),
+        partition_ids=tuple(sorted(known)),
+        key_indexes=task.schema_history.key_indexes,
+    )
 
 
 def _unread_after(task: TableTask) -> int:
@@ -115,8 +104,6 @@ def _shown(statement: MinedDdl, actions: list[ddl.Action], route: Route) -> str:
 
 def _hidden_defaults(route: Route, evolution: Evolution) -> dict[str, str]:
     """Withhold the defaults of hidden columns: steps are stored, and a default is every earlier row's value."""
-    if not evolution.defaults:
-        return {}
     try:
         hidden = set(hidden_columns(route, evolution.after))
     except TableError:  # which is met again when the step is applied

@@ -10,7 +10,7 @@ from redoline.core.names import TableName
 from redoline.core.table_state import NameReused
 from redoline.pipeline import Pipeline
 from redoline.runtime import error_policy
-from redoline.runtime.schema.history import SchemaHistoryReader
+from redoline.runtime.schema.history import history_of, mine_ddl
 from redoline.runtime.table_task import TableTask
 from redoline.sources.change_source import ChangeSource
 from redoline.sources.oracle.catalog import PERIOD, Extent, extents_of, key_index_ids, periods_of, with_inputs
@@ -27,7 +27,7 @@ class DdlWatch:
     """Is given only idle tables. It stops those whose DDL cannot be followed."""
 
     def __init__(self, pipeline: Pipeline, source: ChangeSource) -> None:
-        self._pipeline, self._history_reader = pipeline, SchemaHistoryReader(source)
+        self._pipeline, self._source = pipeline, source
         # Whether the latest `look` has asked the catalog.
         self.has_asked_catalog = False
         # These are by load id.
@@ -98,11 +98,15 @@ class DdlWatch:
 
     def _read_history(self, session: Session, head: Head, suspects: list[TableTask]) -> None:
         try:
-            for task, history in self._history_reader.read(session, head, suspects):
-                task.memory.must_read_history = history is None
-                if isinstance(history, TableError):
-                    error_policy.fail(task, history, is_stuck=True)
+            mined = mine_ddl(self._source, session, head, suspects)
+            for task in suspects:
+                try:
+                    history = history_of(self._source, session, head, task, mined)
+                except TableError as error:
+                    task.memory.must_read_history = False
+                    error_policy.fail(task, error, is_stuck=True)
                     continue
+                task.memory.must_read_history = history is None
                 task.schema_history = history or task.schema_history
                 self._save_schema_history(task)
                 if history is None or any(it.scn < task.scn for it in task.pending_ddl[:1]):
