@@ -1,7 +1,7 @@
 """The writer's watch for commits that become readable only after their window. See `redo.commit_digests`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 from redoline.core.errors import LoggingGapError, RedoGapError, TableError
@@ -190,13 +190,11 @@ def _span(run: list[MinedRange]) -> tuple[int, int]:
     return run[0].after_scn, max(it.end_scn for it in run)
 
 
-def _adjoining(ranges: list[MinedRange]) -> Iterator[list[MinedRange]]:
+def _adjoining(ranges: list[MinedRange]) -> list[list[MinedRange]]:
     """Group the ranges that one pass can list without reading any redo between them."""
-    run: list[MinedRange] = []
+    runs: list[list[MinedRange]] = []
     for it in sorted(ranges, key=lambda it: it.after_scn):
-        if run and it.after_scn > max(earlier.end_scn for earlier in run):
-            yield run
-            run = []
-        run.append(it)
-    if run:
-        yield run
+        if not runs or it.after_scn > max(earlier.end_scn for earlier in runs[-1]):
+            runs.append([])
+        runs[-1].append(it)
+    return runs

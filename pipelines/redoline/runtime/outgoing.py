@@ -48,19 +48,15 @@ def cursors_to_save(tasks: Sequence[TableTask]) -> dict[str, TableCursor]:
     return {it.route.id: it.cursor.model_copy() for it in tasks if not it.successor}
 
 
-def holds_up_swap(task: TableTask) -> bool:
+def holds_up_swap(task: TableTask, reload: TableTask) -> bool:
     """A reloaded history inherits its earlier changes from the outgoing table, which must first have them all."""
     route, cursor = task.plan.target.route, task.cursor
-    if not task.successor or not ENGINES[route.engine].keeps_history(route):
-        return False
-    return cursor.is_flowing and not cursor.slowed and cursor.position.scn < task.successor.plan.start.scn
+    is_on_its_way = cursor.is_flowing and not cursor.slowed and cursor.position.scn < reload.plan.start.scn
+    return is_on_its_way and ENGINES[route.engine].keeps_history(route)
 
 
-def may_pass(task: TableTask, step: DdlStep) -> bool:
+def may_pass(reload: TableTask, step: DdlStep) -> bool:
     """Tell whether the outgoing load may pass the DDL. If the reload is swapped in there, it must not get ahead."""
-    reload = task.successor
-    if reload is None:
-        return False
     return step.scn <= reload.plan.start.scn or step.scn < reload.cursor.position.scn or reload.cursor.wants_reload
 
 

@@ -48,7 +48,9 @@ class TableJobs:
         elif not (step := task.due_ddl):
             return
         elif task.successor:
-            self._pass_ddl(task, step)
+            if outgoing.may_pass(task.successor, step):
+                self._pass_ddl(task, step)
+            task.stop()
         elif needs_a_job(task, step):
             self._save_before_ddl(task, step)
             self._start(task, "build", partial(self._apply_ddl, step))
@@ -69,7 +71,7 @@ class TableJobs:
         written_scn = max([dirty_scn, *(it.memory.written_scn for it in replaced)])
         if (task.needs_enrichment or replaced) and not task.is_settled(written_scn) and not task.due_ddl:
             return False
-        return task.cursor.position.scn >= loaded_scn and not any(map(outgoing.holds_up_swap, replaced))
+        return task.cursor.position.scn >= loaded_scn and not any(outgoing.holds_up_swap(it, task) for it in replaced)
 
     def _build_and_publish(self, task: TableTask) -> None:
         plan, state, tables = task.plan, self._pipeline.state, Tables(task.engine.client, self._pipeline.owner)
@@ -90,12 +92,10 @@ class TableJobs:
         task.is_stopped = True
 
     def _pass_ddl(self, task: TableTask, step: DdlStep) -> None:
-        if outgoing.may_pass(task, step):
-            self._save_before_ddl(task, step)
-            outgoing.pass_ddl(task, step, Tables(task.engine.client, self._pipeline.owner))
-            _note_ddl_applied(task)
-            task.wants_another_step = True
-        task.stop()
+        self._save_before_ddl(task, step)
+        outgoing.pass_ddl(task, step, Tables(task.engine.client, self._pipeline.owner))
+        _note_ddl_applied(task)
+        task.wants_another_step = True
 
     def _save_before_ddl(self, task: TableTask, step: DdlStep) -> None:
         """The rows that the statement removes must not be taken for lost writes after a crash."""
