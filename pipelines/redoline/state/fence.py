@@ -6,7 +6,6 @@ leases that have ended, and from then on ClickHouse refuses whatever their holde
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import cached_property
 
 from redoline.core.errors import ClickHouseError, RedolineError
@@ -34,8 +33,13 @@ class Fence:
         """Return the database for this process's next statement."""
         with self._mutex:
             if (lease := self._locks.lease()) and lease != self._fenced_for:
-                with self._naming_the_grants():
+                try:
                     self._fence_others(lease)
+                except ClickHouseError as error:
+                    if error.code != _ACCESS_DENIED:
+                        raise
+                    remedy = _grants(self._client, _RIGHTS)
+                    raise RedolineError(f"{_NEEDS_RIGHTS} {error.cause}", remedy=remedy) from None
                 self._fenced_for = lease
             return self._prefix + lease.id if lease else None
 
@@ -61,15 +65,6 @@ class Fence:
         for name in names - alive:
             self._client.drop_database(name)
         return alive
-
-    @contextmanager
-    def _naming_the_grants(self) -> Iterator[None]:
-        try:
-            yield
-        except ClickHouseError as error:
-            if error.code != _ACCESS_DENIED:
-                raise
-            raise RedolineError(f"{_NEEDS_RIGHTS} {error.cause}", remedy=_grants(self._client, _RIGHTS)) from None
 
 
 def findings(client: Client) -> Iterator[Finding]:

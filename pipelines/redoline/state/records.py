@@ -77,13 +77,8 @@ class Manifest(Frozen):
     @property
     def shown(self) -> object:
         """The fields from which Dagster's definitions are built."""
-        return (
-            self.routes,
-            self.polled,
-            self.priorities,
-            {id: list(it.items()) for id, it in self.columns.items()},
-            self.gone,
-        )
+        columns_in_order = {id: list(it.items()) for id, it in self.columns.items()}
+        return self.routes, self.polled, self.priorities, columns_in_order, self.gone
 
 
 class LoadPlan(Frozen):
@@ -130,9 +125,8 @@ class LoadPlan(Frozen):
 
     def is_countable(self, config: Config) -> bool:
         """Tell whether the copy is meant to have all of Oracle's rows."""
-        from redoline.destinations.clickhouse.engines import (
-            ENGINES,  # imported here, so that `status` starts without Arrow and the drivers
-        )
+        # Imported here, so that `status` starts without Arrow and the drivers.
+        from redoline.destinations.clickhouse.engines import ENGINES
 
         route, skips = self.target.route, config.capture.skip_users or config.capture.marker_table
         return self.has_all_rows and not (skips or self.has_extra_rows) and ENGINES[route.engine].is_countable(route)
@@ -310,12 +304,12 @@ class Verification(Frozen):
 
     def problem(self, route: Route) -> str | None:
         """Return None only if the whole table has been found equal."""
-        problems = [self.stopped] if self.next_key is not None else []
+        problems = []
         if self.differs:
-            problems.insert(
-                0, f"{route} differs from {route.source}: {self.found.differences}.\nRun `redoline repair`."
-            )
-        return "\n".join(it or f"{route.source} is not yet verified to its end." for it in problems) or None
+            problems.append(f"{route} differs from {route.source}: {self.found.differences}.\nRun `redoline repair`.")
+        if self.next_key is not None:
+            problems.append(self.stopped or f"{route.source} is not yet verified to its end.")
+        return "\n".join(problems) or None
 
 
 class RepairStarts(Frozen):

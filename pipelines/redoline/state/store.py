@@ -80,20 +80,20 @@ class State:
         return manifest.refused if manifest else {}
 
     def save_manifest(self, manifest: Manifest) -> None:
-        self._write(self.manifest_key, manifest)
+        self.save_record(self.manifest_key, manifest)
 
     def plans(self, routes: Collection[Route]) -> dict[str, LoadPlan]:
         return self._as_configured(routes, self._read(LoadPlan, {route.id: f"plan/{route.id}" for route in routes}))
 
     def save_plan(self, plan: LoadPlan) -> None:
-        self._write(f"plan/{plan.target.route.id}", plan)
+        self.save_record(f"plan/{plan.target.route.id}", plan)
 
     def replaced(self, routes: Collection[Route]) -> dict[str, LoadPlan]:
         found = self._read(Replaced, {route.id: f"replaced/{route.id}" for route in routes})
         return {route_id: it.plan for route_id, it in found.items() if it.plan}
 
     def save_replaced(self, route: Route, plan: LoadPlan | None) -> None:
-        self._write(f"replaced/{route.id}", Replaced(plan=plan))
+        self.save_record(f"replaced/{route.id}", Replaced(plan=plan))
 
     def loads_in_use(self, plan: LoadPlan) -> list[str]:
         """Return this load's id, and that of the outgoing one if it may still take changes."""
@@ -107,20 +107,16 @@ class State:
         return self._read(LoadPlan, {"": f"former/{object_id}"}).get("")
 
     def save_former_plan(self, plan: LoadPlan) -> None:
-        self._write(f"former/{plan.target.in_oracle.object_id}", plan)
+        self.save_record(f"former/{plan.target.in_oracle.object_id}", plan)
 
     def schema_histories(self, plans: Collection[LoadPlan]) -> dict[str, SchemaHistory]:
         """Return each plan's schema history, by load id."""
         found = self._read(SchemaHistory, {it.load_id: f"survey/{it.target.route.id}" for it in plans})
-        return {
-            it.load_id: schema_history
-            if (schema_history := found.get(it.load_id)) and schema_history.load_id == it.load_id
-            else it.first_schema_history()
-            for it in plans
-        }
+        current = {load_id: it for load_id, it in found.items() if it.load_id == load_id}
+        return {it.load_id: current.get(it.load_id) or it.first_schema_history() for it in plans}
 
     def save_schema_history(self, route: Route, schema_history: SchemaHistory) -> None:
-        self._write(f"survey/{route.id}", schema_history)
+        self.save_record(f"survey/{route.id}", schema_history)
 
     def progress(self, plan: LoadPlan) -> list[ChunkProgress]:
         keys = {str(chunk): f"chunk/{plan.target.route.id}/{chunk}" for chunk in range(CHUNKS)}
@@ -133,7 +129,7 @@ class State:
         return max(chunk.scn for chunk in chunks) if sum(chunk.pieces for chunk in chunks) == plan.pieces else None
 
     def save_progress(self, route: Route, chunk: int, progress: ChunkProgress) -> None:
-        self._write(f"chunk/{route.id}/{chunk}", progress)
+        self.save_record(f"chunk/{route.id}/{chunk}", progress)
 
     def polled(self) -> tuple[Polled, ...]:
         manifest = self.manifest()
@@ -152,37 +148,37 @@ class State:
         return [it.target for it in (plans | polls).values() if it.target]
 
     def save_poll(self, route: Route, poll: Poll) -> None:
-        self._write(f"poll/{route.id}", poll)
+        self.save_record(f"poll/{route.id}", poll)
 
     def based(self, routes: Collection[Route]) -> dict[str, Based]:
         return self._read(Based, {route.id: f"based/{route.id}" for route in routes})
 
     def save_based(self, route: Route, based: Based) -> None:
-        self._write(f"based/{route.id}", based)
+        self.save_record(f"based/{route.id}", based)
 
     def commands(self, routes: Collection[Route]) -> dict[str, Command]:
         return self._read(Command, {route.id: f"request/{route.id}" for route in routes})
 
     def save_command(self, route: Route, request: Command) -> None:
-        self._write(f"request/{route.id}", request)
+        self.save_record(f"request/{route.id}", request)
 
     def holds(self) -> dict[str, Hold]:
         return self.record(Holds, "holds").tables
 
     def save_holds(self, holds: dict[str, Hold]) -> None:
-        self._write("holds", Holds(tables=holds))
+        self.save_record("holds", Holds(tables=holds))
 
     def goal(self) -> Goal:
         return self.record(Goal, "goal")
 
     def save_goal(self, goal: Goal) -> None:
-        self._write("goal", goal)
+        self.save_record("goal", goal)
 
     def read_rate(self) -> ReadRate:
         return self.record(ReadRate, "reads")
 
     def save_read_rate(self, debt: ReadRate) -> None:
-        self._write("reads", debt)
+        self.save_record("reads", debt)
 
     def verifications(self, routes: Collection[Route], depth: Depth) -> dict[str, Verification]:
         return self._read(Verification, {route.id: f"{depth}/{route.id}" for route in routes})
@@ -191,7 +187,7 @@ class State:
         """The example keys are not stored, since nothing could remove them from Dagster's files once hidden."""
         found = verification.found.but(examples=())
         stopped = verification.stopped and without_rows(verification.stopped)
-        self._write(f"{verification.depth}/{route.id}", verification.but(found=found, stopped=stopped))
+        self.save_record(f"{verification.depth}/{route.id}", verification.but(found=found, stopped=stopped))
 
     def forget_keys(self, route: Route) -> None:
         """Make each unfinished comparison begin again, since its stored position is a row's key."""
@@ -207,25 +203,25 @@ class State:
         return self.record(RepairStarts, f"repair-starts/{route.id}")
 
     def save_repair_starts(self, route: Route, starts: RepairStarts) -> None:
-        self._write(f"repair-starts/{route.id}", starts)
+        self.save_record(f"repair-starts/{route.id}", starts)
 
     def rolling(self) -> Rolling:
         return self.record(Rolling, "rolling")
 
     def save_rolling(self, rolling: Rolling) -> None:
-        self._write("rolling", rolling)
+        self.save_record("rolling", rolling)
 
     def counts(self, routes: Collection[Route]) -> dict[str, Counts]:
         return self._read(Counts, {route.id: f"counts/{route.id}" for route in routes})
 
     def save_counts(self, route: Route, counts: Counts) -> None:
-        self._write(f"counts/{route.id}", counts)
+        self.save_record(f"counts/{route.id}", counts)
 
     def is_erased(self, plan: LoadPlan) -> bool:
         return self._read(Erasure, {"": f"erasure/{plan.target.route.id}"}).get("") == Erasure(load_id=plan.load_id)
 
     def save_erasure(self, plan: LoadPlan) -> None:
-        self._write(f"erasure/{plan.target.route.id}", Erasure(load_id=plan.load_id))
+        self.save_record(f"erasure/{plan.target.route.id}", Erasure(load_id=plan.load_id))
 
     def load_failures(self, routes: Collection[Route]) -> dict[str, str]:
         found = self._read(LoadFailure, {route.id: f"failure/{route.id}" for route in routes})
@@ -233,14 +229,14 @@ class State:
 
     def save_load_failure(self, route: Route, problem: str | None) -> None:
         if problem != self.load_failures([route]).get(route.id):
-            self._write(f"failure/{route.id}", LoadFailure(problem=problem))
+            self.save_record(f"failure/{route.id}", LoadFailure(problem=problem))
 
     def identity_proof(self) -> str:
         return self.record(IdentityObservation, "identity").seen_on
 
     def save_identity_proof(self, seen_on: str) -> None:
         if seen_on and seen_on != self.identity_proof():
-            self._write("identity", IdentityObservation(seen_on=seen_on))
+            self.save_record("identity", IdentityObservation(seen_on=seen_on))
 
     def last_step(self) -> Cursors:
         return self._read(Cursors, {"": "cursors"}).get("", Cursors(tables={}))
@@ -254,14 +250,16 @@ class State:
         return {id: sql for id, plan in self.plans(routes).items() if (sql := plan.cursor_from(cursors.get(id)).gone)}
 
     def save_cursors(self, cursors: Cursors) -> None:
-        self._write("cursors", cursors)
+        self.save_record("cursors", cursors)
 
     def record(self, kind: type[Record], key: str) -> Record:
         """Return a record whose fields all have defaults."""
         return self._read(kind, {"": key}).get("") or kind()
 
     def save_record(self, key: str, record: Frozen) -> None:
-        self._write(key, record)
+        text = f'{{"format": {FORMAT}, "value": {record.model_dump_json()}}}'
+        self._storage.set(self._prefix + key, text)
+        self._known[key] = text, record
 
     def _as_configured(self, routes: Collection[Route], records: dict[str, Copy]) -> dict[str, Copy]:
         """Give each target today's route, if what patterns hide has changed without touching any of its columns."""
@@ -289,11 +287,6 @@ class State:
             record = kind.model_validate(opened(key, text))
             self._known[key] = text, record
         return record
-
-    def _write(self, key: str, record: Frozen) -> None:
-        text = f'{{"format": {FORMAT}, "value": {record.model_dump_json()}}}'
-        self._storage.set(self._prefix + key, text)
-        self._known[key] = text, record
 
 
 def state_of(storage: Storage, pipeline: str, config_path: Path, *, is_shared: bool = False) -> State:
