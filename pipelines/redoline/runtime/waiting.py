@@ -11,9 +11,8 @@ from redoline.core.route import Route
 from redoline.pipeline import Pipeline, Sink, log
 from redoline.runtime.coordinator import Coordinator
 from redoline.state.due_loads import not_loaded
-from redoline.state.locks import WRITER_LOCK
+from redoline.state.locks import WRITER_LOCK, watchdog
 from redoline.state.records import Goal, TableCursor
-from redoline.state.watchdog import watchdog
 
 _POLL_SECONDS = 0.1
 # Oracle writes redo of its own every few seconds, even when no user does.

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ import psutil
 from filelock import FileLock, Timeout
 
 from redoline.core.clock import seconds_since
+from redoline.core.progress import ProgressMonitor
 from redoline.core.retry import polling, waiting_log
 
 WRITER_LOCK = "writer"
@@ -182,6 +184,27 @@ class LeasedLocks(Locks):
     @abstractmethod
     def is_alive(self, lease_id: str) -> bool:
         """Ask the server whether a lease still holds. Raise if this process's own lease is lost."""
+
+
+@contextmanager
+def watchdog(locks: Locks) -> Iterator[None]:
+    """Report from a thread how long the writer has made no progress. Enter this only while holding its lock."""
+    is_over, monitor = threading.Event(), ProgressMonitor()
+
+    def watch() -> None:
+        idle_seconds = 0.0
+        while not is_over.wait(locks.heartbeat_seconds):
+            # Counting beats, and not reading a clock, leaves out the time for which the machine was asleep.
+            idle_seconds = 0 if monitor.has_advanced() else idle_seconds + locks.heartbeat_seconds
+            beat(idle_seconds)
+
+    with locks.writer_heartbeat() as beat:
+        (thread := threading.Thread(target=watch, name="redoline-watchdog", daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
 
 
 def guards_tables(name: str) -> bool:
