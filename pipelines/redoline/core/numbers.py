@@ -11,10 +11,6 @@ _NUMBER = r"^(?P<sign>-?)(?P<whole>\d*)\.?(?P<fraction>\d*)(?:[Ee]\+?(?P<exponen
 _NARROW_DIGITS, _WIDE_DIGITS = 38, 76
 
 
-def to_integer(text: pa.Array, wanted: pa.DataType) -> pa.Array:
-    return written_out(text).cast(wanted)
-
-
 def to_decimal(text: pa.Array, wanted: pa.DataType) -> pa.Array:
     text = written_out(text)
     # Arrow reports lost digits, except that it silently wraps a value that is too long for its integer once scaled.
@@ -45,12 +41,19 @@ def longest(text: pa.Array) -> int:
     return int((offsets[1:] - offsets[:-1]).max(initial=0))
 
 
+def fields_of(text: pa.Array, pattern: str, complaint: str) -> list[pa.Array]:
+    """Return an array for each group of the pattern, which every value must match."""
+    fields = pc.extract_regex(text, pattern)
+    if fields.null_count > text.null_count:
+        raise UnfitError(complaint)
+    return list(fields.flatten())
+
+
 def _split(text: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
     """Return the sign and the digits on each side of the point, with no exponent and no padding zeros."""
-    parts = pc.extract_regex(text, _NUMBER)
-    sign, whole, fraction, exponent = parts.flatten()
+    sign, whole, fraction, exponent = fields_of(text, _NUMBER, NOT_FINITE)
     digits = pc.binary_join_element_wise(whole, fraction, "")
-    if parts.null_count > text.null_count or pc.equal(digits, "").true_count:
+    if pc.equal(digits, "").true_count:
         raise UnfitError(NOT_FINITE)
     shift = pc.if_else(pc.equal(exponent, ""), "0", exponent).cast(pa.int32())
     point = pc.add(pc.binary_length(whole), shift)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from redoline.core.numbers import longest
+from redoline.core.numbers import fields_of, longest
 from redoline.core.unfit import UnfitError
 
 _SECONDS_LENGTH = len("2000-01-01 00:00:00")
@@ -14,6 +14,7 @@ _SECONDS = (
     r"^(?P<sign>[+-]?)(?P<days>\d{1,9}) (?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]?\d):(?P<seconds>[0-5]?\d)"
     r"(?:\.(?P<fraction>\d{0,9}))?$"
 )
+_NO_INTERVAL = "it is not an interval of that kind"
 
 
 def to_timestamp(text: pa.Array, places: int, wanted: pa.DataType, *, zoned: bool) -> pa.Array:
@@ -33,10 +34,7 @@ def to_timestamp(text: pa.Array, places: int, wanted: pa.DataType, *, zoned: boo
 
 def canonical_time(text: pa.Array) -> pa.Array:
     """Format times of any year so that equal values have equal text: in UTC, without trailing zeros."""
-    fields = pc.extract_regex(text, _TIME)
-    if fields.null_count > text.null_count:
-        raise UnfitError("it is not a date, or has a time zone that cannot be read")
-    era, clock, fraction, offset = fields.flatten()
+    era, clock, fraction, offset = fields_of(text, _TIME, "it is not a date, or has a time zone that cannot be read")
     if (shifts := pc.and_(pc.not_equal(offset, ""), pc.equal(era, "")).fill_null(False)).true_count:
         instants = pc.binary_join_element_wise(clock, offset, "").filter(shifts).cast(pa.timestamp("s", "UTC"))
         clock = pc.replace_with_mask(clock, shifts, instants.view(pa.timestamp("s")).cast(pa.string()))
@@ -44,13 +42,13 @@ def canonical_time(text: pa.Array) -> pa.Array:
 
 
 def to_months(text: pa.Array) -> pa.Array:
-    sign, years, months = _fields(text, _MONTHS)
+    sign, years, months = fields_of(text, _MONTHS, _NO_INTERVAL)
     total = _counted(years, (12, months))
     return pc.if_else(pc.equal(sign, "-"), pc.negate(total), total)
 
 
 def to_seconds(text: pa.Array, wanted: pa.DataType) -> pa.Array:
-    sign, days, hours, minutes, seconds, fraction = _fields(text, _SECONDS)
+    sign, days, hours, minutes, seconds, fraction = fields_of(text, _SECONDS, _NO_INTERVAL)
     whole = _counted(days, (24, hours), (60, minutes), (60, seconds)).cast(pa.string())
     return pc.binary_join_element_wise(sign, whole, ".", fraction, "").cast(wanted)
 
@@ -68,13 +66,6 @@ def _clock(text: pa.Array, places: int) -> pa.Array:
 
 def _slice(text: pa.Array, start: int, stop: int = 2**31) -> pa.Array:
     return pc.binary_slice(text.view(pa.binary()), start, stop).view(pa.string())
-
-
-def _fields(text: pa.Array, pattern: str) -> list[pa.Array]:
-    fields = pc.extract_regex(text, pattern)
-    if fields.null_count > text.null_count:
-        raise UnfitError("it is not an interval of that kind")
-    return list(fields.flatten())
 
 
 def _counted(leading: pa.Array, *smaller: tuple[int, pa.Array]) -> pa.Array:

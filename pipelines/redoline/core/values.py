@@ -4,7 +4,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from redoline.core.numbers import canonical_number, to_decimal, to_integer
+from redoline.core.numbers import canonical_number, to_decimal, written_out
 from redoline.core.table import NUMBERS, TIMES, Column, Kind, Table
 from redoline.core.times import canonical_time, to_months, to_seconds, to_timestamp
 from redoline.core.unfit import converted
@@ -56,7 +56,7 @@ def to_arrow_type(column: Column, values: pa.Array) -> pa.Array:
     if pa.types.is_string(values.type):
         match column.kind:
             case Kind.INTEGER:
-                return to_integer(values, wanted)
+                return written_out(values).cast(wanted)
             case Kind.DECIMAL:
                 return to_decimal(values, wanted)
             case Kind.TIMESTAMP | Kind.INSTANT:
