@@ -27,8 +27,7 @@ WRITER = f"""
 import sys, threading
 from pathlib import Path
 from redoline.core.progress import sleep
-from redoline.state.locks import FileLocks
-from redoline.state.locks import watchdog
+from redoline.state.locks import FileLocks, watchdog
 
 FileLocks.may_kill_this_process = sys.argv[1] == "ours"
 with (locks := FileLocks(Path("locks"), {LEASE_SECONDS})).hold("writer"), watchdog(locks):

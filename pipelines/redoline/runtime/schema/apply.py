@@ -52,8 +52,8 @@ def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
                 f"{route.source}: a column's new type cannot hold its old values, after: {step.sql}"
             )
 
-        is_out_of_step = plan.keeps_columns or (is_ignored and step.after.columns != plan.target.in_oracle.columns)
-        plan = plan.but(target=target, ddl_scn=step.scn, keeps_columns=is_out_of_step)
+        ignores_a_change = is_ignored and step.after.columns != plan.target.in_oracle.columns
+        plan = plan.but(target=target, ddl_scn=step.scn, keeps_columns=plan.keeps_columns or ignores_a_change)
         if step.effect != "alter" and is_ignored:
             plan = plan.but(has_extra_rows=True)
         elif step.effect == "truncate":
@@ -65,9 +65,8 @@ def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
             if tables.is_altered(target, step.scn) or alteration.is_possible():
                 tables.alter(alteration, target, plan.load_id, step.scn)
             else:
-                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration).but(
-                    start_time=step.time
-                )
+                plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration)
+                plan = plan.but(start_time=step.time)
         task.journal.record(route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored)
         pipeline.state.save_plan(plan)
         log.info("%s: followed %s", route, step.sql)
