@@ -1,7 +1,7 @@
 """The writer's watch for commits that become readable only after their window. See `redo.commit_digests`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import product
 
 from redoline.core.errors import LoggingGapError, RedoGapError, TableError
@@ -43,7 +43,7 @@ class LateCommits:
         ranges += [it for it in window.open_ranges if it not in ranges]
         for scn in window.late_commit_scns:
             # Either range is due at once and lacks that commit, so the next listing finds it to be late.
-            ranges = [it.model_copy(update={"mined_at": 0}) if it.is_settled and it.holds(scn) else it for it in ranges]
+            ranges = [it.but(mined_at=0) if it.is_settled and it.holds(scn) else it for it in ranges]
             if not any(it.holds(scn) for it in ranges):
                 ranges.append(MinedRange(after_scn=scn - 1, end_scn=scn))
         self._keep(head, ranges)
@@ -90,7 +90,7 @@ class LateCommits:
                 except TableError as error:
                     error_policy.fail(task, error)
         late = tuple(it for it in late if it.route_id in waiting)
-        self._tasks.recent_commits = self._tasks.recent_commits.model_copy(update={"late": late})
+        self._tasks.recent_commits = self._tasks.recent_commits.but(late=late)
 
     def _is_due(self, settled: MinedRange, now: float) -> bool:
         return settled.after_scn < self._closed_scn or abs(now - settled.mined_at) >= SETTLED_DUE_SECONDS
@@ -128,7 +128,7 @@ class LateCommits:
     def _note_late(self, commit: LateCommit) -> None:
         recent = self._tasks.recent_commits
         if commit not in recent.late:
-            self._tasks.recent_commits = recent.model_copy(update={"late": (*recent.late, commit)})
+            self._tasks.recent_commits = recent.but(late=(*recent.late, commit))
 
     def _heal(self, task: TableTask, commit: LateCommit) -> None:
         source, scn = task.route.source, commit.scn
@@ -190,13 +190,11 @@ def _span(run: list[MinedRange]) -> tuple[int, int]:
     return run[0].after_scn, max(it.end_scn for it in run)
 
 
-def _adjoining(ranges: list[MinedRange]) -> Iterator[list[MinedRange]]:
+def _adjoining(ranges: list[MinedRange]) -> list[list[MinedRange]]:
     """Group the ranges that one pass can list without reading any redo between them."""
-    run: list[MinedRange] = []
+    runs: list[list[MinedRange]] = []
     for it in sorted(ranges, key=lambda it: it.after_scn):
-        if run and it.after_scn > max(earlier.end_scn for earlier in run):
-            yield run
-            run = []
-        run.append(it)
-    if run:
-        yield run
+        if not runs or it.after_scn > max(earlier.end_scn for earlier in runs[-1]):
+            runs.append([])
+        runs[-1].append(it)
+    return runs

@@ -32,7 +32,7 @@ def outgoing_load(state: State, reload: TableTask) -> tuple[LoadPlan, TableCurso
     history = stored.schema_history or state.schema_histories([plan])[plan.load_id]
     plan = stored.plan or plan
     if plan.target.route != reload.route and is_unaffected(plan.target, reload.route):
-        plan = plan.model_copy(update={"target": plan.target.model_copy(update={"route": reload.route})})
+        plan = plan.but(target=plan.target.but(route=reload.route))
     if not stored.plan and cursor.wants_reload and not cursor.cannot_go_on:
         # It stands before the DDL that the reload is for, and may be able to pass it.
         cursor.state = transition(cursor.state, Progressed())
@@ -48,19 +48,15 @@ def cursors_to_save(tasks: Sequence[TableTask]) -> dict[str, TableCursor]:
     return {it.route.id: it.cursor.model_copy() for it in tasks if not it.successor}
 
 
-def holds_up_swap(task: TableTask) -> bool:
+def holds_up_swap(task: TableTask, reload: TableTask) -> bool:
     """A reloaded history inherits its earlier changes from the outgoing table, which must first have them all."""
     route, cursor = task.plan.target.route, task.cursor
-    if not task.successor or not ENGINES[route.engine].keeps_history(route):
-        return False
-    return cursor.is_flowing and not cursor.slowed and cursor.position.scn < task.successor.plan.start.scn
+    is_on_its_way = cursor.is_flowing and not cursor.slowed and cursor.position.scn < reload.plan.start.scn
+    return is_on_its_way and ENGINES[route.engine].keeps_history(route)
 
 
-def may_pass(task: TableTask, step: DdlStep) -> bool:
+def may_pass(reload: TableTask, step: DdlStep) -> bool:
     """Tell whether the outgoing load may pass the DDL. If the reload is swapped in there, it must not get ahead."""
-    reload = task.successor
-    if reload is None:
-        return False
     return step.scn <= reload.plan.start.scn or step.scn < reload.cursor.position.scn or reload.cursor.wants_reload
 
 
@@ -83,4 +79,4 @@ def pass_ddl(task: TableTask, step: DdlStep, tables: Tables) -> None:
         raise cannot
     if step.effect == "truncate" and not is_ignored:
         old.truncate(stage_table(target.route, plan.load_id), step.scn, step.time)
-    task.plan = plan.model_copy(update={"target": target, "ddl_scn": step.scn})
+    task.plan = plan.but(target=target, ddl_scn=step.scn)

@@ -10,7 +10,7 @@ from redoline.core.names import TableName
 from redoline.core.table_state import NameReused
 from redoline.pipeline import Pipeline
 from redoline.runtime import error_policy
-from redoline.runtime.schema.history import SchemaHistoryReader
+from redoline.runtime.schema.history import history_of, mine_ddl
 from redoline.runtime.table_task import TableTask
 from redoline.sources.change_source import ChangeSource
 from redoline.sources.oracle.catalog import PERIOD, Extent, extents_of, key_index_ids, periods_of, with_inputs
@@ -27,7 +27,7 @@ class DdlWatch:
     """Is given only idle tables. It stops those whose DDL cannot be followed."""
 
     def __init__(self, pipeline: Pipeline, source: ChangeSource) -> None:
-        self._pipeline, self._history_reader = pipeline, SchemaHistoryReader(source)
+        self._pipeline, self._source = pipeline, source
         # Whether the latest `look` has asked the catalog.
         self.has_asked_catalog = False
         # These are by load id.
@@ -93,17 +93,20 @@ class DdlWatch:
         elif extent.last_ddl != history.last_ddl or not set(extent.segments).issuperset(history.segments):
             task.memory.must_read_history = True
         elif new := set(extent.partition_ids).difference(history.partition_ids):
-            partitions = {"partition_ids": (*history.partition_ids, *new), "segments": extent.segments}
-            task.schema_history = history.model_copy(update=partitions)
+            task.schema_history = history.but(partition_ids=(*history.partition_ids, *new), segments=extent.segments)
             self._save_schema_history(task)
 
     def _read_history(self, session: Session, head: Head, suspects: list[TableTask]) -> None:
         try:
-            for task, history in self._history_reader.read(session, head, suspects):
-                task.memory.must_read_history = history is None
-                if isinstance(history, TableError):
-                    error_policy.fail(task, history, is_stuck=True)
+            mined = mine_ddl(self._source, session, head, suspects)
+            for task in suspects:
+                try:
+                    history = history_of(self._source, session, head, task, mined)
+                except TableError as error:
+                    task.memory.must_read_history = False
+                    error_policy.fail(task, error, is_stuck=True)
                     continue
+                task.memory.must_read_history = history is None
                 task.schema_history = history or task.schema_history
                 self._save_schema_history(task)
                 if history is None or any(it.scn < task.scn for it in task.pending_ddl[:1]):
@@ -145,7 +148,7 @@ class DdlWatch:
                 continue
             if route.hides_values and any(it.is_virtual and it.computed_from is None for it in table.columns):
                 columns = with_inputs(session, task.schema_history.name or table.name, table.columns)
-                hidden = hidden_columns(route, table.model_copy(update={"columns": columns}))
+                hidden = hidden_columns(route, table.but(columns=columns))
                 if shown := hidden.keys() - hidden_columns(route, table).keys():
                     cause = f"{route.source}: column {min(shown)} is computed from one that the config hides."
                     error_policy.fail(task, ReloadNeededError(cause), is_stuck=True)
@@ -168,7 +171,7 @@ class DdlWatch:
         if not (indexes := key_index_ids(session, name, table.key)):
             task.memory.must_read_history = True
         elif not (known := plan.key_indexes or task.schema_history.key_indexes):
-            task.schema_history = task.schema_history.model_copy(update={"key_indexes": indexes})
+            task.schema_history = task.schema_history.but(key_indexes=indexes)
             self._save_schema_history(task)
         elif set(indexes).isdisjoint(known):
             cause = f"{name}: the unique index on its key was made anew, and rows may have shared a key meanwhile."
