@@ -192,14 +192,13 @@ def test_a_flush_that_fails_amid_its_lookups_gives_its_session_back(replica, mon
         gc.enable()
 
 
-def test_a_target_that_is_emptied_while_a_large_window_is_read_is_noticed_without_its_parts(copies, monkeypatch):
+def test_a_target_that_is_emptied_while_a_large_window_is_read_is_noticed(copies, monkeypatch):
     def empty_the_target(_, sql):
         if "v$logmnr_contents" in sql.lower():
             copies.replica.oracle.before_statement = lambda *_: None
             copies.execute("TRUNCATE TABLE {db}.replacing")
 
     copies.start(["replacing"])
-    monkeypatch.setattr("redoline.runtime.lost_writes.LostWrites._may_see_parts", False)
     copies.replica.configure(upload={"events": 1})
     commit(copies, insert(7))
     copies.replica.oracle.before_statement = empty_the_target

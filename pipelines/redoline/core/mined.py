@@ -1,9 +1,12 @@
 """The form in which a LogMiner query hands its rows to the code that assembles transactions."""
 
 from collections.abc import Collection, Iterator
-from typing import Protocol
+from datetime import datetime
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
+
+from redoline.core.names import TableName
 
 # Any fields of `changes.AUDIT_SCHEMA` that were asked for follow these.
 MINED_SCHEMA = pa.schema(
@@ -29,6 +32,16 @@ MINED_SCHEMA = pa.schema(
 SLOTS_PER_SEGMENT = 2**16
 # LogMiner shows this sequence when it does not know the real one.
 UNKNOWN_SEQUENCE = 2**32 - 1
+
+
+class MinedDdl(NamedTuple):
+    """A DDL statement as the redo records it."""
+
+    scn: int
+    host_time: datetime
+    table: TableName
+    object_id: int | None
+    sql: str
 
 
 class Miner(Protocol):

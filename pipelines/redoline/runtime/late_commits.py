@@ -1,9 +1,10 @@
-"""The writer's watch for commits that become readable only after their window. See `redo.commit_digests`."""
+"""The writer's watch for commits that become readable only after their window. See `logminer.commit_digests`."""
 
 import time
 from collections.abc import Sequence
 from itertools import product
 
+from redoline.core.commits import Commits
 from redoline.core.errors import LoggingGapError, RedoGapError, TableError
 from redoline.core.recent_commits import LateCommit, MinedRange, RecentCommits
 from redoline.destinations.archive.chain import chains_in
@@ -15,7 +16,6 @@ from redoline.runtime.task_set import TaskSet
 from redoline.sources.change_source import ChangeSource, ReadResult
 from redoline.sources.oracle.database import Head, written_scns
 from redoline.sources.oracle.logminer import commit_digests
-from redoline.sources.oracle.logminer.transactions import Commits
 from redoline.sources.oracle.session import Session
 from redoline.table_errors import as_table_error
 

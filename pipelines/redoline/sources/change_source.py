@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Protocol
 
 from redoline.core.changes import RedoBatch
+from redoline.core.commits import Commits
 from redoline.core.errors import LoggingGapError, RedoGapError, TableError
+from redoline.core.mined import MinedDdl
 from redoline.core.position import Position
 from redoline.core.recent_commits import MinedRange
 from redoline.core.table import Table
 from redoline.sources.oracle.database import Head
-from redoline.sources.oracle.logminer.transactions import Commits
-from redoline.sources.oracle.mining import MinedDdl
 from redoline.sources.oracle.session import Session
 
 

@@ -10,18 +10,19 @@ from functools import partial
 import numpy as np
 
 from redoline.core.changes import EVENT_SCHEMA, RedoBatch
+from redoline.core.commits import Commits
 from redoline.core.config.sections import Config
 from redoline.core.errors import OracleError, TransientOracleError, UnknownDdlError
+from redoline.core.mined import MinedDdl
 from redoline.core.position import shared_start
 from redoline.sources.change_source import ReadRequest, ReadResult, Subscription
 from redoline.sources.oracle.database import Head, host_zone
 from redoline.sources.oracle.logminer import commit_digests
 from redoline.sources.oracle.logminer.passes import Bounds
 from redoline.sources.oracle.logminer.table_locks import TableLocks
-from redoline.sources.oracle.logminer.transactions import Commits
 from redoline.sources.oracle.logminer.window import Subject, Window
 from redoline.sources.oracle.logs import Log, even_cuts, logs_between, window_end
-from redoline.sources.oracle.mining import LogMiner, MinedDdl
+from redoline.sources.oracle.mining import LogMiner
 from redoline.sources.oracle.session import Session
 
 _OUT_OF_MEMORY = ("ORA-04030", "ORA-04036")

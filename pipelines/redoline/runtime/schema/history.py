@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from redoline.core import ddl
 from redoline.core.errors import ReloadNeededError, TableError
 from redoline.core.hidden_columns import hidden_columns
+from redoline.core.mined import MinedDdl
 from redoline.core.names import TableName
 from redoline.core.route import Route, digest
 from redoline.core.times import in_utc
@@ -22,7 +23,6 @@ from redoline.sources.oracle.catalog import Description
 from redoline.sources.oracle.database import Head, host_zone
 from redoline.sources.oracle.logminer.ddl import actions_of
 from redoline.sources.oracle.logminer.ddl_words import without_values
-from redoline.sources.oracle.mining import MinedDdl
 from redoline.sources.oracle.session import Session
 from redoline.state.records import DdlStep, SchemaHistory
 

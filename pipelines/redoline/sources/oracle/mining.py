@@ -3,8 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +12,7 @@ from redoline.core.buffers import lenient_text
 from redoline.core.changes import AUDIT_SCHEMA, Operation
 from redoline.core.config.sections import CaptureConfig
 from redoline.core.errors import ConfigError, LoggingGapError, RedoGapError
-from redoline.core.mined import MINED_SCHEMA, SLOTS_PER_SEGMENT
+from redoline.core.mined import MINED_SCHEMA, SLOTS_PER_SEGMENT, MinedDdl
 from redoline.core.names import TableName, user_name
 from redoline.core.position import DatabaseIdentity
 from redoline.core.table import Table
@@ -64,16 +63,6 @@ _ROW_CHANGES = f"{Operation.INSERT}, {Operation.DELETE}, {Operation.UPDATE}"
 _OF_NO_CONTAINER = -1
 # Internal bookkeeping, SELECT FOR UPDATE and GoldenGate's markers.
 _CHANGING_NOTHING = "0, 25, 27"
-
-
-class MinedDdl(NamedTuple):
-    """A DDL statement as LogMiner shows it."""
-
-    scn: int
-    host_time: datetime
-    table: TableName
-    object_id: int | None
-    sql: str
 
 
 class LogMiner:

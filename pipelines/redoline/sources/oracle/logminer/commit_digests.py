@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from redoline.core.changes import Ints, Operation
+from redoline.core.commits import Commits
 from redoline.core.mined import Miner
 from redoline.core.recent_commits import MinedRange
 from redoline.core.spool import Spool
 from redoline.sources.oracle.logminer.reading import Reading, Serials
 from redoline.sources.oracle.logminer.rereading import reread
-from redoline.sources.oracle.logminer.transactions import Commits, Transactions
+from redoline.sources.oracle.logminer.transactions import Transactions
 
 # The log writer writes at least every three seconds, so a commit that is this much older than another is not in doubt.
 _DOUBTED_SECONDS = 60

@@ -21,13 +21,14 @@ import numpy as np
 import pyarrow as pa
 
 from redoline.core.background import ParallelJobs
+from redoline.core.commits import Commits
 from redoline.core.errors import RedoGapError
 from redoline.core.mined import Miner
 from redoline.core.position import Position
 from redoline.core.spool import NewSpool, Spool
 from redoline.sources.oracle.logminer.reading import Pass, Prepare, Reading, Serials
 from redoline.sources.oracle.logminer.rereading import reread, scan_slots
-from redoline.sources.oracle.logminer.transactions import Commits, Transactions, is_made_up
+from redoline.sources.oracle.logminer.transactions import Transactions, is_made_up
 
 _OVERLAP_DIVISOR = 32
 MOST_THREADS = 256

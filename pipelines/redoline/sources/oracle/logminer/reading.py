@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from redoline.core.buffers import buffers_of, from_buffers
 from redoline.core.changes import Ints, Operation, audit_fields_of
+from redoline.core.commits import Commits
 from redoline.core.errors import TransientError
 from redoline.core.spool import Spool
 from redoline.sources.oracle.logminer.text import take_text
-from redoline.sources.oracle.logminer.transactions import CONTROLS, Commits, Transactions, events_of
+from redoline.sources.oracle.logminer.transactions import CONTROLS, Transactions, events_of
 
 # Turns rows of our tables, committed or not, and their SQL into the batch that is spooled.
 Prepare = Callable[[pa.RecordBatch, pa.Array], pa.RecordBatch]

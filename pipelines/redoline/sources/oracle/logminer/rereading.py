@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from redoline.core.commits import Commits
 from redoline.core.errors import RedoGapError
 from redoline.core.mined import Miner
 from redoline.core.spool import Spool
 from redoline.sources.oracle.logminer.reading import Pass
-from redoline.sources.oracle.logminer.transactions import Commits, Transactions
+from redoline.sources.oracle.logminer.transactions import Transactions
 
 Read = Callable[[Iterator[pa.RecordBatch]], tuple[Spool, Transactions]]
 

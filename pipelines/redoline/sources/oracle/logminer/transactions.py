@@ -1,59 +1,18 @@
 """Follows transactions through one LogMiner pass: which began, which committed, and which are left open."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from redoline.core.changes import Ints, Mask, Operation
+from redoline.core.commits import Commits, slot_order
 from redoline.core.mined import UNKNOWN_SEQUENCE
 
 CONTROLS = (Operation.START, Operation.COMMIT, Operation.ROLLBACK)
 _ENDS = (Operation.COMMIT, Operation.ROLLBACK)
 _MADE_UP_SEQUENCES = 2**31
 _EVENT = np.dtype([(name, np.int64) for name in ("serial", "scn", "operation", "transaction", "host_time")])
-
-
-@dataclass(frozen=True)
-class Commits:
-    """Committed transactions as parallel arrays, sorted by transaction id."""
-
-    transaction: Ints
-    scn: Ints
-    host_time: Ints
-
-    @classmethod
-    def none(cls) -> "Commits":
-        return cls(*np.empty((3, 0), np.int64))
-
-    def __add__(self, other: "Commits") -> "Commits":
-        both = Commits(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-        return both.where(np.argsort(both.transaction)) if self else other
-
-    def __len__(self) -> int:
-        return len(self.transaction)
-
-    def where(self, mask: Mask | Ints) -> "Commits":
-        return Commits(self.transaction[mask], self.scn[mask], self.host_time[mask])
-
-    @property
-    def slots(self) -> set[int]:
-        return set((self.transaction >> 32).tolist())
-
-    @property
-    def places(self) -> np.ndarray:
-        """Each commit's slot and SCN. Unlike the transaction id, these are the same in every pass that shows it."""
-        return _slot_order(self.transaction, self.scn)
-
-    def find(self, transactions: Ints) -> Ints:
-        """Return each transaction's index here, or -1."""
-        if not len(self):
-            return np.full(len(transactions), -1)
-        encoded = pa.array(transactions).dictionary_encode()  # a batch has far fewer transactions than rows
-        distinct = encoded.dictionary.to_numpy()
-        places = np.searchsorted(self.transaction, distinct).clip(max=len(self) - 1)
-        return np.asarray(np.where(self.transaction[places] == distinct, places, -1)[encoded.indices.to_numpy()])
 
 
 def belongs_to_a_transaction(transactions: Ints) -> Mask:
@@ -103,7 +62,7 @@ class Transactions:
         controls = self._of(*CONTROLS)
         follows_another = np.diff(controls["transaction"] >> 32, prepend=-1) == 0
         whole = controls[follows_another & (controls["operation"] == Operation.COMMIT)]
-        return np.isin(commits.places, _slot_order(whole["transaction"], whole["scn"]))
+        return np.isin(commits.places, slot_order(whole["transaction"], whole["scn"]))
 
     @property
     def used_slots(self) -> set[int]:
@@ -135,7 +94,7 @@ class Transactions:
         if not len(unknown) or not len(controls := self._of(*CONTROLS)):
             return transactions
         ids, serials, scns = transactions[unknown], rows["serial"].to_numpy()[unknown], rows["scn"].to_numpy()[unknown]
-        places = np.searchsorted(_slot_order(controls["transaction"], controls["serial"]), _slot_order(ids, serials))
+        places = np.searchsorted(slot_order(controls["transaction"], controls["serial"]), slot_order(ids, serials))
 
         def is_end(at: np.ndarray) -> Mask:
             found = controls[at.clip(0, len(controls) - 1)]
@@ -197,8 +156,3 @@ def _with_sequences(events: np.ndarray) -> np.ndarray:
 
 def _lacks_sequence(transactions: Ints) -> Mask:
     return np.asarray(transactions & UNKNOWN_SEQUENCE == UNKNOWN_SEQUENCE)
-
-
-def _slot_order(transactions: Ints, moments: Ints) -> np.ndarray:
-    # NumPy orders complex numbers by their real part, then their imaginary part.
-    return (transactions >> 32) + 1j * moments

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.core.changes import EVENT_SCHEMA, Ints, Operation, RedoBatch, audit_fields_of
+from redoline.core.commits import Commits
 from redoline.core.config.sections import CaptureConfig
 from redoline.core.errors import RedoGapError, TableError, UnknownDdlError, UnreadableRedoError
 from redoline.core.mined import Miner
@@ -25,7 +26,7 @@ from redoline.sources.oracle.logminer.netting import Fate
 from redoline.sources.oracle.logminer.passes import Bounds, Passes
 from redoline.sources.oracle.logminer.reading import Pass, take
 from redoline.sources.oracle.logminer.text import cut
-from redoline.sources.oracle.logminer.transactions import Commits, belongs_to_a_transaction
+from redoline.sources.oracle.logminer.transactions import belongs_to_a_transaction
 
 
 @dataclass(frozen=True)
