@@ -22,6 +22,7 @@ from dagster_redoline.naming import (
     REPAIR_JOB,
     ROLLING_JOB,
     ROW_COUNT,
+    check_key,
     load_key,
     table_checks_of,
     table_key,
@@ -117,7 +118,7 @@ class Jobs:
         return self._run(CAPTURE_JOB, [table_key(self._name, route) for route in routes], [], partition_key=today())
 
     def count(self, routes: Sequence[Route]) -> list[str]:
-        keys = [dg.AssetCheckKey(table_key(self._name, it), check) for it in routes for check in table_checks_of(it)]
+        keys = [check_key(self._name, it, check) for it in routes for check in table_checks_of(it)]
         return self._run(CHECK_JOB, [], keys)
 
     def uncountable(self, routes: Sequence[Route]) -> list[str]:
@@ -133,7 +134,7 @@ class Jobs:
         return self._run_op(ERASE_JOB, {"tables": list(tables)})
 
     def verify(self, routes: Sequence[Route], depth: Depth, options: dict[str, Any]) -> list[str]:
-        keys = [dg.AssetCheckKey(table_key(self._name, it), depth) for it in routes]
+        keys = [check_key(self._name, it, depth) for it in routes]
         return self._run(depth, [], keys, {"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
 
     def repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:

@@ -53,10 +53,12 @@ def load_key(pipeline: str, route: Route) -> dg.AssetKey:
     return dg.AssetKey([pipeline, _key_part(route.database), f"{_key_part(route.name)}__load"])
 
 
+def check_key(pipeline: str, route: Route, check: str) -> dg.AssetCheckKey:
+    return dg.AssetCheckKey(table_key(pipeline, route), check)
+
+
 def check_keys(pipeline: str, routes: Iterable[Route]) -> list[dg.AssetCheckKey]:
-    return [
-        dg.AssetCheckKey(table_key(pipeline, it), name) for it in routes for name in (*table_checks_of(it), REPLICATING)
-    ]
+    return [check_key(pipeline, it, check) for it in routes for check in (*table_checks_of(it), REPLICATING)]
 
 
 def table_checks_of(route: Route) -> dict[str, str]:

@@ -9,23 +9,14 @@ _WHOLE: dict[str, str] = {}
 
 
 def failure(*problems: str) -> dg.Failure:
-    return dg.Failure(_redacted("\n\n".join(problems)), allow_retries=False)
+    return dg.Failure(redacted("\n\n".join(problems)), allow_retries=False)
 
 
-def problem_text(problem: str) -> dg.TextMetadataValue:
-    return dg.MetadataValue.text(_redacted(problem))
+def whole(stored: str) -> str:
+    return _WHOLE.get(stored, stored)
 
 
-def problem_metadata(problem: str | None) -> dict[str, dg.TextMetadataValue]:
-    """A check's problem goes into its metadata, because the UI would render a description as Markdown."""
-    return {"problem": problem_text(problem)} if problem else {}
-
-
-def whole(redacted: str) -> str:
-    return _WHOLE.get(redacted, redacted)
-
-
-def _redacted(problem: str) -> str:
-    if (redacted := without_rows(problem)) != problem:
-        _WHOLE[redacted] = problem
-    return redacted
+def redacted(problem: str) -> str:
+    if (stored := without_rows(problem)) != problem:
+        _WHOLE[stored] = problem
+    return stored

@@ -1,14 +1,13 @@
 """The asset checks: `row_count` compares both ends, `replicating` is red during a pause, and engines add their own."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import dagster as dg
 
+from dagster_redoline.health.check_results import as_result, verdict
 from dagster_redoline.health.checks import gone_metadata, replicating
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import REPLICATING, ROW_COUNT, table_checks_of, table_key
-from dagster_redoline.problems import problem_metadata
+from dagster_redoline.naming import REPLICATING, ROW_COUNT, check_key, table_checks_of, table_key
 from dagster_redoline.resources import as_failure, pipeline_in
 from redoline.core.errors import TableError
 from redoline.core.route import Route
@@ -34,56 +33,43 @@ def table_checks(name: str, routes: Sequence[Route]) -> dg.AssetChecksDefinition
         pipeline = pipeline_in(context, name)
         selected = context.selected_asset_check_keys
         asked = {
-            route: [it for it in table_checks_of(route) if dg.AssetCheckKey(table_key(name, route), it) in selected]
-            for route in routes
+            route: [it for it in table_checks_of(route) if check_key(name, route, it) in selected] for route in routes
         }
+
+        def passed_as_gone(route: Route, sql: str) -> list[dg.AssetCheckResult]:
+            return [as_result(verdict(check_key(name, route, it), None, gone_metadata(sql))) for it in asked[route]]
+
         gone = pipeline.state.gone(routes)
         for route in (it for it in routes if it.id in gone):
-            yield from (
-                _result(table_key(name, route), check, None, gone_metadata(gone[route.id])) for check in asked[route]
-            )
+            yield from passed_as_gone(route, gone[route.id])
             asked[route] = []
         plans = pipeline.state.plans([route for route in routes if asked[route]])
         for route in routes:
             if ROW_COUNT in asked[route] and route.id in plans and not plans[route.id].is_countable(pipeline.config):
                 asked[route].remove(ROW_COUNT)
                 why = f"{route.source} is copied without a load or without some transactions, so its counts may differ."
-                yield _result(table_key(name, route), ROW_COUNT, why, severity=dg.AssetCheckSeverity.WARN)
+                yield as_result(verdict(check_key(name, route, ROW_COUNT), why, only_warns=True))
         with as_failure():
             counted = [it for it in routes if asked[it]]
             for route, counts in compare_counts(pipeline, destinations_in(context, name), counted):
-                key = table_key(name, route)
                 # The count itself may have been the first to read the DDL that dropped the table.
                 if isinstance(counts, TableError) and (sql := pipeline.state.gone([route]).get(route.id)):
-                    yield from (_result(key, check, None, gone_metadata(sql)) for check in asked[route])
+                    yield from passed_as_gone(route, sql)
                 else:
-                    yield from (_verdict(key, check, counts) for check in asked[route])
+                    yield from (as_result(_verdict(check_key(name, route, it), counts)) for it in asked[route])
 
-        watched = [it for it in routes if dg.AssetCheckKey(table_key(name, it), REPLICATING) in selected]
+        watched = [it for it in routes if check_key(name, it, REPLICATING) in selected]
         for status in table_statuses(pipeline.state, watched):
-            yield dg.AssetCheckResult(**replicating(name, status))
+            yield as_result(replicating(name, status))
 
     return checks
 
 
-def _verdict(key: dg.AssetKey, check: str, counts: Counts | TableError) -> dg.AssetCheckResult:
+def _verdict(key: dg.AssetCheckKey, counts: Counts | TableError) -> dg.AssetCheckEvaluation:
     if isinstance(counts, TableError):
-        return _result(key, check, str(counts))
-    if check != ROW_COUNT:
-        problem = counts.problem if counts.faults is None else counts.faults.get(check)
-        return _result(key, check, problem, {"scn": str(counts.scn)})
+        return verdict(key, str(counts))
+    if key.name != ROW_COUNT:
+        problem = counts.problem if counts.faults is None else counts.faults.get(key.name)
+        return verdict(key, problem, {"scn": str(counts.scn)})
     figures = {"oracle_rows": counts.oracle, "clickhouse_rows": counts.clickhouse, "scn": str(counts.scn)}
-    return _result(key, check, counts.problem, figures)
-
-
-def _result(
-    key: dg.AssetKey,
-    check: str,
-    problem: str | None,
-    figures: dict[str, Any] | None = None,
-    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
-) -> dg.AssetCheckResult:
-    metadata = (figures or {}) | problem_metadata(problem)
-    return dg.AssetCheckResult(
-        asset_key=key, check_name=check, passed=not problem, severity=severity, metadata=metadata
-    )
+    return verdict(key, counts.problem, figures)

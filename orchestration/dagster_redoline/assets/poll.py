@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import dagster as dg
 
 from dagster_redoline import internals
+from dagster_redoline.health.check_results import as_result, verdict
 from dagster_redoline.health.figures import SCHEMA, data_version, freshness_policy, schema_of
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import ROW_COUNT, table_key
+from dagster_redoline.naming import ROW_COUNT, check_key, table_key
 from dagster_redoline.resources import as_failure, pipeline_in
 from redoline.core.config.sections import Config
 from redoline.core.tally import Tally
@@ -53,11 +54,11 @@ def poll_asset(config: Config, polled: Polled, manifest: Manifest) -> dg.AssetsD
         figures = {it: getattr(tally, it) for it in ("inserts", "updates", "deletes")}
         figures |= {"dagster/row_count": done.rows} | ({"rows_set_aside": set_aside} if route.exceptions_name else {})
         counts = {"oracle_rows": done.rows_in_oracle, "clickhouse_rows": done.rows}
-        problem = {"problem": dg.MetadataValue.text(it)} if (it := done.miscount(route)) else {}
+        count_check = verdict(check_key(name, route, ROW_COUNT), done.miscount(route), counts)
         yield dg.MaterializeResult(
             metadata=figures | {SCHEMA: schema_of(sink.engine_for(done.target).current_columns())},
             data_version=dg.DataVersion(data_version(done.load_id, done.totals)),
-            check_results=[dg.AssetCheckResult(passed=not problem, metadata={**counts, **problem})] * is_counted,
+            check_results=[as_result(count_check)] * is_counted,
         )
 
     return copy

@@ -2,17 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from dagster_redoline import internals
-from dagster_redoline.health.check_results import RESTATED, CheckResults
+from dagster_redoline.health.check_results import RESTATED, CheckResults, as_result, verdict
 from dagster_redoline.internals import Context
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, table_key
-from dagster_redoline.problems import failure, problem_text
+from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, check_key, table_key
+from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
 from redoline.core.errors import ConfigError, TableError
 from redoline.core.route import Route
@@ -44,31 +44,22 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         options, selected = internals.op_context(context).op_config, context.selected_asset_check_keys
         if internals.materializes_assets(context):
-            yield from _previous_results(context.instance, selected)
+            # The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle.
+            earlier = CheckResults(context.instance, list(selected)).results.values()
+            yield from (as_result(it, **{RESTATED: True}) for it in earlier)
             return
         verifier = _verifier(context, name, options)
-        asked = [it for it in routes if dg.AssetCheckKey(table_key(name, it), depth) in selected]
+        asked = [it for it in routes if check_key(name, it, depth) in selected]
         with as_failure():
             for route in oldest_first(verifier.pipeline.state, asked, depth):
+                key = check_key(name, route, depth)
                 try:
-                    result = _result(route, verifier.verify(route, depth, afresh=options["afresh"]))
+                    result = _verdict(key, route, verifier.verify(route, depth, afresh=options["afresh"]))
                 except TableError as error:
-                    result = _result(route, error)
-                yield dg.AssetCheckResult(asset_key=table_key(name, route), check_name=depth, **result)
+                    result = verdict(key, str(error))
+                yield as_result(result)
 
     return checks
-
-
-def _previous_results(instance: dg.DagsterInstance, keys: Set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
-    """The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle then."""
-    for key, it in CheckResults(instance, list(keys)).results.items():
-        yield dg.AssetCheckResult(
-            asset_key=key.asset_key,
-            check_name=key.name,
-            passed=it.passed,
-            severity=it.severity,
-            metadata={**it.metadata, RESTATED: True},
-        )
 
 
 def repair_job(name: str) -> dg.JobDefinition:
@@ -90,8 +81,8 @@ def repair_job(name: str) -> dg.JobDefinition:
                 except TableError as error:
                     problems.append(str(error))
                     continue
-                key, result = table_key(name, route), _result(route, done)
-                context.log_event(dg.AssetObservation(key, description="Repair", metadata=result["metadata"]))
+                key, result = table_key(name, route), _verdict(check_key(name, route, CHECKSUMS), route, done)
+                context.log_event(dg.AssetObservation(key, description="Repair", metadata=result.metadata))
                 if problem := done.problem(route):
                     problems.append(problem)
                 for depth in () if problem else DEPTHS:  # equal values have equal sums
@@ -155,13 +146,6 @@ def _verifier(context: Context, name: str, options: Mapping[str, Any]) -> Verifi
     )
 
 
-def _result(route: Route, outcome: Verification | TableError) -> dict[str, Any]:
-    if isinstance(outcome, TableError):
-        return {"passed": False, "metadata": {"problem": problem_text(str(outcome))}}
-    texts = {
-        "first_scn": str(outcome.first_scn),
-        "scn": str(outcome.last_scn),
-        "problem": outcome.problem(route),
-    }
-    metadata = {name: problem_text(it) for name, it in texts.items() if it}
-    return {"passed": not texts["problem"], "metadata": {**outcome.found.figures, "slices": outcome.slices, **metadata}}
+def _verdict(key: dg.AssetCheckKey, route: Route, done: Verification) -> dg.AssetCheckEvaluation:
+    extent = {"slices": done.slices, "first_scn": str(done.first_scn), "scn": str(done.last_scn)}
+    return verdict(key, done.problem(route), {**done.found.figures, **extent})

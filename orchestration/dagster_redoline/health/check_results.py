@@ -5,14 +5,14 @@ without a run count as one run, so a runless result stays visible after any numb
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import dagster as dg
 
 from dagster_redoline import internals
-from dagster_redoline.problems import problem_text
+from dagster_redoline.problems import redacted
 from redoline.core.clock import seconds_since
 from redoline.operations.health.records import Level, Reading
 
@@ -24,20 +24,28 @@ _KEYS_AT_ONCE = 4000
 _SPARE_SECONDS = 5
 
 
-def as_result(key: dg.AssetCheckKey, reading: Reading) -> dict[str, Any]:
-    """Return the arguments of an `AssetCheckResult`, or of an `AssetCheckEvaluation`."""
-    metadata: dict[str, Any] = reading.figures | ({_UNKNOWN: True} if reading.level == "unknown" else {})
-    if reading.problem:  # not as the description, which the UI would render as Markdown
-        metadata["problem"] = problem_text(reading.problem)
-    severity = dg.AssetCheckSeverity.WARN if reading.level in ("warn", "unknown") else dg.AssetCheckSeverity.ERROR
-    passed = reading.level == "ok"
-    return {
-        "asset_key": key.asset_key,
-        "check_name": key.name,
-        "passed": passed,
-        "severity": severity,
-        "metadata": metadata,
-    }
+def verdict(
+    key: dg.AssetCheckKey, problem: str | None, figures: Mapping[str, Any] | None = None, *, only_warns: bool = False
+) -> dg.AssetCheckEvaluation:
+    """A check passes unless it has a problem."""
+    metadata = dict(figures or {})
+    if problem:  # not as the description, which the UI would render as Markdown
+        metadata["problem"] = dg.MetadataValue.text(redacted(problem))
+    severity = dg.AssetCheckSeverity.WARN if only_warns else dg.AssetCheckSeverity.ERROR
+    return dg.AssetCheckEvaluation(key.asset_key, key.name, not problem, metadata, severity=severity)
+
+
+def verdict_on(key: dg.AssetCheckKey, reading: Reading) -> dg.AssetCheckEvaluation:
+    figures = reading.figures | ({_UNKNOWN: True} if reading.level == "unknown" else {})
+    return verdict(key, reading.problem, figures, only_warns=reading.level in ("warn", "unknown"))
+
+
+def as_result(it: dg.AssetCheckEvaluation, **more_metadata: Any) -> dg.AssetCheckResult:
+    """Return the verdict in the form that a run's step yields."""
+    metadata = {**it.metadata, **more_metadata}
+    return dg.AssetCheckResult(
+        asset_key=it.asset_key, check_name=it.check_name, passed=it.passed, severity=it.severity, metadata=metadata
+    )
 
 
 def level_of(result: dg.AssetCheckEvaluation) -> Level:

@@ -1,14 +1,21 @@
 """The health checks as Dagster knows them, and the asset that stands for Oracle."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.health.check_results import as_result
+from dagster_redoline.health.check_results import as_result, verdict, verdict_on
 from dagster_redoline.health.exceptions import EXCEPTIONS
-from dagster_redoline.naming import CHECKSUMS, HEALTH_JOB, REPLICATING, SUMS, check_keys, source_key, table_key
-from dagster_redoline.problems import problem_metadata
+from dagster_redoline.naming import (
+    CHECKSUMS,
+    HEALTH_JOB,
+    REPLICATING,
+    SUMS,
+    check_key,
+    check_keys,
+    source_key,
+    table_key,
+)
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
 from redoline.core.config.sections import Config
 from redoline.core.route import Route
@@ -37,13 +44,13 @@ def health_keys(config: Config, routes: Sequence[Route]) -> list[dg.AssetCheckKe
     name, health = config.name, config.health
     return [
         *(dg.AssetCheckKey(source_key(name), check) for check in health.source_checks),
-        *(dg.AssetCheckKey(table_key(name, route), check) for route in routes for check in health.table_checks),
+        *(check_key(name, route, check) for route in routes for check in health.table_checks),
     ]
 
 
 def every_check(config: Config, routes: Sequence[Route]) -> list[dg.AssetCheckKey]:
     others = [
-        dg.AssetCheckKey(table_key(config.name, route), check)
+        check_key(config.name, route, check)
         for route in routes
         for check in (SUMS, CHECKSUMS, *([EXCEPTIONS] if route.exceptions_name else []))
     ]
@@ -71,20 +78,14 @@ def health_checks(config: Config, routes: Sequence[Route]) -> list[dg.AssetCheck
         readings = readings_by_key(config.name, routes, health)
         unloaded = Reading.unknown("The table is not loaded yet.\nFinish its load, or run `redoline sync`.")
         for key in context.selected_asset_check_keys:
-            yield dg.AssetCheckResult(**as_result(key, readings.get(key, unloaded)))
+            yield as_result(verdict_on(key, readings.get(key, unloaded)))
 
     return [checks]
 
 
-def replicating(name: str, status: TableStatus) -> dict[str, Any]:
-    """Return the arguments of the result of the check `replicating`."""
+def replicating(name: str, status: TableStatus) -> dg.AssetCheckEvaluation:
     problem = status.stoppage or (f"{status.route.source} is not loaded yet." if status.scn is None else None)
-    return {
-        "asset_key": table_key(name, status.route),
-        "check_name": REPLICATING,
-        "passed": not problem,
-        "metadata": problem_metadata(problem) | gone_metadata(status.gone),
-    }
+    return verdict(check_key(name, status.route, REPLICATING), problem, gone_metadata(status.gone))
 
 
 def gone_metadata(ddl: str | None) -> dict[str, dg.TextMetadataValue]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 import dagster as dg
 
-from dagster_redoline.naming import table_key
+from dagster_redoline.health.check_results import as_result, verdict
+from dagster_redoline.naming import check_key, table_key
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
 from redoline.core.errors import ClickHouseError
 from redoline.core.route import Route
@@ -30,7 +30,7 @@ def exceptions_checks(name: str, routes: Sequence[Route]) -> list[dg.AssetChecks
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         with as_failure():
             for key in context.selected_asset_check_keys:
-                yield dg.AssetCheckResult(**_verdict(pipeline_in(context, name), by_key[key.asset_key]))
+                yield as_result(_verdict(pipeline_in(context, name), by_key[key.asset_key]))
 
     return [checks]
 
@@ -39,7 +39,7 @@ def exceptions_result(pipeline: Pipeline, route: Route) -> dg.AssetCheckEvaluati
     """To keep the check fresh between its runs. A count that fails is no reason to stop copying."""
     if route.exceptions_name:
         with suppress(ClickHouseError):
-            return dg.AssetCheckEvaluation(**_verdict(pipeline, route))
+            return _verdict(pipeline, route)
     return None
 
 
@@ -49,16 +49,11 @@ def set_aside_notices(pipeline: Pipeline) -> list[str]:
     return []
 
 
-def _verdict(pipeline: Pipeline, route: Route) -> dict[str, Any]:
+def _verdict(pipeline: Pipeline, route: Route) -> dg.AssetCheckEvaluation:
     with pipeline.clickhouse() as client:
         rows = count_exceptions(client, route)
-    return {
-        "asset_key": table_key(pipeline.config.name, route),
-        "check_name": EXCEPTIONS,
-        "passed": not rows,
-        "severity": dg.AssetCheckSeverity.WARN,
-        "metadata": {"rows": rows, **({"problem": dg.MetadataValue.text(_notice(route, rows))} if rows else {})},
-    }
+    problem = _notice(route, rows) if rows else None
+    return verdict(check_key(pipeline.config.name, route, EXCEPTIONS), problem, {"rows": rows}, only_warns=True)
 
 
 def _notice(route: Route, rows: int) -> str:

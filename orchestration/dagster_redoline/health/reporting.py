@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import dagster as dg
 
-from dagster_redoline.health.check_results import CheckResults, as_result, level_of, problem_of
+from dagster_redoline.health.check_results import CheckResults, level_of, problem_of, verdict_on
 from dagster_redoline.health.checks import every_check, readings_by_key, replicating
 from dagster_redoline.health.exceptions import exceptions_result
 from dagster_redoline.health.figures import LINEAGE, SCHEMA, reporting
 from dagster_redoline.health.pruning import prune_if_due
 from dagster_redoline.internals import RUNLESS, kept_open
-from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, source_key, table_key, today
+from dagster_redoline.naming import CHECKSUMS, DATA_VERSION_TAG, SUMS, check_key, source_key, table_key, today
 from redoline.core.clock import seconds_since
 from redoline.core.errors import ClickHouseError
 from redoline.core.route import Route
@@ -95,10 +95,10 @@ def _materialize(
 def _offer_results(checks: CheckResults, name: str, health: Health, statuses: Sequence[TableStatus]) -> None:
     for key, reading in readings_by_key(name, [it.route for it in statuses], health).items():
         is_of_interest = key.asset_key == source_key(name) or reading.level != "ok"
-        checks.offer(dg.AssetCheckEvaluation(**as_result(key, reading)), _OFTEN if is_of_interest else _SELDOM)
+        checks.offer(verdict_on(key, reading), _OFTEN if is_of_interest else _SELDOM)
     for status in statuses:
         if status.scn is not None or status.problem:
-            checks.offer(dg.AssetCheckEvaluation(**replicating(name, status)), _SELDOM, compare_text=True)
+            checks.offer(replicating(name, status), _SELDOM, compare_text=True)
 
 
 def _clear_outdated_failures(checks: CheckResults, pipeline: Pipeline, routes: Sequence[Route]) -> None:
@@ -107,12 +107,12 @@ def _clear_outdated_failures(checks: CheckResults, pipeline: Pipeline, routes: S
         unknown = Reading.unknown(
             f"The table has been reloaded since it differed.\nRun `redoline verify --depth {depth}`."
         )
-        keys = {it: dg.AssetCheckKey(table_key(pipeline.config.name, it), depth) for it in routes}
+        keys = {it: check_key(pipeline.config.name, it, depth) for it in routes}
         failed = [route for route, key in keys.items() if (it := checks.results.get(key)) and level_of(it) == "fail"]
         plans, passes = pipeline.state.plans(failed), pipeline.state.verifications(failed, depth)
         for route in failed:
             if (last := passes.get(route.id)) and last.differs and last.load_id != plans[route.id].load_id:
-                checks.post(dg.AssetCheckEvaluation(**as_result(keys[route], unknown)))
+                checks.post(verdict_on(keys[route], unknown))
 
 
 def _alerts(checks: CheckResults, pipeline: Pipeline, health: Health, statuses: Sequence[TableStatus]) -> list[Alert]:
