@@ -5,7 +5,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from dagster_redoline import internals
 from dagster_redoline.assets.capture import capture_asset
 from dagster_redoline.assets.counts import table_checks
 from dagster_redoline.assets.erase import erase_job
@@ -17,7 +16,7 @@ from dagster_redoline.assets.verifying import DEPTHS, repair_job, rolling_job, v
 from dagster_redoline.health.checks import health_checks, source_asset
 from dagster_redoline.health.exceptions import exceptions_checks
 from dagster_redoline.health.sensor import health_sensor
-from dagster_redoline.io_managers import IO_MANAGERS
+from dagster_redoline.io_managers import resources_of
 from dagster_redoline.naming import (
     ARCHIVE_JOB,
     CAPTURE_JOB,
@@ -28,7 +27,11 @@ from dagster_redoline.naming import (
     POLL_JOB,
     REBUILD_JOB,
 )
-from dagster_redoline.resources import Progress, asset_job, pipeline_key, pipeline_resource, progress_key
+from dagster_redoline.resources import (
+    Progress,
+    asset_job,
+    running_schedule,
+)
 from dagster_redoline.sensor import replication_sensor
 from redoline.core.config.sections import Config
 from redoline.state.records import Manifest
@@ -50,20 +53,8 @@ def build_definitions(
         replication_sensor(name, config_path, [*manifest.routes, *polled], jobs),
         health_sensor(config, config_path),
     ]
-    return dg.Definitions.merge(
-        *filter(None, parts),
-        export_definitions(config, manifest),
-        dg.Definitions(sensors=sensors),
-        _resources(name, config_path, progress),
-    )
-
-
-def job_of(name: str, asset: dg.AssetsDefinition, config_path: Path) -> dg.JobDefinition:
-    """Return the job of an asset that needs no list of tables, and so no Oracle."""
-    definitions = dg.Definitions.merge(
-        _with_job(name, asset.key.path[-1], [asset]), _resources(name, config_path, None)
-    )
-    return internals.resolve_job(definitions, f"{name}_{asset.key.path[-1]}")
+    shared = dg.Definitions(sensors=sensors, resources=resources_of(name, config_path, progress or Progress()))
+    return dg.Definitions.merge(*filter(None, parts), export_definitions(config, manifest), shared)
 
 
 def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
@@ -91,29 +82,9 @@ def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
         assets=[source_asset(name), *loads, capture],
         asset_checks=[it for its in checks.values() for it in its],
         jobs=[*jobs.values(), repair_job(name), rolling_job(name), erase_job(name)],
-        schedules=[
-            dg.ScheduleDefinition(
-                name=f"{name}_{its_name}",
-                job=job,
-                cron_schedule=cron,
-                execution_timezone="UTC",
-                default_status=dg.DefaultScheduleStatus.RUNNING,
-            )
-            for its_name, job, cron in timetable
-            if cron != "never"
-        ],
+        schedules=[running_schedule(f"{name}_{it}", job, cron) for it, job, cron in timetable if cron != "never"],
     )
 
 
 def _with_job(name: str, job: str, assets: list[dg.AssetsDefinition]) -> dg.Definitions:
     return dg.Definitions(assets=assets, jobs=[asset_job(f"{name}_{job}", assets)])
-
-
-def _resources(name: str, config_path: Path, progress: Progress | None) -> dg.Definitions:
-    return dg.Definitions(
-        resources={
-            pipeline_key(name): pipeline_resource(config_path),
-            progress_key(name): dg.ResourceDefinition.hardcoded_resource(progress or Progress()),
-            **IO_MANAGERS,
-        },
-    )

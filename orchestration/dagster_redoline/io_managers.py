@@ -6,11 +6,12 @@ steps that stream, poll or repair ask each IO manager for its destination, and w
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import dagster as dg
 
 from dagster_redoline.internals import Context
-from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key, progress_key
+from dagster_redoline.resources import Progress, as_failure, pipeline_in, pipeline_key, pipeline_resource, progress_key
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
@@ -59,6 +60,11 @@ IO_MANAGERS = {
     io_manager_key(name): dg.IOManagerDefinition.hardcoded_io_manager(it, f"Writes the tables of `engine: {name}`.")
     for name, it in _MANAGERS.items()
 }
+
+
+def resources_of(name: str, config_path: Path, progress: Progress) -> dict[str, dg.ResourceDefinition]:
+    reporter = dg.ResourceDefinition.hardcoded_resource(progress)
+    return {pipeline_key(name): pipeline_resource(config_path), progress_key(name): reporter, **IO_MANAGERS}
 
 
 def all_resources(name: str) -> set[str]:

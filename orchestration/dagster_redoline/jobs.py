@@ -11,7 +11,8 @@ from dagster_redoline import internals
 from dagster_redoline.assets.load import chunk_range_tags
 from dagster_redoline.assets.poll import AFRESH_TAG
 from dagster_redoline.assets.verifying import repair_config
-from dagster_redoline.definitions import build_definitions, job_of
+from dagster_redoline.definitions import build_definitions
+from dagster_redoline.io_managers import resources_of
 from dagster_redoline.naming import (
     ARCHIVE_JOB,
     CAPTURE_JOB,
@@ -29,7 +30,7 @@ from dagster_redoline.naming import (
     today,
 )
 from dagster_redoline.problems import whole
-from dagster_redoline.resources import Progress
+from dagster_redoline.resources import Progress, job_of_asset
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
@@ -95,7 +96,7 @@ class Jobs:
             "catch up": self.capture,
             "check": self.count,
             "poll": self._poll,
-            "rolling": lambda _: self._execute(self._job(ROLLING_JOB), {}),
+            "rolling": lambda _: self.run(self._job(ROLLING_JOB)),
             "archive": lambda _: self.archive(),
         }
         return runners[kind](due) if (due := self._due(routes, kind)) else []
@@ -135,7 +136,7 @@ class Jobs:
 
     def verify(self, routes: Sequence[Route], depth: Depth, options: dict[str, Any]) -> list[str]:
         keys = [check_key(self._name, it, depth) for it in routes]
-        return self._run(depth, [], keys, {"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
+        return self._run(depth, [], keys, config={"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
 
     def repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
         """Repair the tables, and then repeat any of their counts that had failed."""
@@ -143,22 +144,20 @@ class Jobs:
         return problems or self._run_due(routes, "check")
 
     def _repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
-        return self._execute(self._job(REPAIR_JOB), repair_config(self._name, routes, options))
+        return self.run(self._job(REPAIR_JOB), repair_config(self._name, routes, options))
 
     def _run_op(self, name: str, config: dict[str, Any]) -> list[str]:
         job = self._job(name)
-        return self._execute(job, internals.config_of_only_op(job, config))
+        return self.run(job, internals.config_of_only_op(job, config))
 
     def archive(self, tables: Sequence[str] = (), *, afresh: bool = False) -> list[str]:
-        return (
-            self._run_op(ARCHIVE_JOB, {"tables": list(tables), "afresh": afresh})
-            if self.pipeline.state.routes()
-            else []
-        )
+        config = {"tables": list(tables), "afresh": afresh}
+        return self._run_op(ARCHIVE_JOB, config) if self.pipeline.state.routes() else []
 
     def materialize(self, asset: dg.AssetsDefinition, config: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
         """Run an asset that needs no list of tables, and return its metadata too."""
-        job = job_of(self._name, asset, self.pipeline.config_path)
+        resources = resources_of(self._name, self.pipeline.config_path, Progress())
+        job = job_of_asset(f"{self._name}_{asset.key.path[-1]}", asset, resources)
         result = self._result(job, internals.config_of_only_op(job, config))
         return _problems(result), internals.materialized_metadata(result)
 
@@ -167,31 +166,20 @@ class Jobs:
         defined = internals.check_keys_of(self._definitions) if keys else set()
         return self._run(POLL_JOB, keys, [it for it in defined if it.asset_key in keys], **options)
 
-    def run(self, job: dg.JobDefinition) -> list[str]:
-        """Run a job that brings its own resources, without asking Oracle for the tables."""
-        return self._execute(job, {})
-
     @property
     def _name(self) -> str:
         return self.pipeline.config.name
 
-    def _run(
-        self,
-        job: str,
-        assets: list[dg.AssetKey],
-        checks: list[dg.AssetCheckKey],
-        config: dict[str, Any] | None = None,
-        **options: Any,
-    ) -> list[str]:
+    def _run(self, job: str, assets: list[dg.AssetKey], checks: list[dg.AssetCheckKey], **options: Any) -> list[str]:
         if not assets and not checks:
             return []
-        return self._execute(internals.subset(self._job(job), assets, checks), config or {}, **options)
+        return self.run(internals.subset(self._job(job), assets, checks), **options)
 
     def _job(self, name: str) -> dg.JobDefinition:
         return internals.resolve_job(self._definitions, f"{self._name}_{name}")
 
-    def _execute(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> list[str]:
-        return _problems(self._result(job, config, **options))
+    def run(self, job: dg.JobDefinition, config: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        return _problems(self._result(job, config or {}, **options))
 
     def _result(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> dg.ExecuteInProcessResult:
         with internals.kept_open(self.instance, run_id := str(uuid.uuid4())):

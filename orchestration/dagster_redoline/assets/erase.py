@@ -4,9 +4,9 @@ import dagster as dg
 
 from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import ERASE_JOB, table_key
-from dagster_redoline.problems import failure
-from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.core.errors import ConfigError, TableError
+from dagster_redoline.resources import as_failure, for_each_table, job_of_op, pipeline_in
+from redoline.core.errors import ConfigError
+from redoline.core.route import Route
 from redoline.discovery.matching import tables_named
 from redoline.operations.erase import erase
 
@@ -19,22 +19,14 @@ def erase_job(name: str) -> dg.JobDefinition:
     )
     def erase_rows(context: dg.OpExecutionContext) -> None:
         pipeline = pipeline_in(context, name)
-        problems = []
+
+        def erase_table(route: Route) -> None:
+            scn = erase(pipeline, destinations_in(context, name), route)
+            context.log_event(dg.AssetObservation(table_key(name, route), metadata={"erased_to_scn": str(scn)}))
+
         with as_failure():
             if not (names := context.op_config["tables"]):
                 raise ConfigError("No table is named, so nothing was erased.", remedy="List them in `tables`.")
-            for route in tables_named(pipeline.state, pipeline.state.all_routes(), names):
-                try:
-                    scn = erase(pipeline, destinations_in(context, name), route)
-                except TableError as error:
-                    problems.append(str(error))
-                    continue
-                context.log_event(dg.AssetObservation(table_key(name, route), metadata={"erased_to_scn": str(scn)}))
-        if problems:
-            raise failure(*problems)
+            for_each_table(tables_named(pipeline.state, pipeline.state.all_routes(), names), erase_table)
 
-    @dg.job(name=f"{name}_{ERASE_JOB}", description=__doc__, executor_def=dg.in_process_executor)
-    def job() -> None:
-        erase_rows()
-
-    return job
+    return job_of_op(f"{name}_{ERASE_JOB}", erase_rows, __doc__)

@@ -5,9 +5,16 @@ from typing import Any
 
 import dagster as dg
 
-from dagster_redoline import internals
 from dagster_redoline.naming import as_code, table_key
-from dagster_redoline.resources import as_failure, asset_job, pipeline_in, pipeline_key, pipeline_resource
+from dagster_redoline.resources import (
+    as_failure,
+    asset_job,
+    job_of_asset,
+    pipeline_in,
+    pipeline_key,
+    pipeline_resource,
+    running_schedule,
+)
 from redoline.core.config.export import ExportEntry, Selection
 from redoline.core.config.sections import Config
 from redoline.core.errors import ConfigError
@@ -34,14 +41,10 @@ def export_definitions(config: Config, manifest: Manifest) -> dg.Definitions:
 
 def command_job(pipeline: Pipeline, entry: ExportEntry, exporter: Exporter) -> dg.JobDefinition:
     """Return the job that `redoline export` runs. Only one of the config's exports is an asset."""
-    name, resources = (
-        pipeline.config.name,
-        {pipeline_key(pipeline.config.name): pipeline_resource(pipeline.config_path)},
-    )
+    name = pipeline.config.name
+    resources = {pipeline_key(name): pipeline_resource(pipeline.config_path)}
     if entry in pipeline.config.exports:
-        asset = _asset(name, entry, pipeline.state.manifest(), exporter)
-        own = asset_job(_job_name(name, entry), [asset])
-        return internals.resolve_job(dg.Definitions(assets=[asset], jobs=[own], resources=resources), own.name)
+        return job_of_asset(_job_name(name, entry), _asset(name, entry, pipeline.state.manifest(), exporter), resources)
 
     @dg.op(required_resource_keys={pipeline_key(name)})
     def export_files(context: dg.OpExecutionContext) -> None:
@@ -109,13 +112,7 @@ def _job_name(name: str, entry: ExportEntry) -> str:
 
 def _schedule(entry: ExportEntry, job: Any) -> dg.ScheduleDefinition:
     try:
-        return dg.ScheduleDefinition(
-            name=f"{job.name}_schedule",
-            job=job,
-            cron_schedule=entry.schedule,
-            execution_timezone=entry.time_zone or "UTC",
-            default_status=dg.DefaultScheduleStatus.RUNNING,
-        )
+        return running_schedule(f"{job.name}_schedule", job, entry.schedule, entry.time_zone or "UTC")
     except dg.DagsterInvalidDefinitionError:
         raise ConfigError(
             f"The schedule of the export {entry.name} is not a cron expression.",

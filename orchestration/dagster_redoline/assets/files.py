@@ -8,9 +8,8 @@ import dagster as dg
 from dagster_redoline import internals
 from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import ARCHIVE_JOB, IMPORT_JOB, REBUILD_JOB, table_key
-from dagster_redoline.problems import failure
-from dagster_redoline.resources import as_failure, pipeline_in
-from redoline.core.errors import ConfigError, TableError
+from dagster_redoline.resources import TABLES, as_failure, for_each_table, pipeline_in
+from redoline.core.errors import ConfigError
 from redoline.core.route import Route
 from redoline.destinations.archive.store import Folder
 from redoline.discovery.matching import tables_named
@@ -19,8 +18,6 @@ from redoline.operations.transfers.archiving import maintain_archive
 from redoline.operations.transfers.importing import import_files
 from redoline.operations.transfers.rebuild import archived_routes, rebuild
 from redoline.state.store import State
-
-_TABLES = dg.Field([str], default_value=[], description="Oracle's names, or the targets'. By default, all.")
 
 
 def import_asset(name: str) -> dg.AssetsDefinition:
@@ -72,22 +69,18 @@ def archive_asset(name: str, routes: tuple[Route, ...]) -> dg.AssetsDefinition:
         description="The change archive. The writer adds the changes; this adds bases, merges files and expires them.",
         group_name=name,
         kinds={"parquet"},
-        config_schema={"tables": _TABLES, "afresh": dg.Field(bool, default_value=False, description="Take new bases.")},
+        config_schema={"tables": TABLES, "afresh": dg.Field(bool, default_value=False, description="Take new bases.")},
         required_resource_keys=all_resources(name),
     )
     def archive(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         pipeline, given = pipeline_in(context, name), internals.op_context(context).op_config
-        totals, problems = Counter[str](), []
+        totals = Counter[str]()
+
+        def maintain(route: Route) -> None:
+            totals.update(maintain_archive(pipeline, destinations_in(context, name), route, afresh=given["afresh"]))
+
         with as_failure():
-            for route in tables_named(pipeline.state, routes, given["tables"]) or routes:
-                try:
-                    totals.update(
-                        maintain_archive(pipeline, destinations_in(context, name), route, afresh=given["afresh"])
-                    )
-                except TableError as error:
-                    problems.append(str(error))
-        if problems:
-            raise failure(*problems)
+            for_each_table(tables_named(pipeline.state, routes, given["tables"]) or routes, maintain)
         return dg.MaterializeResult(metadata=dict(totals))
 
     return archive
@@ -98,32 +91,32 @@ def rebuild_asset(name: str) -> dg.AssetsDefinition:
         key=[name, REBUILD_JOB],
         description="Builds tables from the archive alone, with the config's engine, and swaps them in.",
         group_name=name,
-        config_schema={"tables": _TABLES, "from": dg.Field(str, is_required=False, description="Another archive.")},
+        config_schema={"tables": TABLES, "from": dg.Field(str, is_required=False, description="Another archive.")},
         required_resource_keys=all_resources(name),
     )
     def tables(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         pipeline, given = pipeline_in(context, name), internals.op_context(context).op_config
-        built, warnings, problems = {}, [], []
+        built: dict[str, str] = {}
+        warnings: list[str] = []
+
+        def rebuild_table(route: Route) -> None:
+            end, earlier_scn = rebuild(pipeline, destinations_in(context, name), route, found[route])
+            built[str(route)] = f"SCN {end.position.scn}, of {end.time:%Y-%m-%d %H:%M:%S} UTC"
+            if earlier_scn:
+                warnings.append(
+                    f"{route} had got to SCN {earlier_scn}, and the archive ends before that. "
+                    "It lacks the changes in between until `sync` or `up` has read them from Oracle."
+                )
+                context.log.warning(warnings[-1])
+
         with as_failure():
             archive = Folder.at(given["from"], pipeline.config_path.parent) if "from" in given else pipeline.archive
-            if not archive or not any((found := archived_routes(pipeline, archive)).values()):
+            found = archived_routes(pipeline, archive) if archive else {}
+            if not any(found.values()):
                 raise ConfigError(
                     "No archive has any of the config's tables.", remedy="Check `archive.path`, or --from."
                 )
-            for route in tables_named(pipeline.state, tuple(found), given["tables"]) or found:
-                try:
-                    end, earlier_scn = rebuild(pipeline, destinations_in(context, name), route, found[route])
-                    built[str(route)] = f"SCN {end.position.scn}, of {end.time:%Y-%m-%d %H:%M:%S} UTC"
-                    if earlier_scn:
-                        warnings.append(
-                            f"{route} had got to SCN {earlier_scn}, and the archive ends before that. "
-                            "It lacks the changes in between until `sync` or `up` has read them from Oracle."
-                        )
-                        context.log.warning(warnings[-1])
-                except TableError as error:
-                    problems.append(str(error))
-        if problems:
-            raise failure(*problems)
+            for_each_table(tables_named(pipeline.state, tuple(found), given["tables"]) or found, rebuild_table)
         return dg.MaterializeResult(metadata={"as_of": built, "warnings": warnings})
 
     return tables

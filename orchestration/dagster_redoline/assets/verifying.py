@@ -12,8 +12,7 @@ from dagster_redoline.health.check_results import RESTATED, CheckResults, as_res
 from dagster_redoline.internals import Context
 from dagster_redoline.io_managers import all_resources, destinations_in
 from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, check_key, table_key
-from dagster_redoline.problems import failure
-from dagster_redoline.resources import as_failure, pipeline_in, progress_in
+from dagster_redoline.resources import TABLES, as_failure, for_each_table, job_of_op, pipeline_in, progress_in
 from redoline.core.errors import ConfigError, TableError
 from redoline.core.route import Route
 from redoline.discovery.matching import tables_named
@@ -63,43 +62,30 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
 
 
 def repair_job(name: str) -> dg.JobDefinition:
-    tables = dg.Field([str], default_value=[], description="Oracle's names, or the targets'. By default, all.")
-
     @dg.op(
         name=f"{name}_{REPAIR_JOB}_rows",
-        config_schema=_OPTIONS | {"tables": tables},
+        config_schema=_OPTIONS | {"tables": TABLES},
         required_resource_keys=all_resources(name),
     )
     def repair_rows(context: dg.OpExecutionContext) -> None:
-        verifier, problems = _verifier(context, name, context.op_config), []
+        verifier = _verifier(context, name, context.op_config)
         state = verifier.pipeline.state
+
+        def repair_table(route: Route) -> str | None:
+            key, done = table_key(name, route), repair(verifier, route, afresh=context.op_config["afresh"])
+            result = _verdict(check_key(name, route, CHECKSUMS), route, done)
+            context.log_event(dg.AssetObservation(key, description="Repair", metadata=result.metadata))
+            for depth in DEPTHS if result.passed else ():  # equal values have equal sums
+                equal = dg.AssetCheckEvaluation(key, depth, True, {"scn": str(done.last_scn), "by_a_repair": True})
+                context.instance.report_runless_asset_event(equal)
+            return done.problem(route)
+
         with as_failure():
             rejoin_all(verifier, routes := existing_routes(state, context.op_config["tables"]))
-            for route in oldest_first(state, routes, "repair"):
-                try:
-                    done = repair(verifier, route, afresh=context.op_config["afresh"])
-                except TableError as error:
-                    problems.append(str(error))
-                    continue
-                key, result = table_key(name, route), _verdict(check_key(name, route, CHECKSUMS), route, done)
-                context.log_event(dg.AssetObservation(key, description="Repair", metadata=result.metadata))
-                if problem := done.problem(route):
-                    problems.append(problem)
-                for depth in () if problem else DEPTHS:  # equal values have equal sums
-                    equal = dg.AssetCheckEvaluation(key, depth, True, {"scn": str(done.last_scn), "by_a_repair": True})
-                    context.instance.report_runless_asset_event(equal)
-        if problems:
-            raise failure(*problems)
+            for_each_table(oldest_first(state, routes, "repair"), repair_table)
 
-    @dg.job(
-        name=f"{name}_{REPAIR_JOB}",
-        description="Finds the rows that differ from Oracle's, and rewrites only those.",
-        executor_def=dg.in_process_executor,
-    )
-    def job() -> None:
-        repair_rows()
-
-    return job
+    description = "Finds the rows that differ from Oracle's, and rewrites only those."
+    return job_of_op(f"{name}_{REPAIR_JOB}", repair_rows, description)
 
 
 def repair_config(name: str, routes: Sequence[Route], options: dict[str, Any]) -> dict[str, Any]:
@@ -115,15 +101,8 @@ def rolling_job(name: str) -> dg.JobDefinition:
             found = compare_a_round(pipeline, destinations_in(context, name), pipeline.state.routes())
         context.add_output_metadata(found.figures)
 
-    @dg.job(
-        name=f"{name}_{ROLLING_JOB}",
-        description="Compares some rows with Oracle's, recently changed ones first, and repairs those that differ.",
-        executor_def=dg.in_process_executor,
-    )
-    def job() -> None:
-        compare_rows()
-
-    return job
+    description = "Compares some rows with Oracle's, recently changed ones first, and repairs those that differ."
+    return job_of_op(f"{name}_{ROLLING_JOB}", compare_rows, description)
 
 
 def existing_routes(state: State, typed: Sequence[str]) -> list[Route]:
