@@ -17,21 +17,8 @@ from dagster_redoline.health.checks import health_checks, source_asset
 from dagster_redoline.health.exceptions import exceptions_checks
 from dagster_redoline.health.sensor import health_sensor
 from dagster_redoline.io_managers import resources_of
-from dagster_redoline.naming import (
-    ARCHIVE_JOB,
-    CAPTURE_JOB,
-    CHECK_JOB,
-    HEALTH_JOB,
-    IMPORT_JOB,
-    LOAD_JOB,
-    POLL_JOB,
-    REBUILD_JOB,
-)
-from dagster_redoline.resources import (
-    Progress,
-    asset_job,
-    running_schedule,
-)
+from dagster_redoline.naming import Job
+from dagster_redoline.resources import Progress, asset_job, running_schedule
 from dagster_redoline.sensor import replication_sensor
 from redoline.core.config.sections import Config
 from redoline.state.records import Manifest
@@ -43,10 +30,10 @@ def build_definitions(
     name, polled = config.name, [it.route for it in manifest.polled]
     parts = [
         _streamed(config, manifest) if manifest.routes else None,
-        _with_job(name, POLL_JOB, [poll_asset(config, it, manifest) for it in manifest.polled]) if polled else None,
-        _with_job(name, IMPORT_JOB, [import_asset(name)]),
-        _with_job(name, ARCHIVE_JOB, [archive_asset(name, manifest.routes)]) if config.archive else None,
-        _with_job(name, REBUILD_JOB, [rebuild_asset(name)]) if config.archive else None,
+        _with_job(name, Job.POLL, [poll_asset(config, it, manifest) for it in manifest.polled]) if polled else None,
+        _with_job(name, Job.IMPORT, [import_asset(name)]),
+        _with_job(name, Job.ARCHIVE, [archive_asset(name, manifest.routes)]) if config.archive else None,
+        _with_job(name, Job.REBUILD, [rebuild_asset(name)]) if config.archive else None,
     ]
     jobs = [job for it in filter(None, parts) for job in it.jobs or ()]
     sensors = [
@@ -64,18 +51,18 @@ def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
         loads = [load_asset(name, route, manifest.priorities.get(route.id, 0)) for route in routes]
         capture = capture_asset(config, manifest)
     checks: dict[str, list[dg.AssetChecksDefinition]] = {
-        CHECK_JOB: [table_checks(name, routes), *exceptions_checks(name, routes)],
-        HEALTH_JOB: list(health_checks(config, routes)),
+        Job.CHECK: [table_checks(name, routes), *exceptions_checks(name, routes)],
+        Job.HEALTH: list(health_checks(config, routes)),
         **{depth: [verify_checks(name, routes, depth)] for depth in DEPTHS},
     }
-    selections = {
-        LOAD_JOB: dg.AssetSelection.assets(*loads),
-        CAPTURE_JOB: dg.AssetSelection.assets(capture).without_checks(),
+    selections: dict[str, dg.AssetSelection] = {
+        Job.LOAD: dg.AssetSelection.assets(*loads),
+        Job.CAPTURE: dg.AssetSelection.assets(capture).without_checks(),
         **{job: dg.AssetSelection.checks(*its) for job, its in checks.items() if its},
     }
     jobs = {job: asset_job(f"{name}_{job}", selection) for job, selection in selections.items()}
     timetable = [
-        ("nightly_check", jobs[CHECK_JOB], config.verify.counts),
+        ("nightly_check", jobs[Job.CHECK], config.verify.counts),
         *((f"{depth}_schedule", jobs[depth], getattr(config.verify, depth)) for depth in DEPTHS),
     ]
     return dg.Definitions(

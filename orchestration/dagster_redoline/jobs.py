@@ -13,22 +13,7 @@ from dagster_redoline.assets.poll import AFRESH_TAG
 from dagster_redoline.assets.verifying import repair_config
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.io_managers import resources_of
-from dagster_redoline.naming import (
-    ARCHIVE_JOB,
-    CAPTURE_JOB,
-    CHECK_JOB,
-    ERASE_JOB,
-    LOAD_JOB,
-    POLL_JOB,
-    REPAIR_JOB,
-    ROLLING_JOB,
-    ROW_COUNT,
-    check_key,
-    load_key,
-    table_checks_of,
-    table_key,
-    today,
-)
+from dagster_redoline.naming import ROW_COUNT, Job, check_key, load_key, table_checks_of, table_key, today
 from dagster_redoline.problems import whole
 from dagster_redoline.resources import Progress, job_of_asset
 from redoline.core.route import Route
@@ -96,7 +81,7 @@ class Jobs:
             "catch up": self.capture,
             "check": self.count,
             "poll": self._poll,
-            "rolling": lambda _: self.run(self._job(ROLLING_JOB)),
+            "rolling": lambda _: self.run(self._job(Job.ROLLING)),
             "archive": lambda _: self.archive(),
         }
         return runners[kind](due) if (due := self._due(routes, kind)) else []
@@ -113,14 +98,14 @@ class Jobs:
 
     def load(self, routes: Sequence[Route]) -> list[str]:
         keys = [load_key(self._name, route) for route in routes]
-        return self._run(LOAD_JOB, keys, [], tags=chunk_range_tags(0, CHUNKS - 1))
+        return self._run(Job.LOAD, keys, [], tags=chunk_range_tags(0, CHUNKS - 1))
 
     def capture(self, routes: Sequence[Route]) -> list[str]:
-        return self._run(CAPTURE_JOB, [table_key(self._name, route) for route in routes], [], partition_key=today())
+        return self._run(Job.CAPTURE, [table_key(self._name, route) for route in routes], [], partition_key=today())
 
     def count(self, routes: Sequence[Route]) -> list[str]:
         keys = [check_key(self._name, it, check) for it in routes for check in table_checks_of(it)]
-        return self._run(CHECK_JOB, [], keys)
+        return self._run(Job.CHECK, [], keys)
 
     def uncountable(self, routes: Sequence[Route]) -> list[str]:
         return [
@@ -132,7 +117,7 @@ class Jobs:
     def erase(self, tables: Sequence[str]) -> list[str]:
         self.prepare()
         tables_named(self.pipeline.state, self.pipeline.state.all_routes(), tables)  # a wrong name begins no run
-        return self._run_op(ERASE_JOB, {"tables": list(tables)})
+        return self._run_op(Job.ERASE, {"tables": list(tables)})
 
     def verify(self, routes: Sequence[Route], depth: Depth, options: dict[str, Any]) -> list[str]:
         keys = [check_key(self._name, it, depth) for it in routes]
@@ -144,7 +129,7 @@ class Jobs:
         return problems or self._run_due(routes, "check")
 
     def _repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
-        return self.run(self._job(REPAIR_JOB), repair_config(self._name, routes, options))
+        return self.run(self._job(Job.REPAIR), repair_config(self._name, routes, options))
 
     def _run_op(self, name: str, config: dict[str, Any]) -> list[str]:
         job = self._job(name)
@@ -152,7 +137,7 @@ class Jobs:
 
     def archive(self, tables: Sequence[str] = (), *, afresh: bool = False) -> list[str]:
         config = {"tables": list(tables), "afresh": afresh}
-        return self._run_op(ARCHIVE_JOB, config) if self.pipeline.state.routes() else []
+        return self._run_op(Job.ARCHIVE, config) if self.pipeline.state.routes() else []
 
     def materialize(self, asset: dg.AssetsDefinition, config: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
         """Run an asset that needs no list of tables, and return its metadata too."""
@@ -164,7 +149,7 @@ class Jobs:
     def _poll(self, routes: Sequence[Route], **options: Any) -> list[str]:
         keys = [table_key(self._name, it) for it in routes]
         defined = internals.check_keys_of(self._definitions) if keys else set()
-        return self._run(POLL_JOB, keys, [it for it in defined if it.asset_key in keys], **options)
+        return self._run(Job.POLL, keys, [it for it in defined if it.asset_key in keys], **options)
 
     @property
     def _name(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Final
 
 import dagster as dg
@@ -10,31 +11,29 @@ import dagster as dg
 from redoline.core.route import Route, digest
 from redoline.destinations.clickhouse.engines import ENGINES
 
-LOAD_JOB, CAPTURE_JOB, CHECK_JOB, ERASE_JOB = "load", "capture", "check", "erase"
-REPAIR_JOB, ROLLING_JOB, HEALTH_JOB, POLL_JOB = "repair", "rolling", "health", "poll"
-# Each of these has one asset, of the same name.
-IMPORT_JOB, ARCHIVE_JOB, REBUILD_JOB = "import", "archive", "rebuild"
 # Each of these depths is a check, and a job that runs it.
 SUMS: Final = "sums"
 CHECKSUMS: Final = "checksums"
-# The jobs whose old runs are pruned.
-JOBS = (
-    CAPTURE_JOB,
-    LOAD_JOB,
-    CHECK_JOB,
-    ERASE_JOB,
-    REPAIR_JOB,
-    ROLLING_JOB,
-    HEALTH_JOB,
-    POLL_JOB,
-    ARCHIVE_JOB,
-    SUMS,
-    CHECKSUMS,
-)
 ROW_COUNT, REPLICATING = "row_count", "replicating"
 # The kind of work that the sensor has launched a run for.
 PURPOSE_TAG = "redoline/purpose"
 DATA_VERSION_TAG, SENSOR_TAG = "dagster/data_version", "dagster/sensor_name"
+
+
+class Job(StrEnum):
+    """What follows the pipeline's name in a job's. The last three each have one asset, of the same name."""
+
+    CAPTURE = "capture"
+    LOAD = "load"
+    CHECK = "check"
+    ERASE = "erase"
+    REPAIR = "repair"
+    ROLLING = "rolling"
+    HEALTH = "health"
+    POLL = "poll"
+    ARCHIVE = "archive"
+    IMPORT = "import"
+    REBUILD = "rebuild"
 
 
 def today() -> str:

@@ -11,16 +11,7 @@ from dagster_redoline import internals
 from dagster_redoline.assets.load import chunk_range_tags
 from dagster_redoline.assets.verifying import repair_config
 from dagster_redoline.liveness import DIED, LOCK_TAG, UNDER_WAY
-from dagster_redoline.naming import (
-    ARCHIVE_JOB,
-    CAPTURE_JOB,
-    POLL_JOB,
-    PURPOSE_TAG,
-    check_keys,
-    load_key,
-    table_key,
-    today,
-)
+from dagster_redoline.naming import PURPOSE_TAG, Job, check_keys, load_key, table_key, today
 from redoline.core.clock import seconds_since
 from redoline.core.route import Route
 from redoline.operations.scheduler import Kind, Work, due_work
@@ -37,7 +28,7 @@ _LOADED_AT = time.time()
 _BACKOFF_SECONDS = {"capture": 30, "catch up": 30, "load": 30, "poll": 0, "first poll": 0}
 _USUAL_BACKOFF_SECONDS = 300
 # The other kinds of work have a job of their own name.
-_JOBS = {"catch up": CAPTURE_JOB, "first poll": POLL_JOB}
+_JOBS = {"catch up": Job.CAPTURE, "first poll": Job.POLL}
 
 
 class RunRequests:
@@ -90,7 +81,7 @@ class RunRequests:
         return {PURPOSE_TAG: f"{self._name}/{kind}"}
 
     def _can_launch(self, kind: Kind) -> bool:
-        if kind == "archive" and f"{self._name}_{ARCHIVE_JOB}" not in self._jobs:  # the config is newer than the jobs
+        if kind == "archive" and f"{self._name}_{Job.ARCHIVE}" not in self._jobs:  # the config is newer than the jobs
             return False
         most = _CAPTURE_RUNS if kind == "capture" else 1
         unfinished = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED, *UNDER_WAY]

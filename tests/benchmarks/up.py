@@ -12,7 +12,7 @@ from typing import TypeVar
 import dagster as dg
 import psutil
 
-from dagster_redoline.naming import CAPTURE_JOB
+from dagster_redoline.naming import Job
 from dagster_redoline.storage.instance import open_instance
 from tests.support.processes import free_port, running
 
@@ -54,7 +54,7 @@ class Up:
     def _settled_writer(self) -> str | None:
         statuses = [dg.DagsterRunStatus[it] for it in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
         runs = self._instance.get_runs(dg.RunsFilter(statuses=statuses))
-        began = {it.run_id: self._began_its_step(it) for it in runs if it.job_name.endswith(CAPTURE_JOB)}
+        began = {it.run_id: self._began_its_step(it) for it in runs if it.job_name.endswith(Job.CAPTURE)}
         # The first to reach the lock has it.
         return min(began, key=began.get) if len(runs) == len(began) == 2 and all(began.values()) else None
 

@@ -11,7 +11,7 @@ from dagster_redoline.health.checks import every_check
 from dagster_redoline.health.exceptions import exceptions_result
 from dagster_redoline.health.figures import SCHEMA, freshness_policy, reporting, schema_of
 from dagster_redoline.io_managers import all_resources, destinations_in, io_manager_key
-from dagster_redoline.naming import CAPTURE_JOB, PURPOSE_TAG, load_key, table_key, today
+from dagster_redoline.naming import PURPOSE_TAG, Job, load_key, table_key, today
 from dagster_redoline.problems import failure
 from dagster_redoline.resources import as_failure, pipeline_in, progress_in
 from redoline.core.config.sections import Config
@@ -44,7 +44,7 @@ def capture_asset(config: Config, manifest: Manifest) -> dg.AssetsDefinition:
         pipeline, selected = pipeline_in(context, name), context.selected_asset_keys
         routes = [route for route in manifest.routes if table_key(name, route) in selected]
         with as_failure(), noting_halt(pipeline):
-            if internals.op_context(context).run.tags.get(PURPOSE_TAG) == f"{name}/{CAPTURE_JOB}":
+            if internals.op_context(context).run.tags.get(PURPOSE_TAG) == f"{name}/{Job.CAPTURE}":
                 # The health sensor materializes the tables meanwhile, so that reporting adds no lag.
                 for _ in follow(pipeline, destinations_in(context, name), FOLLOW_SECONDS):
                     if pipeline.config.schedule.minutes_at(datetime.now(UTC)):

@@ -3,7 +3,7 @@
 import dagster as dg
 
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import ERASE_JOB, table_key
+from dagster_redoline.naming import Job, table_key
 from dagster_redoline.resources import as_failure, for_each_table, job_of_op, pipeline_in
 from redoline.core.errors import ConfigError
 from redoline.core.route import Route
@@ -13,7 +13,7 @@ from redoline.operations.erase import erase
 
 def erase_job(name: str) -> dg.JobDefinition:
     @dg.op(
-        name=f"{name}_{ERASE_JOB}_rows",
+        name=f"{name}_{Job.ERASE}_rows",
         config_schema={"tables": dg.Field([str], description="Oracle's names, or the targets'.")},
         required_resource_keys=all_resources(name),
     )
@@ -29,4 +29,4 @@ def erase_job(name: str) -> dg.JobDefinition:
                 raise ConfigError("No table is named, so nothing was erased.", remedy="List them in `tables`.")
             for_each_table(tables_named(pipeline.state, pipeline.state.all_routes(), names), erase_table)
 
-    return job_of_op(f"{name}_{ERASE_JOB}", erase_rows, __doc__)
+    return job_of_op(f"{name}_{Job.ERASE}", erase_rows, __doc__)

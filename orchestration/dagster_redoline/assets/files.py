@@ -7,7 +7,7 @@ import dagster as dg
 
 from dagster_redoline import internals
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import ARCHIVE_JOB, IMPORT_JOB, REBUILD_JOB, table_key
+from dagster_redoline.naming import Job, table_key
 from dagster_redoline.resources import TABLES, as_failure, for_each_table, pipeline_in
 from redoline.core.errors import ConfigError
 from redoline.core.route import Route
@@ -24,7 +24,7 @@ def import_asset(name: str) -> dg.AssetsDefinition:
     flags = {it.name: dg.Field(bool if it.type is bool else str, is_required=False) for it in fields(ImportOptions)}
 
     @dg.asset(
-        key=[name, IMPORT_JOB],
+        key=[name, Job.IMPORT.value],
         description="Replaces a table's rows with those of CSV or Parquet files. Its config is `redoline import`'s.",
         group_name=name,
         config_schema={"table": str, "files": [str], "scn": dg.Field(str, is_required=False), **flags},
@@ -64,7 +64,7 @@ def _routes_of_one_source(state: State, typed: str) -> list[Route]:
 
 def archive_asset(name: str, routes: tuple[Route, ...]) -> dg.AssetsDefinition:
     @dg.asset(
-        key=[name, ARCHIVE_JOB],
+        key=[name, Job.ARCHIVE.value],
         deps=[dg.AssetDep(table_key(name, it), partition_mapping=dg.LastPartitionMapping()) for it in routes],
         description="The change archive. The writer adds the changes; this adds bases, merges files and expires them.",
         group_name=name,
@@ -88,7 +88,7 @@ def archive_asset(name: str, routes: tuple[Route, ...]) -> dg.AssetsDefinition:
 
 def rebuild_asset(name: str) -> dg.AssetsDefinition:
     @dg.asset(
-        key=[name, REBUILD_JOB],
+        key=[name, Job.REBUILD.value],
         description="Builds tables from the archive alone, with the config's engine, and swaps them in.",
         group_name=name,
         config_schema={"tables": TABLES, "from": dg.Field(str, is_required=False, description="Another archive.")},

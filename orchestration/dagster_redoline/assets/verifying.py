@@ -11,7 +11,7 @@ from dagster_redoline import internals
 from dagster_redoline.health.check_results import RESTATED, CheckResults, as_result, verdict
 from dagster_redoline.internals import Context
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, check_key, table_key
+from dagster_redoline.naming import CHECKSUMS, SUMS, Job, check_key, table_key
 from dagster_redoline.resources import TABLES, as_failure, for_each_table, job_of_op, pipeline_in, progress_in
 from redoline.core.errors import ConfigError, TableError
 from redoline.core.route import Route
@@ -63,7 +63,7 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
 
 def repair_job(name: str) -> dg.JobDefinition:
     @dg.op(
-        name=f"{name}_{REPAIR_JOB}_rows",
+        name=f"{name}_{Job.REPAIR}_rows",
         config_schema=_OPTIONS | {"tables": TABLES},
         required_resource_keys=all_resources(name),
     )
@@ -85,16 +85,16 @@ def repair_job(name: str) -> dg.JobDefinition:
             for_each_table(oldest_first(state, routes, "repair"), repair_table)
 
     description = "Finds the rows that differ from Oracle's, and rewrites only those."
-    return job_of_op(f"{name}_{REPAIR_JOB}", repair_rows, description)
+    return job_of_op(f"{name}_{Job.REPAIR}", repair_rows, description)
 
 
 def repair_config(name: str, routes: Sequence[Route], options: dict[str, Any]) -> dict[str, Any]:
     """Return the run config with which the repair job repairs these tables."""
-    return {"ops": {f"{name}_{REPAIR_JOB}_rows": {"config": options | {"tables": list(map(str, routes))}}}}
+    return {"ops": {f"{name}_{Job.REPAIR}_rows": {"config": options | {"tables": list(map(str, routes))}}}}
 
 
 def rolling_job(name: str) -> dg.JobDefinition:
-    @dg.op(name=f"{name}_{ROLLING_JOB}_round", required_resource_keys=all_resources(name))
+    @dg.op(name=f"{name}_{Job.ROLLING}_round", required_resource_keys=all_resources(name))
     def compare_rows(context: dg.OpExecutionContext) -> None:
         pipeline = pipeline_in(context, name)
         with as_failure():
@@ -102,7 +102,7 @@ def rolling_job(name: str) -> dg.JobDefinition:
         context.add_output_metadata(found.figures)
 
     description = "Compares some rows with Oracle's, recently changed ones first, and repairs those that differ."
-    return job_of_op(f"{name}_{ROLLING_JOB}", compare_rows, description)
+    return job_of_op(f"{name}_{Job.ROLLING}", compare_rows, description)
 
 
 def existing_routes(state: State, typed: Sequence[str]) -> list[Route]:

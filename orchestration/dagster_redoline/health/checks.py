@@ -6,16 +6,7 @@ import dagster as dg
 
 from dagster_redoline.health.check_results import as_result, verdict, verdict_on
 from dagster_redoline.health.exceptions import EXCEPTIONS
-from dagster_redoline.naming import (
-    CHECKSUMS,
-    HEALTH_JOB,
-    REPLICATING,
-    SUMS,
-    check_key,
-    check_keys,
-    source_key,
-    table_key,
-)
+from dagster_redoline.naming import CHECKSUMS, REPLICATING, SUMS, Job, check_key, check_keys, source_key, table_key
 from dagster_redoline.resources import as_failure, pipeline_in, pipeline_key
 from redoline.core.config.sections import Config
 from redoline.core.route import Route
@@ -67,7 +58,7 @@ def health_checks(config: Config, routes: Sequence[Route]) -> list[dg.AssetCheck
         return []
 
     @dg.multi_asset_check(
-        name=f"{config.name}_{HEALTH_JOB}_checks",
+        name=f"{config.name}_{Job.HEALTH}_checks",
         specs=[dg.AssetCheckSpec(it.name, asset=it.asset_key, description=_DESCRIPTIONS[it.name]) for it in keys],
         can_subset=True,
         required_resource_keys={pipeline_key(config.name)},

@@ -7,7 +7,7 @@ import dagster as dg
 
 from dagster_redoline import internals
 from dagster_redoline.home import OWN_HOMES
-from dagster_redoline.naming import JOBS, LOAD_JOB, load_key, table_key
+from dagster_redoline.naming import CHECKSUMS, SUMS, Job, load_key, table_key
 from redoline.operations.health.records import PRUNED, Pruned
 from redoline.pipeline import Pipeline
 
@@ -15,6 +15,7 @@ _EVERY_SECONDS = 3600
 # What is left after this time is deleted at the next health evaluation.
 _SECONDS_AT_ONCE = 5
 _RUNS_AT_ONCE = 200
+_PRUNED_JOBS = [it for it in (*Job, SUMS, CHECKSUMS) if it not in (Job.IMPORT, Job.REBUILD)]
 _UNSUCCESSFUL = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
@@ -38,9 +39,9 @@ def prune(instance: dg.DagsterInstance, pipeline: Pipeline, before: datetime, de
     keys = [key_of(name, it) for it in pipeline.state.all_routes() for key_of in (table_key, load_key)]
     kept = {it.run_id for it in internals.latest_materializations(instance, keys).values()}
     limit = len(kept) + _RUNS_AT_ONCE
-    for job in JOBS:
+    for job in _PRUNED_JOBS:
         # A successful load is the UI's only record of which chunks are loaded.
-        statuses = _UNSUCCESSFUL if job == LOAD_JOB else [dg.DagsterRunStatus.SUCCESS, *_UNSUCCESSFUL]
+        statuses = _UNSUCCESSFUL if job == Job.LOAD else [dg.DagsterRunStatus.SUCCESS, *_UNSUCCESSFUL]
         old = dg.RunsFilter(job_name=f"{name}_{job}", statuses=statuses, updated_before=before)
         while run_ids := {it.dagster_run.run_id for it in instance.get_run_records(old, limit)} - kept:
             for run_id in run_ids:

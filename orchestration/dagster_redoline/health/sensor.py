@@ -8,7 +8,7 @@ from pathlib import Path
 import dagster as dg
 
 from dagster_redoline.health.reporting import HEALTH_LOCK, report_health
-from dagster_redoline.naming import HEALTH_JOB
+from dagster_redoline.naming import Job
 from dagster_redoline.storage.instance import open_pipeline
 from redoline.core.config.sections import Config
 from redoline.core.route import digest
@@ -23,7 +23,7 @@ _LOADED_AT = time.time()
 
 def health_sensor(config: Config, config_path: Path) -> dg.SensorDefinition:
     @dg.sensor(
-        name=f"{config.name}_{HEALTH_JOB}_sensor",
+        name=f"{config.name}_{Job.HEALTH}_sensor",
         description=__doc__,
         minimum_interval_seconds=min(_SECONDS_BETWEEN_LOOKS, config.health.interval_seconds),
         default_status=dg.DefaultSensorStatus.RUNNING,
