@@ -10,7 +10,7 @@ import dagster as dg
 from dagster_redoline import internals
 from dagster_redoline.assets.load import chunk_range_tags
 from dagster_redoline.assets.poll import AFRESH_TAG
-from dagster_redoline.assets.verifying import repair_config
+from dagster_redoline.assets.verifying import existing_routes, repair_config
 from dagster_redoline.definitions import build_definitions
 from dagster_redoline.io_managers import resources_of
 from dagster_redoline.naming import ROW_COUNT, Job, check_key, load_key, table_checks_of, table_key, today
@@ -95,6 +95,11 @@ class Jobs:
                 self.pipeline.config, self.pipeline.config_path, manifest, self.progress
             )
         return manifest.routes
+
+    def prepare_for(self, tables: Sequence[str] | None) -> list[Route]:
+        """Prepare, and return the named tables, or else all that follow the redo and that Oracle still has."""
+        self.prepare()
+        return existing_routes(self.pipeline.state, tables or ())
 
     def load(self, routes: Sequence[Route]) -> list[str]:
         keys = [load_key(self._name, route) for route in routes]

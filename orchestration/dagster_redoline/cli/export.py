@@ -54,18 +54,8 @@ def export(
     narrowing = {"filter": filter, "partitions": partition, "binary": binary}
     reading = {"batch_size": batch_size, "parallel": parallel, "time_zone": time_zone, "hosts": host}
     if name:
-        if any(
-            [
-                tables,
-                query,
-                to,
-                format,
-                allow_stale,
-                escape_formulas is not None,
-                *narrowing.values(),
-                *reading.values(),
-            ]
-        ):
+        writes = to or format or allow_stale or escape_formulas is not None
+        if tables or query or writes or any(narrowing.values()) or any(reading.values()):
             raise ConfigError("--name runs an export as the config has it.", remedy="Leave out the other options.")
         exporting.write(config, exporting.configured(config, name))
         return

@@ -1,9 +1,10 @@
 """`import`, `archive` and `rebuild`."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, SomeTables, exit_on, out, printable
 from redoline.core.errors import ConfigError
@@ -12,6 +13,7 @@ Text = str | None
 
 
 def import_files(
+    context: Context,
     table: Annotated[str, Argument(metavar="TABLE", help="Oracle's name, or the target's.")],
     files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV, a spool or Parquet. Together, all its rows.")],
     scn: Annotated[
@@ -37,25 +39,10 @@ def import_files(
     """Replace a table's rows with those of files, in place of a load. Oracle is asked only for its types."""
     from dagster_redoline.assets.files import import_asset
     from dagster_redoline.cli.opening import jobs_of
+    from redoline.files.reading import ImportOptions
 
-    given = {
-        "table": table,
-        "files": [str(it.expanduser().absolute()) for it in files],
-        "scn": scn and str(scn),
-        "separator": separator,
-        "quote": quote,
-        "escape": escape,
-        "decimal": decimal,
-        "date_format": date_format,
-        "timestamp_format": timestamp_format,
-        "time_zone": time_zone,
-        "encoding": encoding,
-        "null": null,
-        "no_header": no_header,
-        "as_written": as_written,
-        "feedback_as_rows": feedback_as_rows,
-        "allow_empty": allow_empty,
-    }
+    given = {"table": table, "files": [str(it.expanduser().absolute()) for it in files], "scn": scn and str(scn)}
+    given |= {it.name: context.params[it.name] for it in fields(ImportOptions)}  # each field is one of the flags above
     with jobs_of(config) as jobs:
         followed, asset = jobs.prepare(), import_asset(jobs.pipeline.config.name)
         problems, found = jobs.materialize(asset, {name: it for name, it in given.items() if it is not None})

@@ -29,13 +29,11 @@ def resume(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> 
 
 def quiesce(tables: SomeTables = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """For a cut-over: bring the tables to one SCN, the present one, and stop them there until `resume`."""
-    from dagster_redoline.assets.verifying import existing_routes
     from dagster_redoline.cli.opening import jobs_of
     from dagster_redoline.io_managers import destinations_outside_a_run
     from redoline.operations import pausing
 
     with jobs_of(config) as jobs, jobs.pipeline.clickhouse() as client:
-        jobs.prepare()
-        routes = existing_routes(jobs.pipeline.state, tables or ())
+        routes = jobs.prepare_for(tables)
         scn = pausing.quiesce(jobs.pipeline, destinations_outside_a_run(client), routes, jobs.progress.caught_up)
     out.print(f"Tables quiesced at SCN {scn}: {len(routes)}.")

@@ -2,16 +2,16 @@
 
 import json
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, SomeTables, exit_on, out, printable
+from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, JsonOption, SomeTables, exit_on, out, printable
 
 if TYPE_CHECKING:
-    from dagster_redoline.resources import Progress
+    from dagster_redoline.jobs import Jobs
     from redoline.core.route import Route
-    from redoline.state.records import Verification
+    from redoline.state import records
 
 
 class Depth(StrEnum):
@@ -27,7 +27,6 @@ MinutesOption = Annotated[
     float | None, typer.Option(min=0.001, help="Begin no slice after so long. The next run goes on from there.")
 ]
 AfreshOption = Annotated[bool, typer.Option("--afresh", help="Do not go on with an unfinished pass.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def verify(
@@ -39,21 +38,16 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Compare the copies with Oracle while writes go on, and list the keys that differ."""
-    from dagster_redoline.assets.verifying import existing_routes
     from dagster_redoline.cli.opening import jobs_of
 
     with jobs_of(config) as jobs:
-        jobs.prepare()
-        state = jobs.pipeline.state
-        routes = existing_routes(state, tables or ())
+        routes = jobs.prepare_for(tables)
         if depth is Depth.COUNTS:
             exit_on(jobs.count(routes) + jobs.uncountable(routes) if routes else [_NO_TABLES])
             out.print("The counts are equal.")
             return
-        deep: Literal["sums", "checksums"] = "sums" if depth is Depth.SUMS else "checksums"
-        before = state.verifications(routes, deep)
-        problems = jobs.verify(routes, deep, {"minutes": minutes, "afresh": afresh})
-        _report(jobs.progress, routes, before, state.verifications(routes, deep), problems, as_json=as_json)
+        deep: records.Depth = "sums" if depth is Depth.SUMS else "checksums"
+        _compare(jobs, routes, deep, {"minutes": minutes, "afresh": afresh}, as_json=as_json)
 
 
 def repair(
@@ -64,31 +58,23 @@ def repair(
     as_json: JsonOption = False,
 ) -> None:
     """Rewrite only the rows that differ, while replication goes on. It also heals a table whose logs are lost."""
-    from dagster_redoline.assets.verifying import existing_routes
     from dagster_redoline.cli.opening import jobs_of
 
     with jobs_of(config) as jobs:
-        jobs.prepare()
-        state = jobs.pipeline.state
-        routes = existing_routes(state, tables or ())
-        before = state.verifications(routes, "repair")
-        problems = jobs.repair(routes, {"minutes": minutes, "afresh": afresh})
-        _report(jobs.progress, routes, before, state.verifications(routes, "repair"), problems, as_json=as_json)
+        _compare(jobs, jobs.prepare_for(tables), "repair", {"minutes": minutes, "afresh": afresh}, as_json=as_json)
 
 
-def _report(
-    progress: "Progress",
-    routes: "list[Route]",
-    before: "dict[str, Verification]",
-    after: "dict[str, Verification]",
-    problems: list[str],
-    *,
-    as_json: bool,
+def _compare(
+    jobs: "Jobs", routes: "list[Route]", depth: "records.Depth", options: dict[str, Any], *, as_json: bool
 ) -> None:
+    """Run the job, and print the passes that it has stored."""
+    before = jobs.pipeline.state.verifications(routes, depth)
+    problems = jobs.repair(routes, options) if depth == "repair" else jobs.verify(routes, depth, options)
+    after = jobs.pipeline.state.verifications(routes, depth)
     fresh = {it: after[it.id] for it in routes if it.id in after and after[it.id] != before.get(it.id)}
     for route, it in fresh.items():
         fresh[route] = it.model_copy(
-            update={"found": it.found.model_copy(update={"examples": progress.examples(route)})}
+            update={"found": it.found.model_copy(update={"examples": jobs.progress.examples(route)})}
         )
     if not routes:
         problems = [_NO_TABLES]
@@ -111,7 +97,7 @@ def _report(
     exit_on(problems)
 
 
-def _summary(it: "Verification") -> str:
+def _summary(it: "records.Verification") -> str:
     if it.stopped and not it.slices:
         return "not compared"
     verdict = it.found.differences or ("equal so far" if it.stopped else "equal")

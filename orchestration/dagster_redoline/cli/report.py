@@ -1,6 +1,5 @@
 """Prints where the tables stand."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -50,12 +49,6 @@ class Overview:
     def findings(self) -> list[str]:
         halt = [f"Replication has halted. {self.halt}"] if self.halt else []
         return halt + [it.problem for _, _, it in self._readings() if it.problem]
-
-    def print(self, *, as_json: bool) -> None:
-        if as_json:
-            print(json.dumps(self.as_json(), indent=2))
-        else:
-            out.print(self.drawn())
 
     def as_json(self) -> Any:
         tables = [

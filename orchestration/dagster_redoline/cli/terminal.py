@@ -10,6 +10,7 @@ from rich.console import Console
 ConfigOption = Annotated[
     Path, typer.Option("--config", "-c", envvar="REDOLINE_CONFIG", metavar="FILE", help="The config file.")
 ]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 PortOption = Annotated[int, typer.Option(min=1, max=65535, help="The port of the Dagster UI.")]
 SomeTables = Annotated[
     list[str] | None, typer.Argument(metavar="[TABLE]...", help="Oracle's name, or the target's. By default, all.")

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, exit_on, out
+from dagster_redoline.cli.terminal import DEFAULT_CONFIG, ConfigOption, JsonOption, exit_on, out
 from redoline.core.errors import RedolineError
 
 if TYPE_CHECKING:
     from redoline.core.config.sections import Config
     from redoline.state.store import State
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _WATCH_SECONDS = 1
 
 
@@ -34,7 +33,10 @@ def status(
     with _stored(config) as (settings, state):
         if not watch:
             overview = Overview.of(settings, state)
-            overview.print(as_json=as_json)
+            if as_json:
+                print(json.dumps(overview.as_json(), indent=2))
+            else:
+                out.print(overview.drawn())
             exit_on(overview.problems)
             if overview.is_stale:  # the page has said why
                 raise typer.Exit(1)

@@ -41,7 +41,7 @@ class Backup(BaseModel):
     records: dict[str, Stored]
 
 
-def back_up(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path) -> Backup:
+def back_up(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path) -> None:
     """One query reads all the records, so the backup is consistent even while the pipeline runs."""
     prefix = prefix_of(pipeline.config.name)
     with internals.connect(_storage_of(instance)) as connection:
@@ -60,7 +60,6 @@ def back_up(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path) -> Bac
         Path(draft.name).replace(path)
     except OSError as error:
         raise RedolineError(f"Cannot write {path}: {error.strerror}.", remedy="Name another file.") from None
-    return backup
 
 
 def restore(instance: dg.DagsterInstance, pipeline: Pipeline, path: Path, *, may_replace: bool) -> Backup:

@@ -73,10 +73,8 @@ def open_instance(home: Path) -> dg.DagsterInstance:
     """Open the instance for a command, and create it if need be."""
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
-        with (
-            naming_a_full_disk(home),
-            FileLock(home / "redoline-setup.lock"),
-        ):  # two processes cannot both create Dagster's tables
+        # Two processes cannot both create Dagster's tables.
+        with naming_a_full_disk(home), FileLock(home / "redoline-setup.lock"):
             if not (home / "dagster.yaml").exists():
                 shutil.copyfile(Path(__file__).parents[1] / "dagster.yaml", home / "dagster.yaml")
             # Given a folder, this opens it like any other home, and nothing is temporary.
