@@ -25,9 +25,9 @@ def remove_revealing_copies(pipeline: Pipeline) -> list[str]:
     """Remove leftovers of former copies that hold values which are now hidden. Return why any must stay."""
     state, problems = pipeline.state, []
     routes = state.all_routes()
-    for route in {it.source: it for it in routes if _renamed_object(state, it)}.values():
+    for route in {it.source: it for it in routes if renamed_object(state, it)}.values():
         loaded = state.targets([it for it in routes if it.source == route.source])
-        targets = [it for it in loaded if it.in_oracle.object_id == _renamed_object(state, route)]
+        targets = [it for it in loaded if it.in_oracle.object_id == renamed_object(state, route)]
         for former in _former_copies(state, route):
             # One table may have both a masked target and a clear one.
             if targets and all(Hiding.of(it).among(former).exceeds(Hiding.of(former)) for it in targets):
@@ -38,13 +38,14 @@ def remove_revealing_copies(pipeline: Pipeline) -> list[str]:
     return problems
 
 
-def _renamed_object(state: State, route: Route) -> int | None:
+def renamed_object(state: State, route: Route) -> int | None:
+    """Return the object id of the route's source, if Oracle has renamed that table."""
     manifest = state.manifest()
     return it if manifest and (it := manifest.object_ids.get(route.id)) in manifest.renamed else None
 
 
 def _former_copies(state: State, route: Route) -> list[Target]:
-    if not (manifest := state.manifest()) or not (object_id := _renamed_object(state, route)):
+    if not (manifest := state.manifest()) or not (object_id := renamed_object(state, route)):
         return []
     others = [it for it in (*state.all_routes(), *manifest.former_routes) if it.source != route.source]
     return [it for it in state.targets(others) if it.in_oracle.object_id == object_id]

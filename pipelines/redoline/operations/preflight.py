@@ -7,12 +7,12 @@ from redoline.core.errors import ConfigError, RedolineError, TableError
 from redoline.core.findings import Finding
 from redoline.core.hidden_columns import own_masks
 from redoline.core.names import quote
-from redoline.core.owner import SourceDatabase
 from redoline.core.route import Route
+from redoline.core.target import Target
 from redoline.destinations.clickhouse import preflight as clickhouse_preflight
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.tables import Tables
-from redoline.discovery.former_names import PreviousLayout, previous_layout_of
+from redoline.discovery.former_names import previous_layout_of
 from redoline.discovery.manifest import find_routes
 from redoline.discovery.matching import named_routes
 from redoline.discovery.targets import polled_target, target_of
@@ -20,7 +20,6 @@ from redoline.discovery.unseen import unseen_tables
 from redoline.operations.standby import reader_beside
 from redoline.pipeline import Pipeline, log
 from redoline.sources.oracle import catalog
-from redoline.sources.oracle.catalog import Description
 from redoline.sources.oracle.cursors import cursor_of
 from redoline.sources.oracle.database_checks import DatabaseChecks
 from redoline.sources.oracle.logs import thread_count
@@ -66,7 +65,13 @@ def check_everything(
             description = catalog.describe(session, route.source)
             findings += oracle.table(description)
             previous = previous_layout_of(pipeline, session, route, description)
-            findings += _route_findings(route, description, previous, oracle, source, tables)
+            try:
+                if not description.is_temporary and not description.unmined:
+                    target = tables.settle(target_of(route, description, previous).copied_from(source))
+                    findings += oracle.logging(description, target)
+                    findings += _warnings(route, target)
+            except TableError as error:
+                findings.append(Finding(error.cause, error.remedy))
         if not any(it.blocks for it in findings):  # a ClickHouse that is too old could not answer these queries
             findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
             written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
@@ -125,34 +130,21 @@ def _standby_findings(session: Session) -> Iterator[Finding]:
             yield Finding(f"Loads cannot read from `source.standby_dsn`. {error.cause}", remedy)
 
 
-def _route_findings(
-    route: Route,
-    description: Description,
-    previous: PreviousLayout | None,
-    oracle: Preflight,
-    source: SourceDatabase,
-    tables: Tables,
-) -> Iterator[Finding]:
-    try:
-        if not description.is_temporary and not description.unmined:
-            target = tables.settle(target_of(route, description, previous).copied_from(source))
-            yield from oracle.logging(description, target)
-            masked = own_masks(route, target.in_oracle)
-            blanked = (it for it in target.stored.columns if it.is_virtual and it.mask == "blank")
-            for column in (it for it in blanked if it.name not in masked):
-                yield Finding(
-                    f"{route.source}: virtual column {column.name} is blanked, as it would show what the config hides.",
-                    "Give it a `mask` of its own: `blank`, `hash`, or `none` to copy it as it is.",
-                    blocks=False,
-                )
-            if not target.is_key_enforced:
-                yield Finding(
-                    f"{route.source}: Oracle does not hold `key` unique, so every changed row is looked up by it.",
-                    f"CREATE UNIQUE INDEX ... ON {route.source.sql} ({', '.join(map(quote, target.source.key))});",
-                    blocks=False,
-                )
-    except TableError as error:
-        yield Finding(error.cause, error.remedy)
+def _warnings(route: Route, target: Target) -> Iterator[Finding]:
+    masked = own_masks(route, target.in_oracle)
+    blanked = (it for it in target.stored.columns if it.is_virtual and it.mask == "blank")
+    for column in (it for it in blanked if it.name not in masked):
+        yield Finding(
+            f"{route.source}: virtual column {column.name} is blanked, as it would show what the config hides.",
+            "Give it a `mask` of its own: `blank`, `hash`, or `none` to copy it as it is.",
+            blocks=False,
+        )
+    if not target.is_key_enforced:
+        yield Finding(
+            f"{route.source}: Oracle does not hold `key` unique, so every changed row is looked up by it.",
+            f"CREATE UNIQUE INDEX ... ON {route.source.sql} ({', '.join(map(quote, target.source.key))});",
+            blocks=False,
+        )
 
 
 def _mines(config: Config) -> bool:

@@ -1,8 +1,7 @@
 """The checks of each table that ask ClickHouse."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from redoline.core.config.health import HealthConfig
 from redoline.core.errors import ClickHouseError
@@ -14,7 +13,6 @@ from redoline.operations.health.timeout import RoundTimeout
 from redoline.state.status import TableStatus
 
 _ACCESS_DENIED = 497
-Figure = TypeVar("Figure")
 
 
 def read_tables(
@@ -23,29 +21,21 @@ def read_tables(
     """Return the results by route id and check, for the CDC tables that have been loaded."""
     loaded = [it for it in statuses if it.follows_redo and it.is_readable]
     places = {it.route.id: live_table(it.route) for it in loaded}
-    asked = limits.table_checks if loaded else []
-    found = {}
-    if "parts" in asked:
-        found["parts"] = _judged(client, "parts", partial(timeout, most_parts), _parts, limits, places)
-    if "mutations" in asked:
-        found["mutations"] = _judged(client, "mutations", partial(timeout, backlogs), _mutations, limits, places)
-    return {id: {check: readings[id] for check, readings in found.items()} for id in places}
-
-
-def _judged(
-    client: Client,
-    system_table: str,
-    ask: Callable[[Client, Collection[str]], Mapping[TableRef, Figure]],
-    judge: Callable[[TableRef, Figure | None, HealthConfig], Reading],
-    limits: HealthConfig,
-    places: Mapping[str, TableRef],
-) -> dict[str, Reading]:
-    try:
-        figures = ask(client, {it.database for it in places.values()})
-    except ClickHouseError as error:
-        grant = f"{error.cause}\nGRANT SELECT ON system.{system_table} TO {quote(client.config.user)};"
-        return dict.fromkeys(places, Reading.unknown(grant if error.code == _ACCESS_DENIED else error))
-    return {id: judge(place, figures.get(place), limits) for id, place in places.items()}
+    databases = {it.database for it in places.values()}
+    found: dict[str, dict[str, Reading]] = {id: {} for id in places}
+    for check, (ask, judge) in _CHECKS.items():
+        if not places or check not in limits.table_checks:
+            continue
+        try:
+            figures = timeout(ask, client, databases)
+        except ClickHouseError as error:
+            grant = f"{error.cause}\nGRANT SELECT ON system.{check} TO {quote(client.config.user)};"
+            for readings in found.values():
+                readings[check] = Reading.unknown(grant if error.code == _ACCESS_DENIED else error)
+        else:
+            for id, place in places.items():
+                found[id][check] = judge(place, figures.get(place), limits)
+    return found
 
 
 def _parts(table: TableRef, parts: int | None, limits: HealthConfig) -> Reading:
@@ -67,3 +57,10 @@ def _mutations(table: TableRef, backlog: Backlog | None, limits: HealthConfig) -
     )
     warn = -1 if failure else limits.mutation_warn_minutes
     return Reading.of(minutes, warn, limits.mutation_fail_minutes, problem, mutations=count, oldest_minutes=minutes)
+
+
+# Each check is named after the system table that it reads. One function asks ClickHouse, and one judges a table.
+_CHECKS: dict[str, tuple[Callable[..., Mapping[TableRef, Any]], Callable[..., Reading]]] = {
+    "parts": (most_parts, _parts),
+    "mutations": (backlogs, _mutations),
+}

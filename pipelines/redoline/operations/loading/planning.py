@@ -10,18 +10,20 @@ from redoline.core.errors import RedoGapError, TableError
 from redoline.core.position import DatabaseIdentity, Position
 from redoline.core.route import Route
 from redoline.core.target import Target
+from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.new_load import create_load
+from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.former_names import keep_previous_layout, previous_layout_of
 from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import target_of
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
-from redoline.operations.loading.renames import adopted
 from redoline.operations.preflight import require_no_blockers
 from redoline.pipeline import Pipeline
+from redoline.runtime.schema.apply import seeded_plan
 from redoline.sources.oracle import catalog, rows
 from redoline.sources.oracle.database import starting_position
 from redoline.sources.oracle.logminer.start import find_past_start, require_no_ddl_since
@@ -29,7 +31,7 @@ from redoline.sources.oracle.logs import logs_between
 from redoline.sources.oracle.preflight import Preflight
 from redoline.sources.oracle.session import Session
 from redoline.state.due_loads import not_loaded, predecessors
-from redoline.state.records import CHUNKS, LoadPlan
+from redoline.state.records import CHUNKS, LoadPlan, TableCursor
 from redoline.state.store import State
 from redoline.table_errors import as_table_error
 
@@ -45,7 +47,7 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
         afresh = afresh or bool(plan and pipeline.retrying()(_is_outdated, pipeline, plan))
         if before and before[1].gone and not afresh:
             with remembering_failure(pipeline.state, route):
-                plan = _replace(pipeline.state, plan, pipeline.retrying()(adopted, pipeline, route, *before))
+                plan = _replace(pipeline.state, plan, pipeline.retrying()(_adopted, pipeline, route, *before))
         elif afresh or plan is None:
             with remembering_failure(pipeline.state, route):
                 plan = _replace(pipeline.state, plan, pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh))
@@ -201,6 +203,22 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
         key_indexes=key_indexes,
         replaces_a_table=replaces_a_table,
     )
+
+
+def _adopted(pipeline: Pipeline, route: Route, plan: LoadPlan, cursor: TableCursor) -> LoadPlan:
+    """Begin a renamed table's load from the rows of its copy under the former name, which has stopped at the rename."""
+    old = plan.target
+    tables = {
+        it: table.model_copy(update={"name": route.source})
+        for it in ("source", "unshaped")
+        if (table := getattr(old, it))
+    }
+    target = old.model_copy(update=tables | {"route": route, "former_source": str(old.route.source)})
+    with pipeline.clickhouse() as client:
+        before, after = (ENGINES[route.engine](client, it) for it in (old, target))
+        rows = Readback(before, plan.load_id, before.live, cursor.position.scn)
+        plan = plan.model_copy(update={"start_time": cursor.fresh_as_of or plan.start_time, "last_ddl": ""})
+        return seeded_plan(Tables(client, pipeline.owner), plan, cursor, after, rows, Alteration(before, after, {}, {}))
 
 
 def _old_names(state: State, route: Route, renames: dict[str, str]) -> dict[str, str]:

@@ -51,15 +51,15 @@ def export(pipeline: Pipeline, entry: ExportEntry, on_rows: OnRows = lambda name
 
     def write(found: Found, path: Path, file: IO[bytes]) -> Exported:
         stale = _staleness(pipeline, found)  # first, since the rows are no older than it says
-        reading, counted = _open(pipeline, finder, found), _Count(partial(on_rows, found.name))
+        reading, report = _open(pipeline, finder, found), partial(on_rows, found.name)
         try:
-            formulas = _write(reading, entry, file, counted)
+            rows, formulas = _write(reading, entry, file, report)
         except UnexpectedValueError:  # too rare to make every export look for such values first
             reading.detect_special_values()
-            formulas = _write(reading, entry, file, counted)
+            rows, formulas = _write(reading, entry, file, report)
         notices = [*_value_notices(reading, entry, formulas), *_query_notices(pipeline, found)]
         notices = [f"{path.name}: {it}" for it in (*notices, *(it.problem for it in stale))]
-        return Exported(path, counted.rows, file.tell(), reading.how, notices, any(it.is_failing for it in stale))
+        return Exported(path, rows, file.tell(), reading.how, notices, any(it.is_failing for it in stale))
 
     with staged(paths, share_folder=not entry.is_one_file) as files:
         return [pipeline.retrying()(write, *each) for each in zip(tables, paths, files, strict=True)]
@@ -115,30 +115,25 @@ def _paths(to: Path, entry: ExportEntry, tables: Sequence[Found]) -> list[Path]:
     return [to / f"{name}.{entry.file_format}" for name in names]
 
 
-@dataclass
-class _Count:
-    on_rows: Callable[[int], None]
-    rows: int = 0
-
-    def of(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        self.rows = 0
-        yield next(batches)
-        for batch in batches:
-            self.rows += len(batch)
-            self.on_rows(self.rows)
-            yield batch
-
-
-def _write(reading: Reading, entry: ExportEntry, file: IO[bytes], count: _Count) -> int:
-    """Start the file afresh, and return how many of its texts a spreadsheet would run."""
+def _write(reading: Reading, entry: ExportEntry, file: IO[bytes], on_rows: Callable[[int], None]) -> tuple[int, int]:
+    """Start the file afresh. Return how many rows it has, and how many of its texts a spreadsheet would run."""
     file.seek(0)
     file.truncate()
-    is_csv = entry.file_format == "csv"
+    rows, formulas, is_csv = 0, 0, entry.file_format == "csv"
+
+    def counted(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        nonlocal rows
+        yield next(batches)
+        for batch in batches:
+            on_rows(rows := rows + len(batch))
+            yield batch
+
     with closing(reading.batches(CsvLines(entry.escape_formulas) if is_csv else Typed())) as batches:
         if is_csv:
-            return write_csv(count.of(batches), file)
-        write_parquet(count.of(batches), file)
-        return 0
+            formulas = write_csv(counted(batches), file)
+        else:
+            write_parquet(counted(batches), file)
+    return rows, formulas
 
 
 def _query_notices(pipeline: Pipeline, found: Found) -> Iterator[str]:

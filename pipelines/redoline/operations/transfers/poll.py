@@ -25,6 +25,7 @@ from redoline.discovery.targets import polled_target
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
 from redoline.enrichment.redactor import redactor_of
+from redoline.operations.former_copies import renamed_object
 from redoline.operations.loading.staging import keys_in_stage, new_stage, write_rows
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.transfers.polled_changes import PolledChanges
@@ -120,7 +121,9 @@ def swap_in(pipeline: Pipeline, engine: Engine, load_id: str, **found: object) -
 def _poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool) -> Poll:
     route, tables = polled.route, Tables(pipeline.clickhouse(), pipeline.owner)
     last = _last(pipeline, route)
-    afresh = afresh or (needs_reload(route, last) and _has_passed_to_another(pipeline, route, last))
+    if not afresh and last.target and needs_reload(route, last):
+        # A renamed table that has taken the source's name has brought its own settings.
+        afresh = renamed_object(pipeline.state, route) not in (None, last.target.in_oracle.object_id)
     if not afresh and last.target and route.hash_fingerprint:
         require_same_secret(last.target.route, pipeline.config.hash_secret)
     if not afresh and needs_reload(route, last):
@@ -152,14 +155,6 @@ def _poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool) -> Po
             return _save(pipeline, engine, _last(pipeline, route), totals=totals, rows_in_oracle=counted, **found)
         load_id, count = _read_whole(pipeline, session, engine, projection)
     return swap_in(pipeline, engine, load_id, rows_in_oracle=None if target.expiry else count, **found)
-
-
-def _has_passed_to_another(pipeline: Pipeline, route: Route, last: Poll) -> bool:
-    """Tell whether a renamed table has taken the source's name, and so has brought its own settings."""
-    if not (manifest := pipeline.state.manifest()) or not last.target:
-        return False
-    object_id = manifest.object_ids.get(route.id)
-    return object_id in manifest.renamed and object_id != last.target.in_oracle.object_id
 
 
 def _read_whole(pipeline: Pipeline, session: Session, engine: Engine, projection: Projection) -> tuple[str, int]:

@@ -17,7 +17,6 @@ from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.table_names import comparison_tables, fetched_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
-from redoline.enrichment.lookup import not_a_key
 from redoline.operations.verification.comparison import Comparison
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import cursors
@@ -68,8 +67,7 @@ class PolledChanges:
         return found.rows if found and not self._engine.target.expiry else None
 
     def _apply(self, differences: Differences) -> None:
-        if differences.has_fetched_a_key_twice:
-            raise not_a_key(self._route.source, "some rows share theirs")
+        self._comparison.require_unique_keys(differences)
         if not differences.found().differences:
             return
         writing = delivery.Delivery(self._engine, self._load_id, self._engine.live)
@@ -80,10 +78,8 @@ class PolledChanges:
 
     def _changes(self, differences: Differences) -> Iterator[ChangeBatch]:
         table, poll = self._engine.target.stored, self._next_number()
-        target, key = (
-            Readback(self._engine, self._load_id, self._engine.live, poll.number),
-            self._engine.target.identity,
-        )
+        target = Readback(self._engine, self._load_id, self._engine.live, poll.number)
+        key = [it.name for it in self._engine.target.identity]
 
         def changes(operation: Operation, before: pa.RecordBatch, after: pa.RecordBatch) -> ChangeBatch:
             events = made_events(len(after), operation, poll.number, poll.tried_at)
@@ -99,7 +95,7 @@ class PolledChanges:
             yield changes(Operation.DELETE, gone, gone)
         for rows in rows_of(fetched_table(self._route).sql, "1"):
             is_new = np.ones(len(rows), np.bool_)
-            for places, old in target.rows(rows.select([it.name for it in key]), table.column_names):
+            for places, old in target.rows(rows.select(key), table.column_names):
                 is_new[places] = False
                 yield changes(Operation.UPDATE, old, rows.take(places))
             yield changes(Operation.INSERT, rows.filter(is_new), rows.filter(is_new))

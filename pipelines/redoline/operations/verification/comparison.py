@@ -93,7 +93,7 @@ class Comparison:
             if unspelled:
                 others = (f"NOT ({it})" for it in self._in_buckets(suspects))
                 found += Found(fetched=self._fetch(differences, [*self._key, *unspelled], *others))
-        self._require_unique_keys(differences)
+        self.require_unique_keys(differences)
         if self._miscounted:
             differences.add_extra(self._miscounted)
         return found + differences.found() + self._groups()
@@ -171,10 +171,10 @@ class Comparison:
 
     def _of_fetched(self, differences: Differences, batches: Batches, copied: str, of_copy: str) -> Found:
         rows = self._add(differences, list(self._pairs.values()), batches, copied, of_copy)
-        self._require_unique_keys(differences)
+        self.require_unique_keys(differences)
         return Found(rows=rows, fetched=rows) + differences.found()
 
-    def _require_unique_keys(self, differences: Differences) -> None:
+    def require_unique_keys(self, differences: Differences) -> None:
         if differences.has_fetched_a_key_twice:
             raise not_a_key(self._engine.target.route.source, "some rows share theirs")
 

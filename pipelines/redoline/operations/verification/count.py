@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
-from redoline.core.config.sections import Config
 from redoline.core.errors import TableError
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.engines import ENGINES
@@ -26,10 +25,6 @@ from redoline.table_errors import as_table_error
 _CLONES_AT_ONCE = 50
 
 
-def has_checks(plan: LoadPlan, config: Config) -> bool:
-    return plan.is_countable(config) or bool(ENGINES[plan.target.route.engine].checks)
-
-
 def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: bool = False) -> list[Route]:
     """Return the live tables that have not been counted since their load, or since a write without redo."""
     state = pipeline.state
@@ -38,7 +33,8 @@ def due_for_count(pipeline: Pipeline, routes: Sequence[Route], *, retry_failed: 
 
     def is_due(plan: LoadPlan, stored: TableCursor | None, last: Counts | None) -> bool:
         cursor = plan.cursor_from(stored)
-        if not cursor.is_flowing or cursor.awaits_repair or not has_checks(plan, pipeline.config):
+        has_checks = plan.is_countable(pipeline.config) or ENGINES[plan.target.route.engine].checks
+        if not cursor.is_flowing or cursor.awaits_repair or not has_checks:
             return False
         if last is None or last.load_id != plan.load_id or last.scn < (cursor.count_due_scn or 0):
             return True
