@@ -5,7 +5,6 @@ from pathlib import Path
 
 import dagster as dg
 
-from dagster_redoline import internals
 from dagster_redoline.assets.capture import capture_asset
 from dagster_redoline.assets.counts import table_checks
 from dagster_redoline.assets.erase import erase_job
@@ -17,18 +16,9 @@ from dagster_redoline.assets.verifying import DEPTHS, repair_job, rolling_job, v
 from dagster_redoline.health.checks import health_checks, source_asset
 from dagster_redoline.health.exceptions import exceptions_checks
 from dagster_redoline.health.sensor import health_sensor
-from dagster_redoline.io_managers import IO_MANAGERS
-from dagster_redoline.naming import (
-    ARCHIVE_JOB,
-    CAPTURE_JOB,
-    CHECK_JOB,
-    HEALTH_JOB,
-    IMPORT_JOB,
-    LOAD_JOB,
-    POLL_JOB,
-    REBUILD_JOB,
-)
-from dagster_redoline.resources import Progress, asset_job, pipeline_key, pipeline_resource, progress_key
+from dagster_redoline.io_managers import resources_of
+from dagster_redoline.naming import Job
+from dagster_redoline.resources import Progress, asset_job, running_schedule
 from dagster_redoline.sensor import replication_sensor
 from redoline.core.config.sections import Config
 from redoline.state.records import Manifest
@@ -40,30 +30,18 @@ def build_definitions(
     name, polled = config.name, [it.route for it in manifest.polled]
     parts = [
         _streamed(config, manifest) if manifest.routes else None,
-        _with_job(name, POLL_JOB, [poll_asset(config, it, manifest) for it in manifest.polled]) if polled else None,
-        _with_job(name, IMPORT_JOB, [import_asset(name)]),
-        _with_job(name, ARCHIVE_JOB, [archive_asset(name, manifest.routes)]) if config.archive else None,
-        _with_job(name, REBUILD_JOB, [rebuild_asset(name)]) if config.archive else None,
+        _with_job(name, Job.POLL, [poll_asset(config, it, manifest) for it in manifest.polled]) if polled else None,
+        _with_job(name, Job.IMPORT, [import_asset(name)]),
+        _with_job(name, Job.ARCHIVE, [archive_asset(name, manifest.routes)]) if config.archive else None,
+        _with_job(name, Job.REBUILD, [rebuild_asset(name)]) if config.archive else None,
     ]
     jobs = [job for it in filter(None, parts) for job in it.jobs or ()]
     sensors = [
         replication_sensor(name, config_path, [*manifest.routes, *polled], jobs),
         health_sensor(config, config_path),
     ]
-    return dg.Definitions.merge(
-        *filter(None, parts),
-        export_definitions(config, manifest),
-        dg.Definitions(sensors=sensors),
-        _resources(name, config_path, progress),
-    )
-
-
-def job_of(name: str, asset: dg.AssetsDefinition, config_path: Path) -> dg.JobDefinition:
-    """Return the job of an asset that needs no list of tables, and so no Oracle."""
-    definitions = dg.Definitions.merge(
-        _with_job(name, asset.key.path[-1], [asset]), _resources(name, config_path, None)
-    )
-    return internals.resolve_job(definitions, f"{name}_{asset.key.path[-1]}")
+    shared = dg.Definitions(sensors=sensors, resources=resources_of(name, config_path, progress or Progress()))
+    return dg.Definitions.merge(*filter(None, parts), export_definitions(config, manifest), shared)
 
 
 def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
@@ -73,47 +51,27 @@ def _streamed(config: Config, manifest: Manifest) -> dg.Definitions:
         loads = [load_asset(name, route, manifest.priorities.get(route.id, 0)) for route in routes]
         capture = capture_asset(config, manifest)
     checks: dict[str, list[dg.AssetChecksDefinition]] = {
-        CHECK_JOB: [table_checks(name, routes), *exceptions_checks(name, routes)],
-        HEALTH_JOB: list(health_checks(config, routes)),
+        Job.CHECK: [table_checks(name, routes), *exceptions_checks(name, routes)],
+        Job.HEALTH: list(health_checks(config, routes)),
         **{depth: [verify_checks(name, routes, depth)] for depth in DEPTHS},
     }
-    selections = {
-        LOAD_JOB: dg.AssetSelection.assets(*loads),
-        CAPTURE_JOB: dg.AssetSelection.assets(capture).without_checks(),
+    selections: dict[str, dg.AssetSelection] = {
+        Job.LOAD: dg.AssetSelection.assets(*loads),
+        Job.CAPTURE: dg.AssetSelection.assets(capture).without_checks(),
         **{job: dg.AssetSelection.checks(*its) for job, its in checks.items() if its},
     }
     jobs = {job: asset_job(f"{name}_{job}", selection) for job, selection in selections.items()}
     timetable = [
-        ("nightly_check", jobs[CHECK_JOB], config.verify.counts),
+        ("nightly_check", jobs[Job.CHECK], config.verify.counts),
         *((f"{depth}_schedule", jobs[depth], getattr(config.verify, depth)) for depth in DEPTHS),
     ]
     return dg.Definitions(
         assets=[source_asset(name), *loads, capture],
         asset_checks=[it for its in checks.values() for it in its],
         jobs=[*jobs.values(), repair_job(name), rolling_job(name), erase_job(name)],
-        schedules=[
-            dg.ScheduleDefinition(
-                name=f"{name}_{its_name}",
-                job=job,
-                cron_schedule=cron,
-                execution_timezone="UTC",
-                default_status=dg.DefaultScheduleStatus.RUNNING,
-            )
-            for its_name, job, cron in timetable
-            if cron != "never"
-        ],
+        schedules=[running_schedule(f"{name}_{it}", job, cron) for it, job, cron in timetable if cron != "never"],
     )
 
 
 def _with_job(name: str, job: str, assets: list[dg.AssetsDefinition]) -> dg.Definitions:
     return dg.Definitions(assets=assets, jobs=[asset_job(f"{name}_{job}", assets)])
-
-
-def _resources(name: str, config_path: Path, progress: Progress | None) -> dg.Definitions:
-    return dg.Definitions(
-        resources={
-            pipeline_key(name): pipeline_resource(config_path),
-            progress_key(name): dg.ResourceDefinition.hardcoded_resource(progress or Progress()),
-            **IO_MANAGERS,
-        },
-    )

@@ -10,25 +10,12 @@ import dagster as dg
 from dagster_redoline import internals
 from dagster_redoline.assets.load import chunk_range_tags
 from dagster_redoline.assets.poll import AFRESH_TAG
-from dagster_redoline.assets.verifying import repair_config
-from dagster_redoline.definitions import build_definitions, job_of
-from dagster_redoline.naming import (
-    ARCHIVE_JOB,
-    CAPTURE_JOB,
-    CHECK_JOB,
-    ERASE_JOB,
-    LOAD_JOB,
-    POLL_JOB,
-    REPAIR_JOB,
-    ROLLING_JOB,
-    ROW_COUNT,
-    load_key,
-    table_checks_of,
-    table_key,
-    today,
-)
+from dagster_redoline.assets.verifying import existing_routes, repair_config
+from dagster_redoline.definitions import build_definitions
+from dagster_redoline.io_managers import resources_of
+from dagster_redoline.naming import ROW_COUNT, Job, check_key, load_key, table_checks_of, table_key, today
 from dagster_redoline.problems import whole
-from dagster_redoline.resources import Progress
+from dagster_redoline.resources import Progress, job_of_asset
 from redoline.core.route import Route
 from redoline.discovery.manifest import discover
 from redoline.discovery.matching import tables_named
@@ -94,7 +81,7 @@ class Jobs:
             "catch up": self.capture,
             "check": self.count,
             "poll": self._poll,
-            "rolling": lambda _: self._execute(self._job(ROLLING_JOB), {}),
+            "rolling": lambda _: self.run(self._job(Job.ROLLING)),
             "archive": lambda _: self.archive(),
         }
         return runners[kind](due) if (due := self._due(routes, kind)) else []
@@ -109,16 +96,21 @@ class Jobs:
             )
         return manifest.routes
 
+    def prepare_for(self, tables: Sequence[str] | None) -> list[Route]:
+        """Prepare, and return the named tables, or else all that follow the redo and that Oracle still has."""
+        self.prepare()
+        return existing_routes(self.pipeline.state, tables or ())
+
     def load(self, routes: Sequence[Route]) -> list[str]:
         keys = [load_key(self._name, route) for route in routes]
-        return self._run(LOAD_JOB, keys, [], tags=chunk_range_tags(0, CHUNKS - 1))
+        return self._run(Job.LOAD, keys, [], tags=chunk_range_tags(0, CHUNKS - 1))
 
     def capture(self, routes: Sequence[Route]) -> list[str]:
-        return self._run(CAPTURE_JOB, [table_key(self._name, route) for route in routes], [], partition_key=today())
+        return self._run(Job.CAPTURE, [table_key(self._name, route) for route in routes], [], partition_key=today())
 
     def count(self, routes: Sequence[Route]) -> list[str]:
-        keys = [dg.AssetCheckKey(table_key(self._name, it), check) for it in routes for check in table_checks_of(it)]
-        return self._run(CHECK_JOB, [], keys)
+        keys = [check_key(self._name, it, check) for it in routes for check in table_checks_of(it)]
+        return self._run(Job.CHECK, [], keys)
 
     def uncountable(self, routes: Sequence[Route]) -> list[str]:
         return [
@@ -130,11 +122,11 @@ class Jobs:
     def erase(self, tables: Sequence[str]) -> list[str]:
         self.prepare()
         tables_named(self.pipeline.state, self.pipeline.state.all_routes(), tables)  # a wrong name begins no run
-        return self._run_op(ERASE_JOB, {"tables": list(tables)})
+        return self._run_op(Job.ERASE, {"tables": list(tables)})
 
     def verify(self, routes: Sequence[Route], depth: Depth, options: dict[str, Any]) -> list[str]:
-        keys = [dg.AssetCheckKey(table_key(self._name, it), depth) for it in routes]
-        return self._run(depth, [], keys, {"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
+        keys = [check_key(self._name, it, depth) for it in routes]
+        return self._run(depth, [], keys, config={"ops": {f"{self._name}_{depth}_checks": {"config": options}}})
 
     def repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
         """Repair the tables, and then repeat any of their counts that had failed."""
@@ -142,55 +134,42 @@ class Jobs:
         return problems or self._run_due(routes, "check")
 
     def _repair(self, routes: Sequence[Route], options: dict[str, Any]) -> list[str]:
-        return self._execute(self._job(REPAIR_JOB), repair_config(self._name, routes, options))
+        return self.run(self._job(Job.REPAIR), repair_config(self._name, routes, options))
 
     def _run_op(self, name: str, config: dict[str, Any]) -> list[str]:
         job = self._job(name)
-        return self._execute(job, internals.config_of_only_op(job, config))
+        return self.run(job, internals.config_of_only_op(job, config))
 
     def archive(self, tables: Sequence[str] = (), *, afresh: bool = False) -> list[str]:
-        return (
-            self._run_op(ARCHIVE_JOB, {"tables": list(tables), "afresh": afresh})
-            if self.pipeline.state.routes()
-            else []
-        )
+        config = {"tables": list(tables), "afresh": afresh}
+        return self._run_op(Job.ARCHIVE, config) if self.pipeline.state.routes() else []
 
     def materialize(self, asset: dg.AssetsDefinition, config: dict[str, Any]) -> tuple[list[str], dict[str, Any]]:
         """Run an asset that needs no list of tables, and return its metadata too."""
-        job = job_of(self._name, asset, self.pipeline.config_path)
+        resources = resources_of(self._name, self.pipeline.config_path, Progress())
+        job = job_of_asset(f"{self._name}_{asset.key.path[-1]}", asset, resources)
         result = self._result(job, internals.config_of_only_op(job, config))
         return _problems(result), internals.materialized_metadata(result)
 
     def _poll(self, routes: Sequence[Route], **options: Any) -> list[str]:
         keys = [table_key(self._name, it) for it in routes]
         defined = internals.check_keys_of(self._definitions) if keys else set()
-        return self._run(POLL_JOB, keys, [it for it in defined if it.asset_key in keys], **options)
-
-    def run(self, job: dg.JobDefinition) -> list[str]:
-        """Run a job that brings its own resources, without asking Oracle for the tables."""
-        return self._execute(job, {})
+        return self._run(Job.POLL, keys, [it for it in defined if it.asset_key in keys], **options)
 
     @property
     def _name(self) -> str:
         return self.pipeline.config.name
 
-    def _run(
-        self,
-        job: str,
-        assets: list[dg.AssetKey],
-        checks: list[dg.AssetCheckKey],
-        config: dict[str, Any] | None = None,
-        **options: Any,
-    ) -> list[str]:
+    def _run(self, job: str, assets: list[dg.AssetKey], checks: list[dg.AssetCheckKey], **options: Any) -> list[str]:
         if not assets and not checks:
             return []
-        return self._execute(internals.subset(self._job(job), assets, checks), config or {}, **options)
+        return self.run(internals.subset(self._job(job), assets, checks), **options)
 
     def _job(self, name: str) -> dg.JobDefinition:
         return internals.resolve_job(self._definitions, f"{self._name}_{name}")
 
-    def _execute(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> list[str]:
-        return _problems(self._result(job, config, **options))
+    def run(self, job: dg.JobDefinition, config: dict[str, Any] | None = None, **options: Any) -> list[str]:
+        return _problems(self._result(job, config or {}, **options))
 
     def _result(self, job: dg.JobDefinition, config: dict[str, Any], **options: Any) -> dg.ExecuteInProcessResult:
         with internals.kept_open(self.instance, run_id := str(uuid.uuid4())):

@@ -2,18 +2,17 @@
 
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from dagster_redoline import internals
-from dagster_redoline.health.check_results import RESTATED, CheckResults
+from dagster_redoline.health.check_results import RESTATED, CheckResults, as_result, verdict
 from dagster_redoline.internals import Context
 from dagster_redoline.io_managers import all_resources, destinations_in
-from dagster_redoline.naming import CHECKSUMS, REPAIR_JOB, ROLLING_JOB, SUMS, table_key
-from dagster_redoline.problems import failure, problem_text
-from dagster_redoline.resources import as_failure, pipeline_in, progress_in
+from dagster_redoline.naming import CHECKSUMS, SUMS, Job, check_key, table_key
+from dagster_redoline.resources import TABLES, as_failure, for_each_table, job_of_op, pipeline_in, progress_in
 from redoline.core.errors import ConfigError, TableError
 from redoline.core.route import Route
 from redoline.discovery.matching import tables_named
@@ -44,95 +43,66 @@ def verify_checks(name: str, routes: Sequence[Route], depth: Depth) -> dg.AssetC
     def checks(context: dg.AssetCheckExecutionContext) -> Iterator[dg.AssetCheckResult]:
         options, selected = internals.op_context(context).op_config, context.selected_asset_check_keys
         if internals.materializes_assets(context):
-            yield from _previous_results(context.instance, selected)
+            # The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle.
+            earlier = CheckResults(context.instance, list(selected)).results.values()
+            yield from (as_result(it, **{RESTATED: True}) for it in earlier)
             return
         verifier = _verifier(context, name, options)
-        asked = [it for it in routes if dg.AssetCheckKey(table_key(name, it), depth) in selected]
+        asked = [it for it in routes if check_key(name, it, depth) in selected]
         with as_failure():
             for route in oldest_first(verifier.pipeline.state, asked, depth):
+                key = check_key(name, route, depth)
                 try:
-                    result = _result(route, verifier.verify(route, depth, afresh=options["afresh"]))
+                    result = _verdict(key, route, verifier.verify(route, depth, afresh=options["afresh"]))
                 except TableError as error:
-                    result = _result(route, error)
-                yield dg.AssetCheckResult(asset_key=table_key(name, route), check_name=depth, **result)
+                    result = verdict(key, str(error))
+                yield as_result(result)
 
     return checks
 
 
-def _previous_results(instance: dg.DagsterInstance, keys: Set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
-    """The UI adds every check to a materialization or a backfill, but nobody has asked for a scan of Oracle then."""
-    for key, it in CheckResults(instance, list(keys)).results.items():
-        yield dg.AssetCheckResult(
-            asset_key=key.asset_key,
-            check_name=key.name,
-            passed=it.passed,
-            severity=it.severity,
-            metadata={**it.metadata, RESTATED: True},
-        )
-
-
 def repair_job(name: str) -> dg.JobDefinition:
-    tables = dg.Field([str], default_value=[], description="Oracle's names, or the targets'. By default, all.")
-
     @dg.op(
-        name=f"{name}_{REPAIR_JOB}_rows",
-        config_schema=_OPTIONS | {"tables": tables},
+        name=f"{name}_{Job.REPAIR}_rows",
+        config_schema=_OPTIONS | {"tables": TABLES},
         required_resource_keys=all_resources(name),
     )
     def repair_rows(context: dg.OpExecutionContext) -> None:
-        verifier, problems = _verifier(context, name, context.op_config), []
+        verifier = _verifier(context, name, context.op_config)
         state = verifier.pipeline.state
+
+        def repair_table(route: Route) -> str | None:
+            key, done = table_key(name, route), repair(verifier, route, afresh=context.op_config["afresh"])
+            result = _verdict(check_key(name, route, CHECKSUMS), route, done)
+            context.log_event(dg.AssetObservation(key, description="Repair", metadata=result.metadata))
+            for depth in DEPTHS if result.passed else ():  # equal values have equal sums
+                equal = dg.AssetCheckEvaluation(key, depth, True, {"scn": str(done.last_scn), "by_a_repair": True})
+                context.instance.report_runless_asset_event(equal)
+            return done.problem(route)
+
         with as_failure():
             rejoin_all(verifier, routes := existing_routes(state, context.op_config["tables"]))
-            for route in oldest_first(state, routes, "repair"):
-                try:
-                    done = repair(verifier, route, afresh=context.op_config["afresh"])
-                except TableError as error:
-                    problems.append(str(error))
-                    continue
-                key, result = table_key(name, route), _result(route, done)
-                context.log_event(dg.AssetObservation(key, description="Repair", metadata=result["metadata"]))
-                if problem := done.problem(route):
-                    problems.append(problem)
-                for depth in () if problem else DEPTHS:  # equal values have equal sums
-                    equal = dg.AssetCheckEvaluation(key, depth, True, {"scn": str(done.last_scn), "by_a_repair": True})
-                    context.instance.report_runless_asset_event(equal)
-        if problems:
-            raise failure(*problems)
+            for_each_table(oldest_first(state, routes, "repair"), repair_table)
 
-    @dg.job(
-        name=f"{name}_{REPAIR_JOB}",
-        description="Finds the rows that differ from Oracle's, and rewrites only those.",
-        executor_def=dg.in_process_executor,
-    )
-    def job() -> None:
-        repair_rows()
-
-    return job
+    description = "Finds the rows that differ from Oracle's, and rewrites only those."
+    return job_of_op(f"{name}_{Job.REPAIR}", repair_rows, description)
 
 
 def repair_config(name: str, routes: Sequence[Route], options: dict[str, Any]) -> dict[str, Any]:
     """Return the run config with which the repair job repairs these tables."""
-    return {"ops": {f"{name}_{REPAIR_JOB}_rows": {"config": options | {"tables": list(map(str, routes))}}}}
+    return {"ops": {f"{name}_{Job.REPAIR}_rows": {"config": options | {"tables": list(map(str, routes))}}}}
 
 
 def rolling_job(name: str) -> dg.JobDefinition:
-    @dg.op(name=f"{name}_{ROLLING_JOB}_round", required_resource_keys=all_resources(name))
+    @dg.op(name=f"{name}_{Job.ROLLING}_round", required_resource_keys=all_resources(name))
     def compare_rows(context: dg.OpExecutionContext) -> None:
         pipeline = pipeline_in(context, name)
         with as_failure():
             found = compare_a_round(pipeline, destinations_in(context, name), pipeline.state.routes())
         context.add_output_metadata(found.figures)
 
-    @dg.job(
-        name=f"{name}_{ROLLING_JOB}",
-        description="Compares some rows with Oracle's, recently changed ones first, and repairs those that differ.",
-        executor_def=dg.in_process_executor,
-    )
-    def job() -> None:
-        compare_rows()
-
-    return job
+    description = "Compares some rows with Oracle's, recently changed ones first, and repairs those that differ."
+    return job_of_op(f"{name}_{Job.ROLLING}", compare_rows, description)
 
 
 def existing_routes(state: State, typed: Sequence[str]) -> list[Route]:
@@ -155,13 +125,6 @@ def _verifier(context: Context, name: str, options: Mapping[str, Any]) -> Verifi
     )
 
 
-def _result(route: Route, outcome: Verification | TableError) -> dict[str, Any]:
-    if isinstance(outcome, TableError):
-        return {"passed": False, "metadata": {"problem": problem_text(str(outcome))}}
-    texts = {
-        "first_scn": str(outcome.first_scn),
-        "scn": str(outcome.last_scn),
-        "problem": outcome.problem(route),
-    }
-    metadata = {name: problem_text(it) for name, it in texts.items() if it}
-    return {"passed": not texts["problem"], "metadata": {**outcome.found.figures, "slices": outcome.slices, **metadata}}
+def _verdict(key: dg.AssetCheckKey, route: Route, done: Verification) -> dg.AssetCheckEvaluation:
+    extent = {"slices": done.slices, "first_scn": str(done.first_scn), "scn": str(done.last_scn)}
+    return verdict(key, done.problem(route), {**done.found.figures, **extent})
