@@ -5,7 +5,7 @@ from unittest.mock import patch
 from redoline.core.key_range import KeyRange
 from redoline.core.verdict import Found
 from redoline.destinations.clickhouse.checksums import CopiedRows
-from redoline.operations.verification import verify
+from redoline.operations.verification import slicer
 from redoline.operations.verification.comparison import Comparison
 from redoline.operations.verification.slicer import Slicer
 from redoline.runtime import gaps
@@ -14,7 +14,7 @@ from redoline.sources.oracle.checksums import OracleRows
 
 
 def compare_with_oracle_as_it_is_now():
-    return [patch.object(verify, "Comparison", lambda *arguments: Comparison(*arguments[:-1], None))]
+    return [patch.object(slicer, "Comparison", lambda *arguments: Comparison(*arguments[:-1], None))]
 
 
 def leave_out_the_first_key_of_a_slice():
@@ -34,8 +34,8 @@ def compare_only_the_keys():
 
 
 def trust_a_repair_that_wrote_nothing():
-    def unchecked(slicer, writer, keys, method, heal=""):
-        return writer.have(slicer.route, "mend")[1], Found()
+    def unchecked(self, writer, keys, method, heal=""):
+        return writer.have(self.route, "mend")[1], Found()
 
     return [patch.object(_KeyRepair, "write", lambda repair: False), patch.object(Slicer, "repair", unchecked)]
 
