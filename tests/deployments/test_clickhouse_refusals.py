@@ -31,8 +31,8 @@ def test_only_the_refused_table_pauses_and_it_goes_on_once_the_obstacle_is_gone(
     with closing((copies := Copies(replica)).driver):
         copies.start([target, other])
         copies.execute(add.replace("{target}", target))
-        before = replica.pipeline.state.cursors()
         copies.commit(insert(7, "'z'"), "UPDATE items SET amount = 50 WHERE id = 1", "DELETE FROM items WHERE id = 2")
+        ((committed_by,),) = replica.app.execute("SELECT current_scn FROM v$database")
 
         with suppress(RedolineError):
             copies.sync()
@@ -40,8 +40,7 @@ def test_only_the_refused_table_pauses_and_it_goes_on_once_the_obstacle_is_gone(
         status = copies.statuses()[target]
         assert status.state == "paused"
         assert [it for it in told if it not in status.problem] == []
-        (paused,) = (it for it in replica.pipeline.state.cursors().items() if it[1].paused)
-        assert paused[1].position == before[paused[0]].position
+        assert status.scn < committed_by  # it may have passed a window that ended before the commit
         copies.assert_exact([other])
 
         copies.execute(drop.replace("{target}", target))

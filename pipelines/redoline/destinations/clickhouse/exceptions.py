@@ -42,9 +42,8 @@ def create_or_update(client: Client, route: Route, table: TableRef, comment_sql:
     """Create the table if it is missing, and give it the config's TTL. A replayed change leaves one row in it."""
     ttl, order_by = exceptions_ttl(route), ["key", "column", "commit_scn"]
     definition = Definition(_COLUMNS, "ReplacingMergeTree", order_by, ttl_sql=ttl, is_durable=True)
-    if client.exists(table):
-        renew_token(client, table)  # an earlier load's insert may have values that are now hidden
     client.create_if_absent(table, definition, comment_sql)
+    renew_token(client, table)  # an earlier load's insert may have values that are now hidden
     engine = client.value(f"SELECT engine_full FROM system.tables WHERE {table.is_it('name')}")
     if f"toIntervalDay({route.exceptions_days})" not in engine:
         require_rights(client, [f"ALTER TTL ON {quote(table.database)}.*"], "a change of `exceptions_days`")

@@ -37,6 +37,9 @@ class Tables(Ownership):
         preflight.require_rights(self._client, engine.rights(), f"engine {route.engine}")
         if route.mode == "cdc":
             preflight.require_sight_of_parts(self._client)
+        if route.exceptions_name:
+            rights = preflight.rights_against_late_inserts(route.database)
+            preflight.require_rights(self._client, rights, "a table of exceptions")
         found = self._require_replaceable(target)
         if found and (found.metadata is None or found.metadata.is_premade):
             premade = Premade(self._client, target)
