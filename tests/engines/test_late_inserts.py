@@ -1,17 +1,20 @@
 """An insert whose sender got no reply lands long after the changes have been sent again."""
 
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from redoline.core.errors import BacklogError
 from redoline.destinations.clickhouse import late_inserts
 from redoline.destinations.clickhouse.client import Client
+from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.table_names import live_table
+from redoline.discovery.manifest import discover
 from redoline.operations.erase import erase
+from redoline.operations.loading.planning import plan_load
 from redoline_sandbox.clickhouse import ClickHouseFault
-from tests.engines.copies import VARIANTS, insert
+from tests.engines.copies import ITEMS, VARIANTS, insert
 from tests.support.processes import eventually
 from tests.support.replica import sinks_on
 
@@ -91,6 +94,51 @@ def test_a_row_whose_tombstone_was_lost_stays_gone_after_the_repair(copies):
     land()
 
     copies.assert_exact()
+
+
+@pytest.mark.parametrize(
+    ("target", "sender", "is_live"),
+    [*((it, "died", False) for it in ENGINES), *(("replacing", it, True) for it in ("died", "gave up"))],
+)
+def test_an_insert_that_a_lookup_has_not_seen_in_the_table_cannot_land_afterwards(copies, target, sender, is_live):
+    """A lookup writes tombstones only for the rows that it finds in the table."""
+    copies.commit(ITEMS, "ALTER TABLE items ADD body CLOB", "INSERT INTO items (id, grp) VALUES (1, 'a')")
+    is_rollup = "group_by" in ENGINES[VARIANTS[target]["engine"]].options
+    copies.configure([target], **({} if is_rollup else {"order_by": ["grp"]}))
+    if is_live:
+        copies.sync()
+    else:
+        plan_load(copies.replica.pipeline, *discover(copies.replica.pipeline).routes)
+    held = []
+
+    def hold_up(sql, run):
+        if sql.startswith("INSERT") and "grp" in sql and "SELECT" not in sql:
+            held.append(run)
+            raise ClickHouseFault(252, "Too many parts")
+        run()
+
+    with ExitStack() as writers:
+        step = writers.enter_context(copies.writer())
+        copies.commit("UPDATE items SET body = 'first' WHERE id = 1")
+        step(may_hold_back=False)
+        copies.commit("INSERT INTO items (id, grp) VALUES (7, 'a')", "UPDATE items SET grp = 'b' WHERE id = 1")
+        copies.replica.clickhouse.around_query = hold_up
+        step(may_hold_back=False)
+        copies.replica.clickhouse.around_query = None
+        copies.commit("DELETE FROM items WHERE id = 7", "UPDATE items SET grp = 'c' WHERE id = 1")
+        if sender == "died":
+            writers.close()
+            step = writers.enter_context(copies.writer())
+        ((scn,),) = copies.replica.app.execute("SELECT current_scn FROM v$database")
+        cursors, (route,) = copies.replica.pipeline.state.cursors, copies.routes
+        eventually(lambda: not step(may_hold_back=False) and cursors()[route.id].position.scn >= scn)
+    assert held
+    for run in held:
+        with suppress(ClickHouseFault):
+            run()
+    copies.sync()
+
+    assert copies.query(f"SELECT grp FROM {{db}}.{target}_current") == [("c",)]
 
 
 def test_an_old_change_does_not_outrank_a_reloaded_row(copies):

@@ -12,7 +12,7 @@ def never_notice_lost_parts():
 
 
 def let_late_inserts_in():
-    return [patch.object(Replacing, "refuse_late_inserts", lambda *_: None)]
+    return [patch.object(Replacing, "refuse_late_inserts", lambda *_, **__: None)]
 
 
 TARGET_MUTATIONS = dict.fromkeys([never_notice_lost_parts, let_late_inserts_in], "replacing")

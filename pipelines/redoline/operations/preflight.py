@@ -74,7 +74,7 @@ def check_everything(
                 findings.append(Finding(error.cause, error.remedy))
         if not any(it.blocks for it in findings):  # a ClickHouse that is too old could not answer these queries
             findings += clickhouse_preflight.findings_for_ddl(client, _databases(pipeline, routes))
-            written_directly = {it.database for it in routes if ENGINES[it.engine].swaps_stage_in}
+            written_directly = {it.database for it in routes if not ENGINES[it.engine].keeps_every_change}
             findings += clickhouse_preflight.findings_for_late_inserts(client, written_directly)
             if any(it.parallel > 1 or any(each.partitions for each in it.tables) for it in pipeline.config.exports):
                 findings += clickhouse_preflight.findings_for_split_exports(client)

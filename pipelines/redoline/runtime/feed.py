@@ -103,6 +103,7 @@ class Feed:
 
     def _enriched(self, end_scn: int) -> Iterator[ChangeBatch]:
         task = self._task
+        task.refuse_late_inserts()
         # A history is read as of its cursor, whatever it holds from beyond that.
         if not self._engine.keeps_every_change and task.readback().fingerprint() != task.cursor.fingerprint:
             with self._borrow_session() as session:

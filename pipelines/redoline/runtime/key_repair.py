@@ -65,6 +65,7 @@ class _KeyRepair:
 
     def __init__(self, pipeline: Pipeline, session: Session, task: TableTask, time: datetime) -> None:
         task.require_known_ddl(session)
+        task.refuse_late_inserts()
         engine = task.engine
         self.projection = Projection(task.target_today, engine.client, pipeline.config.hash_secret)
         self.target = task.readback()

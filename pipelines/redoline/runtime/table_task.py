@@ -39,6 +39,8 @@ class TaskMemory:
     # The highest SCNs up to which changes have been read for the table, and have been sent to it.
     read_scn: int = 0
     written_scn: int = 0
+    # Whether an insert of an earlier writer, or of a job that failed, may still be on its way to the table.
+    may_get_late_inserts: bool = True
     # Set when the changes in its queue must be discarded.
     must_read_again: bool = False
     # Up to this SCN only the catch-up pass may read for it, since a long transaction must be mined again.
@@ -115,6 +117,12 @@ class TableTask:
 
     def take_fingerprint(self) -> None:
         self.cursor.fingerprint = self.readback().fingerprint()
+
+    def refuse_late_inserts(self) -> None:
+        """Call this before a write that depends on the table's rows, which would not cancel a row that lands later."""
+        if self.memory.may_get_late_inserts:
+            self.engine.refuse_late_inserts(self.table, awaits_all=False)
+            self.memory.may_get_late_inserts = False
 
     def doubt_row_count(self) -> None:
         """All of its earlier rows have gone, which they may have rightly. A count will show."""

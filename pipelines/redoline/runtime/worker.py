@@ -192,7 +192,7 @@ class TableWorker:
 
     def _discard_queue(self) -> None:
         if self.queue and self.queue.flush:
-            self.queue.flush.is_void = True
+            self.queue.flush.is_void = self.memory.may_get_late_inserts = True
             self._abandoned_writes += self.queue.writes
         self.queue = None
 

@@ -111,6 +111,7 @@ def collect(tasks: TaskSet, inspector: Inspector, only: Collection[Future[None]]
 
 def _adopt(tasks: TaskSet, task: TableTask, job: Job) -> None:
     error = job.future.exception()
+    task.memory.may_get_late_inserts |= error is not None
     if job.queue and isinstance(error, MutationPending):
         job.task.handle(Slowed(error.cause))
         tasks.worker(task).parked = job.queue

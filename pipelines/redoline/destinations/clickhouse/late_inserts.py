@@ -1,9 +1,9 @@
 """Keeps an insert whose sender has died, or given up, from bringing back rows that have been removed since.
 
 Versions make such an insert harmless only while the table keeps its columns, its settings and the later versions of
-its rows. So DDL, `erase` and a reload first give the table a new fencing token. Each of our inserts carries the token
-that its sender knew in the setting `log_comment`, and a constraint refuses any other token. Users' inserts carry none,
-and pass.
+its rows, and only if its successor wrote the same changes from the redo. So DDL, `erase`, a reload and a write that
+depends on the table's rows first give the table a new fencing token. Each of our inserts carries the token that its
+sender knew in the setting `log_comment`, and a constraint refuses any other token. Users' inserts carry none, and pass.
 """
 
 import uuid
@@ -21,12 +21,19 @@ _LABEL = "redoline-token:"
 PATIENCE_SECONDS = 5.0
 
 
-def renew_token(client: Client, table: TableRef) -> None:
-    """Return once no insert that has been sent so far can still land in the table. Safe to repeat."""
+def renew_token(client: Client, table: TableRef, *, awaits_all: bool = True) -> None:
+    """Return once no insert that has been sent so far can still land in the table. Safe to repeat.
+
+    Without `awaits_all`, a replica that is down does not hold this up, and gets the token when it is back.
+    """
     require_rights(client, rights_against_late_inserts(table.database), f"keeping late inserts out of {table}")
     token, comment, name = uuid.uuid4().hex, "getSetting('log_comment')", quote(_CONSTRAINT)
     is_welcome = f"position({comment}, {literal(_LABEL)}) = 0 OR endsWith({comment}, {literal(_LABEL + token)})"
-    client.alter(table, f"DROP CONSTRAINT IF EXISTS {name}, ADD CONSTRAINT {name} CHECK {is_welcome}")
+    commands = f"DROP CONSTRAINT IF EXISTS {name}, ADD CONSTRAINT {name} CHECK {is_welcome}"
+    if awaits_all:
+        client.alter(table, commands)
+    else:
+        client.define(f"ALTER TABLE {table.sql}", commands, {"alter_sync": 1})
     client.fencing_tokens.pop(table, None)
     # A running insert is checked against the constraints that the table had when it began.
     is_insert = f"startsWith(query, {literal(f'INSERT INTO {table.sql} ')})"

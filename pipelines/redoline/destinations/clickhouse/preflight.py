@@ -90,7 +90,7 @@ def rights_against_late_inserts(database: str) -> list[str]:
 
 def findings_for_late_inserts(client: Client, databases: Iterable[str]) -> Iterator[Finding]:
     rights = dict.fromkeys(right for it in sorted(databases) for right in rights_against_late_inserts(it))
-    problem = "lacks rights to keep a dead writer's inserts out, so DDL, `erase`, a repair or a reload would stop"
+    problem = "lacks rights to keep a dead writer's inserts out, so a lookup, DDL, `erase`, repair or reload may stop"
     return _missing(client, rights, problem)
 
 

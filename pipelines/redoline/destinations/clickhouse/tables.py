@@ -159,7 +159,7 @@ class Tables(Ownership):
             for table in [*table_names.comparison_tables(route), table_names.erased_table(route)]:
                 self._client.drop(table)
         if not (old and old.is_of(load_id)):  # a repeated EXCHANGE would swap back
-            if was_live or (old and old.metadata):
+            if engine.swaps_stage_in and (was_live or (old and old.metadata)):
                 engine.refuse_late_inserts(built)
             verb, link = ("EXCHANGE TABLES", "AND") if old else ("RENAME TABLE", "TO")
             self._client.define(f"{verb} {built.sql} {link} {live.sql}", query_id=engine.query_id)

@@ -1,6 +1,6 @@
 """ReplacingMergeTree: versioned rows go straight into the table, and FINAL picks each key's latest."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import numpy as np
@@ -10,11 +10,10 @@ from redoline.core.changes import ChangeBatch, Ints, Operation
 from redoline.core.route import Route
 from redoline.core.table import Column, Kind, Table
 from redoline.core.target import Target
-from redoline.destinations.clickhouse.client import Settings, TableRef, quoted
+from redoline.destinations.clickhouse.client import TableRef, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.engines.history import HistoryCopier
-from redoline.destinations.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.destinations.clickhouse.mutations import RIGHT_TO_WATCH, delete, mutate, require_no_backlog
 from redoline.destinations.clickhouse.preflight import require_rights
 from redoline.destinations.clickhouse.table_names import erased_table
@@ -66,7 +65,6 @@ class Replacing(Engine):
 
     def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
         if not _is_soft(self.target.route):
-            self.refuse_late_inserts(self.live)
             super().truncate(stage, scn, time)
             return
         version = f"{first_version_at(scn)} + {_SOFTLY_DELETED}"
@@ -96,9 +94,6 @@ class Replacing(Engine):
         self.client.drop(dead, at_once=True)
         mutate(self.client, self.live, "APPLY DELETED MASK")  # a user's own DELETE only hides its rows
 
-    def refuse_late_inserts(self, table: TableRef) -> None:
-        renew_token(self.client, table)
-
     def current(self, table: TableRef) -> str:
         if _is_soft(self.target.route):
             return self._live_in(table, self._stored_columns)
@@ -127,12 +122,6 @@ class Replacing(Engine):
             rows = changes.before(ends, self.target.stored.column_names)
             commit_scns = changes.event("commit_scn")[ends].astype(np.int64)
             yield self._ranked(rows, commit_scns, changes.revision, _SOFTLY_DELETED)
-
-    def _send(self, table: TableRef, insert: Callable[[Settings], None]) -> None:
-        if table == self.live:
-            insert_with_token(self.client, table, insert)
-        else:  # a late insert into a stage names a table that is gone after the swap
-            insert({})
 
     def _versioned(
         self, rows: pa.RecordBatch, commit_scns: Ints, revision: int = 0, *, is_live: bool

@@ -11,6 +11,7 @@ from redoline.core.changes import ChangeBatch, Ints
 from redoline.core.errors import TableError
 from redoline.destinations.clickhouse.client import Settings, TableRef, quote
 from redoline.destinations.clickhouse.engines.base.reading import EngineReading
+from redoline.destinations.clickhouse.late_inserts import insert_with_token, renew_token
 from redoline.destinations.clickhouse.mutations import delete
 from redoline.destinations.clickhouse.types import storable
 from redoline.destinations.clickhouse.versions import DELETED, VERSION, among, first_version_at, net_changes, versioned
@@ -32,8 +33,10 @@ class EngineApplying(EngineReading):
 
     def write_changes(self, table: TableRef, batches: Sequence[ChangeBatch], *, is_batch: bool = False) -> None:
         """Encode and insert changes. Calls may run concurrently and in any order."""
-        encode = self._encode_for_batch if is_batch else self._encode
-        self._insert(table, (rows for changes in batches for rows in encode(changes)))
+        if not is_batch:
+            self._insert(table, (rows for changes in batches for rows in self._encode(changes)))
+        elif filled := [rows for changes in batches for rows in self._encode_for_batch(changes) if len(rows)]:
+            self.client.insert(table, filled, self.shard_key(self.target))
 
     def recover(self, batch: TableRef, stage: TableRef) -> None:
         """Undo or finish what an interrupted `apply` of this batch left, if a replay would not."""
@@ -53,6 +56,7 @@ class EngineApplying(EngineReading):
     def truncate(self, stage: TableRef, scn: int, time: datetime) -> None:
         """Apply Oracle's TRUNCATE. This is idempotent until a later change has been written."""
         for table in [self.live, *([stage] if self.keeps_stage else [])]:
+            self.refuse_late_inserts(table)
             truncate = f"TRUNCATE TABLE {table.sql} SETTINGS max_table_size_to_drop = 0"
             self.client.execute(truncate, {"alter_sync": 2}, query_id=self.query_id)
 
@@ -63,11 +67,13 @@ class EngineApplying(EngineReading):
             remedy="Use engine replacing or merge, or give the table a `ttl`.",
         )
 
-    def refuse_late_inserts(self, table: TableRef) -> None:
+    def refuse_late_inserts(self, table: TableRef, *, awaits_all: bool = True) -> None:
         """Make the table refuse every insert that has been sent but has not landed yet. Idempotent.
 
-        An engine that writes through batch tables needs nothing here, because the next writer drops those.
+        A table that is written through batch tables needs nothing here, because the next writer drops those.
         """
+        if not self.uses_batch(table):
+            renew_token(self.client, table, awaits_all=awaits_all)
 
     def before_clone(self) -> None:
         """Prepare the live table for being cloned."""
@@ -106,8 +112,11 @@ class EngineApplying(EngineReading):
             self._send(table, partial(self.client.insert, table, filled, self.shard_key(self.target)))
 
     def _send(self, table: TableRef, insert: Callable[[Settings], None]) -> None:
-        """Run an insert, with any settings that the engine adds to it."""
-        insert({})
+        """Run an insert, with the table's fencing token if it can have one."""
+        if self.uses_batch(table):
+            insert({})
+        else:
+            insert_with_token(self.client, table, insert)
 
     def _encode_loaded(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """At SCN 0, loaded rows lose to every change, whichever arrives first."""
