@@ -1,5 +1,6 @@
 """ClickHouse acknowledges rows that it then does not have."""
 
+import re
 import shutil
 from contextlib import closing
 from dataclasses import replace
@@ -8,9 +9,10 @@ import pytest
 
 from redoline.destinations.clickhouse import parts
 from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.tables import stage_table
 from redoline_sandbox.cluster.engines import engine_process
 from tests.ddl.checks import thorough
-from tests.engines.copies import Copies, insert
+from tests.engines.copies import ITEMS, Copies, insert
 from tests.proving.support import owed
 from tests.support.replica import Replica
 
@@ -244,3 +246,53 @@ def test_a_loss_just_after_a_load_is_repaired(copies):
     drop_part(copies, "replacing", "ASC")
 
     assert_repairs(copies, ["replacing"])
+
+
+def drop_oldest_part_before(copies, is_the_statement):
+    """Take a part from the table that the statement reads, when the writer's last look at that table is past."""
+
+    def around_query(sql, run):
+        if is_the_statement(sql):
+            copies.replica.clickhouse.around_query = None
+            drop_part(copies, re.findall(r"FROM `\w+`\.`(\w+)`", sql)[0], "ASC")
+        run()
+
+    copies.replica.clickhouse.around_query = around_query
+
+
+@pytest.mark.parametrize(("target", "layout"), [("replacing", {"order_by": ["grp"]}), ("summing", {})])
+def test_a_loss_just_before_ddl_rebuilds_the_table_is_repaired(copies, target, layout):
+    copies.start([target], **layout)
+    copies.commit("ALTER TABLE items RENAME COLUMN grp TO kind")
+    drop_oldest_part_before(copies, lambda sql: sql.startswith("INSERT") and " SELECT " in sql)
+    copies.sync()
+
+    assert owed(copies.replica) == [target]
+    copies.commit("ALTER TABLE items RENAME COLUMN kind TO grp")
+    copies.sync()
+    copies.replica.repair(target)
+    copies.assert_exact()
+
+
+@pytest.mark.parametrize("target", ["merge", "collapsing"])
+def test_a_loss_from_a_stage_just_before_its_table_is_built_is_repaired(copies, target):
+    copies.commit(ITEMS, insert(1))
+    copies.configure([target])
+    copies.replica.load()
+    (plan,) = copies.replica.pipeline.state.plans(copies.routes).values()
+    copies.execute(f"SYSTEM STOP MERGES {stage_table(plan.target.route, plan.load_id).sql}")
+    copies.commit(insert(2))
+    drop_oldest_part_before(copies, lambda sql: sql.startswith("INSERT") and "_redoline_next" in sql)
+
+    assert_repairs(copies, [target])
+
+
+def test_a_loss_from_the_copy_that_a_renamed_table_takes_over_is_repaired(copies):
+    copies.start(["replacing"], partition_by="id")
+    copies.commit("ALTER TABLE items RENAME TO goods")
+    drop_oldest_part_before(copies, lambda sql: sql.startswith("INSERT") and " SELECT " in sql)
+    copies.sync()
+
+    assert owed(copies.replica) == ["replacing"]
+    copies.replica.repair("replacing")
+    copies.assert_exact()

@@ -34,7 +34,7 @@ def for_each(tasks: Iterable[TableTask], action: Callable[[TableTask], None]) ->
             attempt(task, partial(action, task))
 
 
-def attempt(task: TableTask, action: Callable[[], None]) -> None:
+def attempt(task: TableTask, action: Callable[[], object]) -> None:
     try:
         with as_table_error(task.route):
             action()

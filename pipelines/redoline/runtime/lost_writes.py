@@ -48,6 +48,12 @@ class LostWrites:
             self._seen.pop(load_id, None)
         self._compare([task for task, _ in flushes], tallies)
 
+    def look_after_copy(self, task: TableTask) -> bool:
+        """Return whether rows were lost. Call this once a job has copied the table, since the copy has no record."""
+        if not task.cursor.blocks:
+            return False
+        return self._compare_tables(task, parts_of(self._client, _tables_of(task)), None)
+
     def _compare(self, tasks: Sequence[TableTask], flushed: Mapping[str, Tally]) -> list[TableTask]:
         """Return the tasks that were compared."""
         still = [it for it in tasks if not it.is_stopped and (not it.due_ddl or it.cursor.blocks)]
@@ -62,16 +68,19 @@ class LostWrites:
             attempt(it, partial(self._compare_tables, it, parts, flushed.get(it.plan.load_id)))
         return [it for it in still if not it.is_stopped]
 
-    def _compare_tables(self, task: TableTask, parts: Mapping[TableRef, list[Parts]], flushed: Tally | None) -> None:
-        blocks, is_replicated = {}, self._client.topology.is_replicated
+    def _compare_tables(self, task: TableTask, parts: Mapping[TableRef, list[Parts]], flushed: Tally | None) -> bool:
+        """Return whether rows were lost."""
+        blocks, is_replicated, is_lost = {}, self._client.topology.is_replicated, False
         for table in _tables_of(task):
             look = _Look(task, table, parts[table], flushed)
             if look.lacks_something and is_replicated:
                 look = _Look(task, table, latest_parts_of(self._client, table), flushed)
             if look.lacks_something and self._is_loss(task, look):
                 self._owe_repair(task, table)
+                is_lost = True
             blocks[table.name] = look.blocks(numbers_each_partition=is_replicated)
         task.cursor.blocks = blocks
+        return is_lost
 
     def _is_loss(self, task: TableTask, look: "_Look") -> bool:
         """Tell whether the missing numbers mean a loss, and cannot be explained by deletes or expiry."""

@@ -13,6 +13,7 @@ from redoline.runtime import commands, outgoing
 from redoline.runtime.error_policy import attempt
 from redoline.runtime.inspection import verify_target
 from redoline.runtime.jobs import Lane
+from redoline.runtime.lost_writes import LostWrites
 from redoline.runtime.schema.apply import apply_ddl, needs_a_job
 from redoline.runtime.schema.watch import DdlWatch
 from redoline.runtime.table_task import TableTask
@@ -78,6 +79,8 @@ class TableJobs:
         redactor = redactor_of(plan.target, task.config.hash_secret)
         tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, redactor, plan.old_names)
         if state.plans([task.route])[task.route.id].load_id != plan.load_id:  # a later reload has begun
+            return
+        if LostWrites(self._pipeline).look_after_copy(task):  # the repair must be on record before the swap
             return
         tables.publish(plan.target, plan.load_id, was_live=task.cursor.outgoing is not None)
         verify_target(task, tables.look_up(task.possible_tables), state)

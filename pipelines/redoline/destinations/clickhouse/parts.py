@@ -1,6 +1,6 @@
 """Reads the block numbers of tables' parts. See `core.written_blocks`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from redoline.core.changes import Ints, Mask
-from redoline.core.written_blocks import ShardBlocks
+from redoline.core.written_blocks import ShardBlocks, WrittenBlocks
 from redoline.destinations.clickhouse.catalog import NAMES_PER_QUERY
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
 
@@ -75,6 +75,15 @@ def parts_of(client: Client, tables: Collection[TableRef]) -> dict[TableRef, lis
 def latest_parts_of(client: Client, table: TableRef) -> list[Parts]:
     """Return the table's parts by shard, from replicas that have been synced."""
     return _by_table(client.system_rows(_PARTS.format(table.is_it("table")), table), [table])[table]
+
+
+def lacks_recorded_blocks(client: Client, database: str, recorded: Mapping[str, WrittenBlocks]) -> bool:
+    """Tell whether any of these tables, given by name, may have lost rows. Deletes and expiry can look the same."""
+    return any(
+        now.lacks_any_of(was)
+        for name, blocks in recorded.items()
+        for was, now in zip(blocks.shards, latest_parts_of(client, TableRef(database, name)), strict=True)
+    )
 
 
 def _by_table(shards: list[list[list[Any]]], tables: Sequence[TableRef]) -> dict[TableRef, list[Parts]]:

@@ -14,6 +14,7 @@ from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.journal import Journal
 from redoline.destinations.clickhouse.new_load import create_load
+from redoline.destinations.clickhouse.parts import lacks_recorded_blocks
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.former_names import keep_previous_layout, previous_layout_of
@@ -218,7 +219,11 @@ def _adopted(pipeline: Pipeline, route: Route, plan: LoadPlan, cursor: TableCurs
         before, after = (ENGINES[route.engine](client, it) for it in (old, target))
         rows = Readback(before, plan.load_id, before.live, cursor.position.scn)
         plan = plan.model_copy(update={"start_time": cursor.fresh_as_of or plan.start_time, "last_ddl": ""})
-        return seeded_plan(Tables(client, pipeline.owner), plan, cursor, after, rows, Alteration(before, after, {}, {}))
+        plan = seeded_plan(Tables(client, pipeline.owner), plan, cursor, after, rows, Alteration(before, after, {}, {}))
+        # No writer has looked for lost writes since the rename.
+        if plan.is_countable(pipeline.config) and lacks_recorded_blocks(client, old.route.database, cursor.blocks):
+            return plan.but(gap=cursor.gap_until(cursor.position.scn))
+        return plan
 
 
 def _old_names(state: State, route: Route, renames: dict[str, str]) -> dict[str, str]:

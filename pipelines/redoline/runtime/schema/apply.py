@@ -12,6 +12,7 @@ from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.pipeline import Pipeline, log
 from redoline.runtime import error_policy
 from redoline.runtime.key_repair import repair_partition
+from redoline.runtime.lost_writes import LostWrites
 from redoline.runtime.schema import reshaping
 from redoline.runtime.table_task import TableTask
 from redoline.state.records import DdlStep, LoadPlan, TableCursor
@@ -66,7 +67,8 @@ def apply_ddl(pipeline: Pipeline, task: TableTask, step: DdlStep) -> bool:
                 tables.alter(alteration, target, plan.load_id, step.scn)
             else:
                 plan = seeded_plan(tables, plan, task.cursor, new, task.readback(), alteration)
-                plan = plan.but(start_time=step.time)
+                LostWrites(pipeline).look_after_copy(task)
+                plan = plan.but(start_time=step.time, gap=task.cursor.gap)
         task.journal.record(route, "ddl", (step.scn, step.scn), step.sql, is_ok=not is_ignored)
         pipeline.state.save_plan(plan)
         log.info("%s: followed %s", route, step.sql)
