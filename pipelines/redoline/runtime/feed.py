@@ -9,6 +9,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from itertools import chain
 
 import numpy as np
 
@@ -79,10 +80,10 @@ class Feed:
             healing.owe_repair(task, cause, (task.scn + 1, end_scn))
 
     @contextmanager
-    def _row_lookup(self) -> Iterator[RowLookup]:
+    def _row_lookup(self) -> Iterator[tuple[Session, RowLookup]]:
         with self._borrow_session() as session:
             self._task.require_known_ddl(session)
-            yield FlashbackLookup(session)
+            yield session, FlashbackLookup(session)
 
     def _count_key_changes(self, redo: RedoBatch) -> None:
         count = self._projection.key_changes(redo)
@@ -92,7 +93,7 @@ class Feed:
     def _find_keys(self) -> bool:
         """Return whether the ROWIDs have led to all the keys."""
         are_all_found = True
-        with self._row_lookup() as source:
+        with self._row_lookup() as (_, source):
             for events in self._lacking_keys.grouped_by(["commit_scn"]):
                 # DDL that is still to be applied may have given the rows other ROWIDs.
                 found = None if self._task.pending_ddl else touches_by_rowid(source, self._projection, events)
@@ -127,13 +128,14 @@ class Feed:
         # A history that began without a load must record the delete of a row that it never had.
         has_all_rows = task.cursor.is_live and (task.plan.has_all_rows or not is_history)
         is_loading = is_history and not task.cursor.is_live
-        with self._row_lookup() as source:
+        with self._row_lookup() as (session, source):
             oracle = Lookup(source, self._projection)
             keys = refresh.Refresh(
                 self._projection, self._engine, oracle, task.readback(), end_scn, has_all_rows, is_loading
             )
-            for touches in self._touches.grouped_by(refresh.key_names(self._projection)):
-                yield from keys.changes(touches)
+            touches = self._touches.grouped_by(refresh.key_names(self._projection))
+            for batches in task.with_known_ddl(session, chain.from_iterable(map(keys.changes, touches))):
+                yield from batches
         if oracle.read_scn:
             task.note_ahead(oracle.read_scn)
             if is_history:

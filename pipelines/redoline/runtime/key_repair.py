@@ -99,7 +99,7 @@ class _KeyRepair:
         """Return whether any row was read as of a later SCN than the table's position."""
         oracle = Lookup(FlashbackLookup(self._session), self.projection)
         delivery = Delivery(self._engine, self._task.plan.load_id, self._task.table)
-        for batches in gathered(filter(len, self._changes(oracle)), lambda it: it.size):
+        for batches in self._task.with_known_ddl(self._session, self._changes(oracle)):
             delivery.write(batches)
         delivery.commit()
         return bool(oracle.read_scn or self._masked)

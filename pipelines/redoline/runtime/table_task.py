@@ -2,10 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from redoline.core.background import gathered
+from redoline.core.changes import ChangeBatch
 from redoline.core.config.sections import Config
-from redoline.core.errors import ReloadNeededError, UnknownDdlError
+from redoline.core.errors import OracleError, ReloadNeededError, UnknownDdlError
 from redoline.core.position import Position
 from redoline.core.route import OnDdl, Route
 from redoline.core.table_state import Event, transition
@@ -23,6 +26,8 @@ from redoline.sources.change_source import Subscription
 from redoline.sources.oracle.catalog import positions_of
 from redoline.sources.oracle.session import Session
 from redoline.state.records import Command, DdlStep, LoadPlan, SchemaHistory, TableCursor
+
+_UNKNOWN_NAME = ("ORA-00904", "ORA-00942")
 
 
 @dataclass
@@ -271,3 +276,15 @@ class TableTask:
         table = steps[-1].after if steps else self.plan.target.in_oracle
         if not table.is_stored_at(positions_of(session, self.schema_history.name)):
             raise UnknownDdlError(table.name)
+
+    def with_known_ddl(self, session: Session, looked_up: Iterable[ChangeBatch]) -> Iterator[list[ChangeBatch]]:
+        """Gather looked-up rows for writing, and raise instead if unknown DDL has run during their lookups."""
+        try:
+            for batches in gathered(filter(len, looked_up), lambda it: it.size):
+                self.require_known_ddl(session)
+                yield batches
+        except OracleError as error:
+            if error.code in _UNKNOWN_NAME:
+                self.require_known_ddl(session)
+            raise
+        self.require_known_ddl(session)  # a lookup by the wrong key may have found nothing
