@@ -54,7 +54,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Installation:
-    """A Dagster home and a ClickHouse database. The config has the default settings, except for retries."""
+    """A Dagster home and a ClickHouse database. The config has the default settings, except for retries and deadlines."""
 
     directory: Path
     target: TargetSection
@@ -71,8 +71,10 @@ class Installation:
         orders.verify(self.client, self.target["database"], expected)
 
     def _config_for(self, dsn: str) -> Path:
+        # While it is recorded, the sandbox may mine for longer than the default deadline, and nothing is tried again.
+        driver = {"call_timeout": 1800}
         config = {
-            "source": {"dsn": dsn, "user": CAPTURE_USER, "password": CAPTURE_PASSWORD},
+            "source": {"dsn": dsn, "user": CAPTURE_USER, "password": CAPTURE_PASSWORD, "driver": driver},
             "target": self.target,
             "tables": ["APP.ORDERS"],
             "retry": {"attempts": 1},  # a stale tape hangs up, and that should end the run at once
