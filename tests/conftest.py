@@ -1,3 +1,4 @@
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -28,6 +29,10 @@ def pytest_collection_modifyitems(config, items):
     ):
         items[:] = [it for it in items if it.path.parent.name not in SLOW_FOLDERS]
         config.hook.pytest_deselected(items=slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that the garbage collector does not go over the imported modules again and again
 
 
 @pytest.fixture(autouse=True)

@@ -54,7 +54,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Installation:
-    """A Dagster home and a ClickHouse database. The config has the default settings, except for retries and deadlines."""
+    """A Dagster home and a ClickHouse database. The config has the defaults, except for retries and deadlines."""
 
     directory: Path
     target: TargetSection

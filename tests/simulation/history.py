@@ -115,7 +115,7 @@ class History:
         self._workload.finish()
         for _ in range(6):  # DDL may call for a reload, and a table that was looked up late needs a later window
             self._load_all()
-            self._catch_up(most_steps=500)
+            assert self._catch_up(most_steps=500), "The writer does not catch up, though the faults have ended."
             for route, cursor in self._healing.cursors().items():
                 if self._healing.needs_repair(route, cursor):
                     self._as_a_command(partial(self._healing.repair, route))
@@ -184,6 +184,7 @@ class History:
         self._writer = Coordinator(self._pipeline, self._sinks, self._jobs)
 
     def _catch_up(self, most_steps=12):
+        """Return whether the writer has caught up."""
         was_quiet, self._is_quiet = self._is_quiet, True
         try:
             for _ in range(3):
@@ -191,9 +192,7 @@ class History:
             ((scn,),) = self._replica.app.execute("SELECT current_scn FROM v$database")
             with suppress(TransientError):  # the goal has the earlier windows' commits listed again
                 self._pipeline.state.save_goal(Goal(scn=int(scn)))
-            for _ in range(most_steps):
-                if not self._write(may_hold_back=False):
-                    return
+            return any(not self._write(may_hold_back=False) for _ in range(most_steps))
         finally:
             self._is_quiet = was_quiet
 
