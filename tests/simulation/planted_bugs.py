@@ -15,7 +15,7 @@ PLANTED_BUGS = REDO_MUTATIONS | TARGET_MUTATIONS | MUTATIONS | HEALING_MUTATIONS
 SEEDS = {
     "ignore_the_start_of_an_extended_string": 19,
     "search_an_open_transaction_log_by_log": 19,
-    "never_list_commits_again": 9,
+    "never_list_commits_again": 23,
     "trust_the_listed_start_scn": 10,
     "never_notice_lost_parts": 15,
     "let_late_inserts_in": 2,
