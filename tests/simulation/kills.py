@@ -4,7 +4,7 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
@@ -16,6 +16,8 @@ from tests.support.replica import Replica
 
 # After this many kills in a row, an undisturbed sync must bring the copy to the model's rows.
 KILLS_BETWEEN_VERDICTS = 5
+# Each commit is a window of its own here, so a slow machine would otherwise build a backlog that takes minutes.
+MOST_STEPS_PER_COMMAND = 200
 
 
 def run_kills(count, seed, clickhouse, directory):
@@ -32,21 +34,12 @@ def run_kills(count, seed, clickhouse, directory):
         workload = Workload(oracle, random.Random(seed))
         struck = []
         while len(struck) < count:
-            stop = threading.Event()
-            with ThreadPoolExecutor(1) as pool:
-                load = pool.submit(_keep_working, workload, stop)
-                try:
-                    goal = min(count, len(struck) + KILLS_BETWEEN_VERDICTS)
-                    while len(struck) < goal:
-                        command = (
-                            ["reload", choose.choice(entries)["target"]]
-                            if struck and choose.random() < 0.3
-                            else ["sync"]
-                        )
-                        struck += _kill_at_work(replica, command, choose.randint(1, 30), choose.random() < 0.5)
-                finally:
-                    stop.set()
-                load.result()
+            goal = min(count, len(struck) + KILLS_BETWEEN_VERDICTS)
+            while len(struck) < goal:
+                is_reload = struck and choose.random() < 0.3
+                command = ["reload", choose.choice(entries)["target"]] if is_reload else ["sync"]
+                with _working(workload):
+                    struck += _kill_at_work(replica, command, choose.randint(1, 30), choose.random() < 0.5)
             workload.finish()
             result = redoline("sync", cwd=directory)
             assert result.returncode == 0, f"seed {seed}: {result.stderr}"
@@ -56,9 +49,23 @@ def run_kills(count, seed, clickhouse, directory):
         return struck
 
 
-def _keep_working(workload, stop):
-    while not stop.wait(0.01):
-        workload.step()
+@contextmanager
+def _working(workload):
+    stop = threading.Event()
+
+    def work():
+        for _ in range(MOST_STEPS_PER_COMMAND):
+            if stop.wait(0.05):
+                return
+            workload.step()
+
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        try:
+            yield
+        finally:
+            stop.set()
+        working.result()
 
 
 def _kill_at_work(replica, command, writes, after_running):
