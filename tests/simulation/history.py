@@ -303,7 +303,7 @@ class History:
                 is_ahead = plan.ahead_scn > cursor.position.scn
                 if cursor.is_flowing and self._is_settled(cursor) and not is_at_ddl and not is_ahead:
                     self._judge(route, cursor.position.scn)
-        return is_behind or any(it.slowed for it in cursors.values())
+        return is_behind or any(it.slowed and not (it.paused or it.gone) for it in cursors.values())
 
     def _note_heals(self):
         for route, cursor in self._healing.cursors().items():
