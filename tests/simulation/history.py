@@ -10,6 +10,7 @@ from functools import partial
 from unittest.mock import patch
 
 from redoline.core.errors import BacklogError, TableError, TransientError
+from redoline.core.number_types import NARROWEST, types_of
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.table_names import live_table
@@ -37,14 +38,21 @@ TURNS = 16
 MOST_WORK_WITHIN_A_TURN = 40
 # Of each anomaly, for each transaction.
 ANOMALY_RATES = (0.01, 0.03, 0.06)
+# The share of numbers that need a wider type. At 0, every column has a precision.
+ODD_NUMBER_RATES = (0, 0, 0, 0.02, 0.05)
 # How likely a job is to end within one of the coordinator's waits.
 PROMPTNESS = (1, 0.8, 0.5)
 # Any other reload would hide that DDL was not followed.
-REASONS_TO_RELOAD = ("during its load", "no key but its ROWIDs", "was NOT NULL when the table was loaded")
+REASONS_TO_RELOAD = (
+    "during its load",
+    "no key but its ROWIDs",
+    "was NOT NULL when the table was loaded",
+    "needs a wider type for the rows of",
+)
 
 
 class History:
-    def __init__(self, seed, replica, engines):
+    def __init__(self, seed, replica, engines, odd_number_rate):
         self._random, self._replica, self._faults = random.Random(seed), replica, Faults()
         choice, self._kind = self._random.choice, KINDS[seed % len(KINDS)]
         replica.storage = FaultyStorage(self._faults)
@@ -68,7 +76,7 @@ class History:
         client = UnreliableClient(self._pipeline.config.target, self._faults, random.Random(f"inserts {seed}"))
         self._pipeline.clickhouse = lambda: client
         self._sinks = sinks_on(client)
-        self._workload = Workload(replica.oracle, self._random, self._kind)
+        self._workload = Workload(replica.oracle, self._random, self._kind, odd_number_rate)
         self._routes = discover(self._pipeline).routes
         self._start_a_writer()
         self._ddl, self._has_ddl = SchemaChanges(self._workload, self._random), seed % 5 > 0
@@ -129,6 +137,8 @@ class History:
             self.judged.update({f"heals by {method}": count for method, count in heals.items()})
         self.judged.update(verifications=self._healing.verified, repairs=self._healing.repaired)
         self.judged.update(config_edits=self._edits.count)
+        plans = self._pipeline.state.plans(self._routes).values()
+        self.judged.update(wide_columns=sum(it != NARROWEST for plan in plans for it in types_of(plan.target).values()))
         failures = self._pipeline.state.load_failures(self._routes)
         # A column was renamed in the lost redo, so their loads wait for the config to be edited.
         waiting = [id for id, it in failures.items() if self._healing.has_lost_logs and "has no column" in it]
@@ -331,7 +341,7 @@ def _table_of(route):
     return route.source.name.lower()
 
 
-def run_history(seed, clickhouse, directory, engines=tuple(ENGINES)):
+def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), odd_number_rates=ODD_NUMBER_RATES):
     """Return at how many settled positions each engine was judged."""
     kind = random.Random(seed).choice([{}, {}, {"threads": 2}, {"profile": "pdb"}])
     if profile := os.environ.get("REDOLINE_ORACLE_PROFILE"):
@@ -350,7 +360,7 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES)):
         patch.object(passes, "MOST_THREADS", 1),
         patch.object(passes, "_OVERLAP_DIVISOR", 3),
     ):
-        history = History(seed, replica, engines)
+        history = History(seed, replica, engines, random.Random(f"numbers {seed}").choice(odd_number_rates))
         try:
             history.run()
         except BaseException as error:

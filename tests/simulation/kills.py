@@ -28,19 +28,20 @@ def run_kills(count, seed, clickhouse, directory):
         closing(Replica(oracle, clickhouse, directory)) as replica,
     ):
         entries = [entry_for(engine, choose.choice(TABLES), choose) for engine in ENGINES]
-        replica.configure(
-            source={"fetch_size": 50}, load={"piece_size": 1000}, capture={"window_size": 1}, tables=entries
-        )
+        replica.configure(source={"fetch_size": 50}, load={"piece_size": 1000}, tables=entries)
         workload = Workload(oracle, random.Random(seed))
         struck = []
         while len(struck) < count:
             goal = min(count, len(struck) + KILLS_BETWEEN_VERDICTS)
+            replica.configure(capture={"window_size": 1})
             while len(struck) < goal:
                 is_reload = struck and choose.random() < 0.3
                 command = ["reload", choose.choice(entries)["target"]] if is_reload else ["sync"]
                 with _working(workload):
                     struck += _kill_at_work(replica, command, choose.randint(1, 30), choose.random() < 0.5)
             workload.finish()
+            # With the smallest windows, the heartbeats during one slow sync would make the next one slower still.
+            replica.configure(capture={"window_size": 10**9})
             result = redoline("sync", cwd=directory)
             assert result.returncode == 0, f"seed {seed}: {result.stderr}"
             for route in discover(replica.pipeline).routes:

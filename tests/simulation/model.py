@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from redoline_sandbox.oracle import OracleError
 
@@ -13,6 +14,8 @@ KINDS = ("plain", "lean", "lob", "keyless", "plain", "lean", "lean lob", "lean k
 BLOCKS, BLOCK_SIZE = 3, 1000
 # Every row begins with an id, a group and a note, whatever DDL has named them. Added columns follow.
 FIRST_COLUMNS = ("id", "grp", "note")
+# Each needs a wider ClickHouse type than the one before.
+FRACTIONS = (Decimal("0.5"), Decimal("0.00000025"), Decimal("0.000000000000125"))
 
 
 def is_looked_up(kind):
@@ -58,8 +61,9 @@ def copy_of(rows):
 
 
 class Workload:
-    def __init__(self, oracle, random, kind="plain"):
-        self._oracle, self._random = oracle, random
+    def __init__(self, oracle, random, kind="plain", odd_number_rate=0):
+        """With an `odd_number_rate`, numbers have no precision, and that share of them needs a wider type than most."""
+        self._oracle, self._random, self._odd_number_rate = oracle, random, odd_number_rate
         self.admin = oracle.session()
         self._open = {}
         self.committed = {block: {table: {} for table in TABLES} for block in range(BLOCKS)}
@@ -72,7 +76,7 @@ class Workload:
         note = "CLOB" if "lob" in kind else "VARCHAR2(8000)" if kind == "extended" else "VARCHAR2(4000)"
         # The long note makes LogMiner continue the statement in a second row. If it can be, it is stored in pieces.
         self._long_note = "é'" * (2600 if is_looked_up(kind) else 1300)
-        columns = f"(id NUMBER(9) {key}, grp NUMBER(4), note {note})"
+        columns = f"(id {self.number(9)} {key}, grp {self.number(4)}, note {note})"
         blocks = ", ".join(f"PARTITION p{it} VALUES LESS THAN ({(it + 1) * BLOCK_SIZE})" for it in range(BLOCKS))
         self.admin.execute(f"CREATE TABLE a {columns}")
         self.admin.execute(f"CREATE TABLE b {columns} PARTITION BY RANGE (id) ({blocks})")
@@ -81,6 +85,9 @@ class Workload:
             if self._has_key:
                 self.admin.execute("ALTER DATABASE ADD SUPPLEMENTAL LOG DATA (PRIMARY KEY) COLUMNS")
             self.admin.execute("ALTER DATABASE DROP SUPPLEMENTAL LOG DATA (ALL) COLUMNS")
+
+    def number(self, digits):
+        return "NUMBER" if self._odd_number_rate else f"NUMBER({digits})"
 
     def states_at(self, table, scn):
         """Return the columns and rows that the table can have had at this SCN; nearly always just one pair."""
@@ -150,7 +157,7 @@ class Workload:
         tx.is_lingering = True
 
     def _insert(self, tx, table, note=None):
-        id = tx.block * BLOCK_SIZE + self._random.randrange(12)
+        id = self._perhaps_odd(tx.block * BLOCK_SIZE + self._random.randrange(12), FRACTIONS)
         if id not in tx.rows[table]:
             grp, any_note, *added = self._values(table)
             row = id, grp, note or any_note, *added
@@ -218,7 +225,11 @@ class Workload:
         note = self._random.choice([None, "it's", f"note {self._random.randrange(1000)}", self._long_note])
         added = self.columns[table][len(FIRST_COLUMNS) :]
         numbers = (self._random.choice([5, -60, 700 if name in self.required[table] else None]) for name in added)
-        return self._random.choice([None, 1, 2, 3]), note, *numbers
+        return self._perhaps_odd(self._random.choice([None, 1, 2, 3])), note, *map(self._perhaps_odd, numbers)
+
+    def _perhaps_odd(self, number, addends=(*FRACTIONS, 10**20)):
+        is_odd = number is not None and self._odd_number_rate and self._random.random() < self._odd_number_rate
+        return number + self._random.choice(addends) if is_odd else number
 
     def _some_rows(self, tx, table):
         every = self._random.randint(1, 4)

@@ -33,7 +33,8 @@ class SchemaChanges:
             self._workload.required[table] -= {name}
             self._workload.required[table] |= {name} if is_required else set()
             self._rewrite(table, lambda row, default=default: (*row, default))
-            clauses.append(f"{name} NUMBER(5)" + f" DEFAULT {default}" * bool(default) + " NOT NULL" * is_required)
+            clause = f"{name} {self._workload.number(5)}"
+            clauses.append(clause + f" DEFAULT {default}" * bool(default) + " NOT NULL" * is_required)
         return clauses and f"ALTER TABLE {table} ADD ({', '.join(clauses)})"
 
     def _drop(self, table):
@@ -56,7 +57,7 @@ class SchemaChanges:
         columns = self._workload.columns[table]
         # Oracle does not let a partitioning column change.
         at = self._random.choice([at for at in range(len(columns)) if at != 2 and (table, at) != ("b", 0)])
-        return f"ALTER TABLE {table} MODIFY {columns[at]} NUMBER(12)"
+        return f"ALTER TABLE {table} MODIFY {columns[at]} {self._workload.number(12)}"
 
     def _allow_null(self, table):
         if names := sorted(self._workload.required[table].intersection(self._workload.columns[table])):

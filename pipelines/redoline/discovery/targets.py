@@ -1,17 +1,21 @@
 """Resolves a route against the Oracle table: its key, its columns after the config's rules, and its layout."""
 
 import re
+from collections.abc import Mapping
 
 from redoline.core.column_names import find_columns, namesakes
 from redoline.core.errors import TableError
 from redoline.core.hidden_columns import hidden_columns
 from redoline.core.limits import INTEGER_RANGES, NUMBER_DIGITS
 from redoline.core.names import quote
+from redoline.core.number_types import number_columns, type_that_holds, with_columns
 from redoline.core.route import ColumnRule, Route
+from redoline.core.sentinels import lacks_years, without_default_clamping
 from redoline.core.table import NUMBERS, ROWID, TIMES, Column, Kind, Table
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import layout
 from redoline.destinations.clickhouse.engines import ENGINES
+from redoline.destinations.clickhouse.types import bare, column_type
 from redoline.discovery.former_names import PreviousLayout
 from redoline.sources.oracle.catalog import Description, source_database_of
 from redoline.sources.oracle.expressions import ORACLE_DIGITS
@@ -74,6 +78,10 @@ def shaped_target(route: Route, table: Table, unique: tuple[str, ...] | None) ->
             nullable=(column.nullable and column.name not in (unique or key)) or rule.mask == "blank"
         )
         on_unfit = rule.on_unfit or route.on_unfit
+        # A rollup has no `_exact` to keep the text in.
+        may_clamp = column.name not in key and not ENGINES[route.engine].keeps_stage
+        if on_unfit == "pause" and may_clamp and not (rule.on_unfit or rule.type) and lacks_years(column):
+            on_unfit = "clamp"
         if on_unfit != "pause" and _may_not_fit(column):
             column = column.but(travels_as_text=True, clamps=on_unfit == "clamp" and column.name not in key)
             sets_aside += [column.name] * (on_unfit == "set_aside")
@@ -86,6 +94,19 @@ def shaped_target(route: Route, table: Table, unique: tuple[str, ...] | None) ->
         "sets_aside": tuple(sets_aside),
     }
     return layout.target_for(route, shaped).model_copy(update=settled)
+
+
+def typed_like(target: Target, earlier: Target, renames: Mapping[str, str]) -> Target:
+    """Give the target what was chosen for an earlier one of the same table. `renames` uses Oracle's names."""
+    was = {renames.get(it.name, it.name): it for it in earlier.stored.columns}
+
+    def typed(column: Column) -> Column:
+        if (old := was.get(column.name)) and old.kind is Kind.NUMBER:
+            return column.but(clickhouse_type=old.clickhouse_type)
+        return column.but(clickhouse_type=type_that_holds(*([bare(column_type(old))] if old else [])))
+
+    target = with_columns(target, {it.name: typed(it) for it in number_columns(target)})
+    return without_default_clamping(target, [name for name, it in was.items() if lacks_years(it) and not it.clamps])
 
 
 def _key(route: Route, description: Description, table: Table) -> tuple[tuple[str, ...], tuple[str, ...] | None]:

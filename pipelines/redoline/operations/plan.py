@@ -1,20 +1,26 @@
 """Says what the next run would create, read and rebuild. Changes nothing."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+import yaml
+
 from redoline.core.errors import TableError
+from redoline.core.number_types import WIDEST, number_columns
 from redoline.core.route import ColumnRule, Inherited, Route
+from redoline.core.target import Target
 from redoline.destinations.clickhouse.client import Client
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.former_names import previous_layout_of
 from redoline.discovery.manifest import skipped_routes
 from redoline.discovery.matching import named_routes
-from redoline.discovery.targets import polled_target, target_of
+from redoline.discovery.targets import target_of
+from redoline.operations.loading.type_choice import with_chosen_types
 from redoline.operations.preflight import require_no_blockers
-from redoline.operations.transfers.poll import needs_reload, takes_changes
+from redoline.operations.transfers.poll import needs_reload, next_target, takes_changes
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import catalog
 from redoline.sources.oracle.preflight import Preflight
@@ -59,9 +65,11 @@ def table_plans(pipeline: Pipeline, on_refusal: Callable[[str], None] = lambda _
 
 def _of_polled(pipeline: Pipeline, session: Session, client: Client, route: Route) -> TablePlan:
     tables, last = Tables(client, pipeline.owner), pipeline.state.polls([route]).get(route.id)
-    target = tables.settle(polled_target(pipeline.state, session, route))
+    target = next_target(pipeline, session, route, last, afresh=False)
     if not last or not last.target:
-        return TablePlan(route, "create", (f"Read all of {route.source}.", tables.create_sql(target)))
+        return TablePlan(
+            route, "create", (f"Read all of {route.source}.", *_choices(target), tables.create_sql(target))
+        )
     if needs_reload(route, last):
         advice = f"It is not read again until `redoline reload {route}`."
         return TablePlan(route, "rebuild", (*_edits(last.target.route, route), advice))
@@ -89,24 +97,42 @@ def _of_planned(
             is_kept = route.engine == was.engine and ENGINES[route.engine].keeps_history(route)
             reasons.append("Its history is carried over." if is_kept else "The history that it holds would be lost.")
         advice = f"It is paused until `redoline reload {route}`, which builds this beside it and swaps it in."
-        return TablePlan(route, "rebuild", (*reasons, advice, *_load(pipeline, session, client, route, reads=True)))
+        load = _load(pipeline, session, client, route, reads=True, may_narrow=True)
+        return TablePlan(route, "rebuild", (*reasons, advice, *load))
     following = f"Apply the changes after SCN {cursor.position.scn}."
     if left := plan.pieces - sum(chunk.pieces for chunk in pipeline.state.progress(plan)):
         return TablePlan(route, "finish load", (f"Read the last {left} of {plan.pieces} pieces.", following))
-    return TablePlan(route, "follow", (following,))
+    return TablePlan(route, "follow", (following, *_choices(plan.target)))
 
 
-def _load(pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool) -> tuple[str, ...]:
+def _load(
+    pipeline: Pipeline, session: Session, client: Client, route: Route, reads: bool, *, may_narrow: bool = False
+) -> tuple[str, ...]:
     description = catalog.describe(session, route.source)
     findings = Preflight(session, pipeline.state.identity_proof()).table(description)
     require_no_blockers([it for it in findings if it.blocks], TableError)
     target = target_of(route, description, previous_layout_of(pipeline, session, route, description))
+    target = with_chosen_types(target, client, session, may_narrow=may_narrow)
     target = Tables(client, pipeline.owner).settle(target.copied_from(catalog.source_database_of(session)))
     size = "Oracle has no statistics for it" if description.rows is None else f"about {description.rows:,} rows"
     reading = f"Read all of {route.source}: {size}." if reads else "Take changes only."
     if target.is_premade:
         return reading, f"Keep the definition of the existing {route}."
-    return reading, Tables(client, pipeline.owner).create_sql(target)
+    return reading, *_choices(target), Tables(client, pipeline.owner).create_sql(target)
+
+
+def _choices(target: Target) -> list[str]:
+    """Say which types the NUMBER columns have been given, as the setting that would pin them."""
+    if not (columns := number_columns(target)) or target.is_premade:
+        return []
+    rules = {it.name: {"type": it.clickhouse_type or WIDEST} for it in columns}
+    pinned = yaml.safe_dump(rules, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf)
+    if any(it.clickhouse_type is None for it in columns):
+        return [f"Its NUMBER columns have the types {pinned.strip()}. `redoline reload` chooses them from the data."]
+    return [
+        "The types of its NUMBER columns are chosen from the data, and widened if a value needs it. "
+        f"To pin them, add to its `columns`: {pinned.strip()}"
+    ]
 
 
 def _edits(was: Route, route: Route) -> list[str]:

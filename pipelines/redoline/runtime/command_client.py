@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from redoline.core.errors import TableError, TransientError
 from redoline.core.route import Route
@@ -33,10 +34,11 @@ class CommandClient:
     pipeline: Pipeline
     sinks: Mapping[str, Sink]
 
-    def ask(self, routes: Sequence[Route], kind: CommandKind, scn: int = 0, heal: str = "") -> None:
+    def ask(self, routes: Sequence[Route], kind: CommandKind, **details: Any) -> None:
+        """`details` are further fields of the `Command`."""
         state = self.pipeline.state
         for plan in state.plans(routes).values():
-            request = Command(token=uuid.uuid4().hex, load_id=plan.load_id, kind=kind, scn=scn, heal=heal)
+            request = Command(token=uuid.uuid4().hex, load_id=plan.load_id, kind=kind, **details)
             state.save_command(plan.target.route, request)
         self.wait(routes)
 
@@ -60,7 +62,7 @@ class CommandClient:
         return plan, answer.position.scn
 
     def have(self, route: Route, kind: CommandKind, scn: int = 0, heal: str = "") -> tuple[LoadPlan, int]:
-        self.ask([route], kind, scn, heal)
+        self.ask([route], kind, scn=scn, heal=heal)
         return self.answer(route)
 
     def require_no_replay_since(self, route: Route, replays: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from redoline.core.errors import ReloadNeededError, TableError, UnknownDdlError
+from redoline.core.number_types import NarrowTypeError, widened
 from redoline.core.table_state import Problem
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.pipeline import Pipeline
@@ -70,9 +71,12 @@ def _run(command: Command, pipeline: Pipeline, task: TableTask) -> None:
         with as_table_error(task.route):
             if command.kind == "clone":
                 Tables(task.engine.client, pipeline.owner).clone(task.plan.target, task.plan.load_id)
+            elif command.kind == "widen":
+                if widened(task.plan.target, command.types) != task.plan.target:
+                    raise NarrowTypeError(task.route.source, command.types)
             else:
                 _repair(command, pipeline, task)
-    except (UnknownDdlError, ReloadNeededError):
+    except (UnknownDdlError, ReloadNeededError, NarrowTypeError):
         raise
     except TableError as error:
         _answer(task, command, error)

@@ -16,6 +16,7 @@ from redoline.core.errors import (
     UnknownDdlError,
     UnreadableRedoError,
 )
+from redoline.core.number_types import NarrowTypeError
 from redoline.core.retry import backoff_seconds
 from redoline.core.table_state import Failed, PauseReason, Slowed, SourceDropped
 from redoline.pipeline import log
@@ -50,7 +51,9 @@ def fail_window(task: TableTask, error: TableError) -> None:
     memory, known = task.memory, (task.scn, len(task.pending_ddl))
     is_ddl_ruled_out = memory.history_read_for == known
     may_be_ddl = isinstance(error, MisfitRedoError) and not is_ddl_ruled_out
-    if isinstance(error, IncompleteRedoError) and not task.needs_enrichment:
+    if isinstance(error, NarrowTypeError):
+        fail(task, error)
+    elif isinstance(error, IncompleteRedoError) and not task.needs_enrichment:
         task.cursor.lacks_columns = True
         task.read_again()
     elif isinstance(error, UnreadableRedoError) and not may_be_ddl and not task.is_reselected:
@@ -73,6 +76,11 @@ def fail(task: TableTask, error: TableError, *, is_stuck: bool = False) -> None:
     """`is_stuck` tells that the table cannot get past the redo at its position."""
     if isinstance(error, UnknownDdlError):
         task.memory.must_read_history = True
+        task.read_again()
+    elif isinstance(error, NarrowTypeError) and task.successor:  # an outgoing load never alters its table
+        fail(task, ReloadNeededError(error.cause))
+    elif isinstance(error, NarrowTypeError):
+        task.memory.needed_types = error.needed
         task.read_again()
     elif isinstance(error, ReloadNeededError) and task.schema_history.name != task.route.source:
         left = next((it.sql for it in task.pending_ddl if it.effect == "leave"), "a DROP or a RENAME")

@@ -15,6 +15,7 @@ from redoline.core.errors import OracleError, ReloadNeededError
 from redoline.core.values import as_text, typed
 from redoline.destinations.clickhouse.delivery import Delivery
 from redoline.destinations.clickhouse.table_names import differences_table
+from redoline.destinations.clickhouse.widening import restore_types
 from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.lookup import Lookup
 from redoline.enrichment.projection import Projection
@@ -50,6 +51,7 @@ def repair_differences(pipeline: Pipeline, task: TableTask) -> int:
     """Refresh the keys that a comparison has left. Return the SCN up to which their rows may be ahead, or 0."""
     engine, keys, ahead_scn = task.engine, differences_table(task.route), 0
     if engine.client.columns_of(keys):
+        restore_types(engine)
         time = task.cursor.fresh_as_of or datetime.now(UTC)
         with pipeline.oracle("repair") as session, closing(_KeyRepair(pipeline, session, task, time)) as repair:
             engine.before_repair(keys, task.cursor.position.scn)

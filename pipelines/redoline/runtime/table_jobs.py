@@ -1,4 +1,4 @@
-"""Starts the long jobs that a table's position calls for: building and swapping in its load, DDL, and commands."""
+"""Starts the long jobs that a table's position calls for: building and swapping in its load, DDL, and so on."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -16,6 +16,7 @@ from redoline.runtime.jobs import Lane
 from redoline.runtime.lost_writes import LostWrites
 from redoline.runtime.schema.apply import apply_ddl, needs_a_job
 from redoline.runtime.schema.watch import DdlWatch
+from redoline.runtime.schema.widening import widen_table
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.task_set import TaskSet
 from redoline.sources.oracle.session import Session
@@ -43,7 +44,10 @@ class TableJobs:
         return list(started.values())
 
     def _advance(self, session: Session, task: TableTask, dirty_scn: int) -> None:
-        if not task.cursor.is_live:
+        if task.memory.needed_types:
+            if not task.successor:
+                self._start(task, "build", partial(widen_table, self._pipeline, dirty_scn))
+        elif not task.cursor.is_live:
             if self._has_caught_up(task, dirty_scn) and self._ddl.is_ddl_known(session, task):
                 self._start(task, "build", self._build_and_publish)
         elif not (step := task.due_ddl):
@@ -76,6 +80,8 @@ class TableJobs:
 
     def _build_and_publish(self, task: TableTask) -> None:
         plan, state, tables = task.plan, self._pipeline.state, Tables(task.engine.client, self._pipeline.owner)
+        if state.plans([task.route])[task.route.id] != plan:  # the load's last pieces may have widened its columns
+            return
         redactor = redactor_of(plan.target, task.config.hash_secret)
         tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, redactor, plan.old_names)
         if state.plans([task.route])[task.route.id].load_id != plan.load_id:  # a later reload has begun

@@ -9,6 +9,7 @@ from redoline.core.background import gathered
 from redoline.core.changes import ChangeBatch
 from redoline.core.config.sections import Config
 from redoline.core.errors import OracleError, ReloadNeededError, UnknownDdlError
+from redoline.core.number_types import NumberTypes
 from redoline.core.position import Position
 from redoline.core.route import OnDdl, Route
 from redoline.core.table_state import Event, transition
@@ -53,6 +54,8 @@ class TaskMemory:
     # Whether its last job outlasted the step that started it.
     is_slow: bool = False
     must_read_history: bool = False
+    # The types to which its NUMBER columns must be widened before it can go on.
+    needed_types: NumberTypes = field(default_factory=dict)
     # The SCN and the number of known DDL steps at which its history was last read to explain an error.
     history_read_for: tuple[int, int] | None = None
 
@@ -182,7 +185,8 @@ class TableTask:
     def stops(self) -> list[int]:
         """The SCNs that it must not be read past until its cursor has got there."""
         holds = [] if self.hold_scn is None else [self.hold_scn]
-        return [*(it.scn for it in self.pending_ddl[:1]), *holds, *self.reselect_bounds]
+        widening = [self.cursor.position.scn] if self.memory.needed_types else []
+        return [*(it.scn for it in self.pending_ddl[:1]), *holds, *widening, *self.reselect_bounds]
 
     @property
     def must_stop(self) -> bool:

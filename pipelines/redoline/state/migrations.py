@@ -1,6 +1,6 @@
 """Brings a stored record up to the newest format, so that no other module knows an earlier one.
 
-Formats 2 and 3 only added fields that have defaults. Format 4 replaced a cursor's flags with its `TableState`.
+Formats 2, 3 and 5 only added fields that have defaults. Format 4 replaced a cursor's flags with its `TableState`.
 """
 
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 from redoline.core.errors import RedolineError
 
-FORMAT = 4
+FORMAT = 5
 
 Json = dict[str, Any]
 

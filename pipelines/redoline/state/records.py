@@ -114,6 +114,10 @@ class LoadPlan(Frozen):
     has_extra_rows: bool = False
     # Whether readers could query an earlier table when it began.
     replaces_a_table: bool = False
+    # If its stage was copied from a table that took changes, that table had none from beyond this SCN.
+    copied_scn: int = 0
+    # If it continues a load whose stage had to be copied for a wider key, the id with which that load began.
+    first_load_id: str | None = None
 
     @property
     def pieces(self) -> int:
@@ -122,6 +126,10 @@ class LoadPlan(Frozen):
     @property
     def has_all_rows(self) -> bool:
         return self.pieces > 0 or self.is_seeded
+
+    def continues(self, earlier: "LoadPlan") -> bool:
+        """Tell whether the two are one load, whose columns may have been widened in between."""
+        return (self.first_load_id or self.load_id) == (earlier.first_load_id or earlier.load_id)
 
     def is_countable(self, config: Config) -> bool:
         """Tell whether the copy is meant to have all of Oracle's rows."""
@@ -205,7 +213,8 @@ class ChunkProgress(Frozen):
 # mend: replace the rows of the keys that a comparison has found to differ.
 # rejoin: move the table past the changes that it has lost, which opens a gap.
 # close gap: note that a repair has made up for those changes.
-CommandKind = Literal["clone", "mend", "rejoin", "close gap"]
+# widen: rebuild the table for a key that a comparison has found in Oracle, and that its type cannot hold.
+CommandKind = Literal["clone", "mend", "rejoin", "close gap", "widen"]
 
 
 class Command(Frozen):
@@ -218,6 +227,8 @@ class Command(Frozen):
     scn: int = 0
     # For a `mend` that no person has asked for, its cause. The repair then counts as the table healing itself.
     heal: str = ""
+    # For `widen`, by ClickHouse's names for the columns.
+    types: dict[str, str] = Field(default_factory=dict)
 
 
 class Answer(Frozen):

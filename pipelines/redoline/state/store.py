@@ -126,7 +126,8 @@ class State:
     def loaded_scn(self, plan: LoadPlan) -> int | None:
         """Return the SCN by which every row had been read, or None while pieces remain."""
         chunks = self.progress(plan)
-        return max(chunk.scn for chunk in chunks) if sum(chunk.pieces for chunk in chunks) == plan.pieces else None
+        is_loaded = sum(chunk.pieces for chunk in chunks) == plan.pieces
+        return max(plan.copied_scn, *(chunk.scn for chunk in chunks)) if is_loaded else None
 
     def save_progress(self, route: Route, chunk: int, progress: ChunkProgress) -> None:
         self.save_record(f"chunk/{route.id}/{chunk}", progress)

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+import pyarrow as pa
+
 from redoline.core.checksums import Buckets, Checksums, Pair, joined
 from redoline.core.key_range import KeyRange
 from redoline.core.limits import NUMBER_PLACES
+from redoline.core.number_types import type_for_values, type_that_holds
 from redoline.core.table import FLOATS, NUMBERS, TIMES, Column, Kind
 from redoline.destinations.clickhouse.client import Client, literal, quote
 from redoline.destinations.clickhouse.types import EXACT, bare, column_type
@@ -60,6 +63,9 @@ def within(key: Sequence[Column], keys: KeyRange) -> list[str]:
             sides = [f"translate({it}, '{_ROWID_DIGITS}', '{''.join(sorted(_ROWID_DIGITS))}')" for it in sides]
         elif column.kind is Kind.BINARY:
             sides[1] = f"unhex({sides[1]})"
+        elif column.kind is Kind.NUMBER:  # Oracle may have a key that the copy's type cannot hold
+            kind = type_that_holds(bare(column_type(column)), type_for_values(pa.array([value])))
+            sides[1] = f"CAST({sides[1]} AS {kind})"
         else:
             sides[1] = f"CAST({sides[1]} AS {bare(column_type(column))})"
         return f" {sign} ".join(sides)

@@ -29,10 +29,15 @@ class Differences:
 
     def add(self, columns: Sequence[Column], fetched: Iterable[pa.RecordBatch], copied: str, among: str) -> int:
         """Compare these columns of Oracle's rows with the query's rows that meet `among`. Return the number fetched."""
-        client, table, count = self._client, self._target.stored.model_copy(update={"columns": tuple(columns)}), 0
+        # Oracle may have a number that the copy's type cannot hold. Keys keep their types, because IN would cut one.
+        widest = [it for it in columns if it.kind is Kind.NUMBER and it not in self._target.identity]
+        as_fetched = tuple(it.but(clickhouse_type=None) if it in widest else it for it in columns)
+        client, table, count = self._client, self._target.stored.but(columns=as_fetched), 0
         self._begin()
-        # The table takes the copy's own types, which may be wider than ours.
-        client.create_empty(self._fetched, f"SELECT {quoted(column_types(table))} FROM ({copied})")
+        # The other columns take the copy's own types, which may be wider than ours.
+        types, cast = column_types(table), {it.target_name for it in widest}
+        values = (f"CAST({quote(it)} AS {types[it]}) AS {quote(it)}" if it in cast else quote(it) for it in types)
+        client.create_empty(self._fetched, f"SELECT {', '.join(values)} FROM ({copied})")
         shard_key = ENGINES[self._target.route.engine].shard_key(self._target)
         for batches in gathered(fetched, lambda it: it.nbytes):
             client.insert(self._fetched, [storable(table, it, client.years) for it in batches], shard_key)

@@ -1,9 +1,11 @@
 """Adopts the layout of a table that the user made, if the engine can keep an exact copy in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from redoline.core.errors import TableError
+from redoline.core.number_types import NARROWEST, NUMBER_TYPES, types_of, with_types
+from redoline.core.sentinels import without_default_clamping
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import expressions
 from redoline.destinations.clickhouse.client import Client, TableRef, quote
@@ -11,7 +13,7 @@ from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.layout import target_for
 from redoline.destinations.clickhouse.table_names import live_table
-from redoline.destinations.clickhouse.types import holds
+from redoline.destinations.clickhouse.types import EXACT, holds
 
 _ENGINE = re.compile(r"(\w+)(?:\((.*?)\))?(?= [A-Z]|$)")
 # How `system.tables` shows an engine with replicas: with its path in Keeper, and the replica's name.
@@ -49,6 +51,7 @@ class Premade:
     def target(self) -> Target:
         if problem := self.conflict():
             raise self._unfit(problem)
+        self._wanted = self._with_its_types()
         route, source = self._wanted.route, self._wanted.source
         self._require(self._column_problems(self._kind(self._client, self._wanted).definition(), names_only=True))
         ttl = re.search(r" TTL (.*?)(?: SETTINGS |$)", self._engine)
@@ -74,6 +77,21 @@ class Premade:
         target = self._wanted.model_copy(update=layout | {"is_premade": True})
         self._require(self._column_problems(self._kind(self._client, target).definition(), names_only=False))
         return target
+
+    def _with_its_types(self) -> Target:
+        """Give each NUMBER column the widest type that the table's column holds, which may be all that it needs."""
+        have, types = self._client.columns_of(self._table), types_of(self._wanted)
+        for name in types:
+            fitting = (it for it in reversed(NUMBER_TYPES) if self._fits(have, name, it))
+            types[name] = next(fitting, NARROWEST)
+        target = with_types(self._wanted, types)
+        return target if EXACT in have else without_default_clamping(target, target.source.column_names)
+
+    def _fits(self, have: Mapping[str, str], name: str, type_name: str) -> bool:
+        """A rollup or a history makes other columns from this one, whose types follow from its type."""
+        wanted = self._kind(self._client, with_types(self._wanted, {name: type_name})).definition().columns
+        narrowest = self._kind(self._client, with_types(self._wanted, {})).definition().columns
+        return all(holds(have.get(it, ""), kind) for it, kind in wanted.items() if kind != narrowest[it])
 
     def _engine_problem(self, wanted: str) -> str | None:
         topology, engine = self._client.topology, found[0] if (found := _ENGINE.match(self._engine)) else "none"

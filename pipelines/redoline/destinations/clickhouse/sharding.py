@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from redoline.core.table import Column
+from redoline.core.table import Column, Kind
 from redoline.destinations.clickhouse.sql import quote
 from redoline.destinations.clickhouse.types import bare, column_type
 
@@ -17,13 +17,18 @@ Hashes = NDArray[np.uint64]
 _SALT = np.uint64(0x4CF2D2BAAE6DA887)
 _MULTIPLIERS = np.array([0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53], np.uint64)
 _TICKS = {"s": 0, "us": 6, "ns": 9}
+# Stands for the type of a column that may be widened. Only its whole part is hashed, so that no row then moves.
+_ANY_NUMBER = "Number"
 
 
 class ShardKey:
     """A hash of some columns that are never NULL. Without any, every row goes to the first shard."""
 
     def __init__(self, columns: Sequence[Column] = ()) -> None:
-        self._types = {it.target_name: bare(column_type(it)) for it in columns}
+        self._types = {
+            it.target_name: _ANY_NUMBER if it.kind is Kind.NUMBER and it.clickhouse_type else bare(column_type(it))
+            for it in columns
+        }
 
     @property
     def sql(self) -> str:
@@ -54,12 +59,14 @@ def _family(kind: str) -> str:
     if name == "Decimal":
         scale = int(arguments.split(",")[1])
         return f"scale {scale}" if scale else "whole"
-    if name in ("Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"):
+    if name in (_ANY_NUMBER, "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"):
         return "whole"
     return name if name in ("String", "DateTime64") else ""
 
 
 def _as_number(name: str, kind: str) -> str | None:
+    if kind == _ANY_NUMBER:
+        return f"reinterpretAsInt64(toDecimal256({name}, 0))"
     if kind == "String":
         return f"toUInt32(javaHash({name}))"
     if kind.startswith("DateTime64"):
@@ -76,6 +83,8 @@ def _numbers(values: pa.Array, kind: str) -> Hashes:
         return _java_hashes(values.cast(pa.binary()))
     if pa.types.is_timestamp(values.type):
         values = pc.divide(values.view(pa.int64()), 10 ** _TICKS[values.type.unit])
+    if kind == _ANY_NUMBER and pa.types.is_decimal(values.type):
+        values = values.cast(pa.decimal256(76, 0), safe=False)
     if pa.types.is_decimal(values.type):  # the low 64 bits of its digits
         words = values.type.bit_width // 64
         return np.frombuffer(values.buffers()[1], np.uint64)[values.offset * words :: words][: len(values)]

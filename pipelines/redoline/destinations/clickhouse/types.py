@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -12,10 +13,12 @@ import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of, is_valid, null_unless, substrings
 from redoline.core.limits import INTEGER_RANGES, NUMBER_DIGITS, NUMBER_PLACES, Limits
-from redoline.core.numbers import longest, to_decimal, written_out
+from redoline.core.number_types import NARROWEST, WIDEST, NarrowTypeError, digits_of, type_for_values, type_that_holds
+from redoline.core.numbers import canonical_number, longest, to_decimal, written_out
 from redoline.core.table import Column, Kind, Table
 from redoline.core.unfit import NOT_FINITE, UnfitError, UnfitValuesError, converted
 from redoline.core.values import to_arrow_type
+from redoline.destinations.clickhouse.old_columns import BEFORE
 from redoline.destinations.clickhouse.sql import literal
 
 EXACT = "_exact"
@@ -28,7 +31,7 @@ _STEPS = pa.array([Decimal(step).scaleb(-NUMBER_PLACES) for step in (0, 1, -1)],
 def column_type(column: Column) -> str:
     name = {
         Kind.INTEGER: "Int32" if column.precision <= 9 else "Int64",
-        Kind.NUMBER: f"Decimal({_NUMBER.precision}, {_NUMBER.scale})",
+        Kind.NUMBER: WIDEST,
         Kind.FLOAT32: "Float32",
         Kind.FLOAT64: "Float64",
         Kind.MONTHS: "Int64",
@@ -64,15 +67,8 @@ def holds(wide: str, narrow: str) -> bool:
         return False
     if times := re.fullmatch(r"DateTime64\(([0-6]), 'UTC'\)" * 2, bare(wide) + bare(narrow)):
         return times[1] >= times[2]
-    room, needed = _digits(bare(wide)), _digits(bare(narrow))
+    room, needed = digits_of(bare(wide)), digits_of(bare(narrow))
     return bare(wide) == bare(narrow) or bool(room and needed and room[0] >= needed[0] and room[1] >= needed[1])
-
-
-def _digits(type_name: str) -> tuple[int, int] | None:
-    """Return the digits that a signed number always has room for, before and after its point."""
-    if decimal := re.fullmatch(r"Decimal\((\d+), (\d+)\)", type_name):
-        return int(decimal[1]) - int(decimal[2]), int(decimal[2])
-    return {"Int32": (9, 0), "Int64": (18, 0), "Int128": (38, 0), "Int256": (76, 0)}.get(type_name)
 
 
 def needs_exact(table: Table) -> bool:
@@ -80,16 +76,25 @@ def needs_exact(table: Table) -> bool:
 
 
 def storable(table: Table, rows: pa.RecordBatch, years: range) -> pa.RecordBatch:
-    """Return the rows under ClickHouse's names and types, with `_exact` if the table has it."""
-    columns, exact = {}, {}
+    """Return the rows under ClickHouse's names and types, with `_exact` if the table has it.
+
+    Raise `NarrowTypeError` if they would all fit once some NUMBER columns are widened.
+    """
+    columns, exact, needed = {}, {}, dict[str, str]()
     for column, values in zip(table.columns, rows.columns, strict=True):
         store = partial(_storable_values, column, column.name in table.key, years)
         try:
             columns[column.target_name], whole_text = converted(table, column, values, store)
         except UnfitValuesError as error:
             raise error.explained(rows.select([it for it in table.key if it in rows.schema.names])) from None
+        except _TooNarrowError as error:
+            name = column.target_name.removeprefix(BEFORE) if column.name.startswith(BEFORE) else column.target_name
+            needed[name] = type_that_holds(needed.get(name, NARROWEST), error.args[0])
+            continue
         if whole_text is not None:
             exact[column.target_name] = whole_text
+    if needed:
+        raise NarrowTypeError(table.name, needed)
     if needs_exact(table):
         columns[EXACT] = _map_of(exact, len(rows))
     return pa.record_batch(columns)
@@ -105,16 +110,38 @@ def _storable_values(column: Column, is_key: bool, years: range, values: pa.Arra
         return stored, pc.if_else(pc.equal(clamped, values), unclamped_text, values)
     if column.travels_as_text:
         values = to_arrow_type(column.but(travels_as_text=False), values)
+    if column.kind is Kind.NUMBER:
+        return _numbers(values, column.clickhouse_type or WIDEST, is_key)
     if column.clickhouse_type in INTEGER_RANGES:
         return values.cast(column.clickhouse_type.lower()), None
-    if column.kind is Kind.NUMBER:
-        values, whole_text = _round(values)
-        if is_key and whole_text is not None:
-            raise UnfitError(f"a key has more than {NUMBER_PLACES} decimal places")
-        return values, whole_text
     if pa.types.is_timestamp(values.type):
         _require_within(values, years)
     return values, None
+
+
+class _TooNarrowError(Exception):
+    """Its argument is the type that the values need."""
+
+
+def _numbers(text: pa.Array, type_name: str, is_key: bool) -> tuple[pa.Array, pa.Array | None]:
+    if type_name != WIDEST:
+        with suppress(pa.ArrowInvalid, UnfitError):
+            return _exactly(text, type_name), None
+    values, whole_text = _round(text)
+    if is_key and whole_text is not None:
+        raise UnfitError(f"a key has more than {NUMBER_PLACES} decimal places")
+    if type_name == WIDEST:
+        return values, whole_text
+    if type_that_holds(type_name, needed := type_for_values(text)) != type_name:
+        raise _TooNarrowError(needed)
+    return _exactly(canonical_number(text), type_name), None  # it was only spelled oddly, as in 1.0
+
+
+def _exactly(text: pa.Array, type_name: str) -> pa.Array:
+    if type_name == NARROWEST:
+        return written_out(text).cast(pa.int64())
+    whole, places = digits_of(type_name) or (0, 0)
+    return to_decimal(text, pa.decimal128(whole + places, places))
 
 
 def _round(text: pa.Array) -> tuple[pa.Array, pa.Array | None]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from redoline.core.errors import OracleError, TableError
+from redoline.core.errors import ClickHouseError, OracleError, TableError
+from redoline.core.number_types import NarrowTypeError, NumberTypes
 from redoline.discovery.manifest import require_current
 from redoline.enrichment.projection import Projection
 from redoline.operations.loading.planning import plan_pending_reloads, remembering_failure
@@ -12,10 +13,11 @@ from redoline.operations.loading.staging import write_rows
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.standby import reader_beside
 from redoline.pipeline import Pipeline, Sink
+from redoline.runtime.schema.widening import widen_stage
 from redoline.sources.oracle import rows
 from redoline.sources.oracle.rows import RowRange
 from redoline.state.holds import AT_ONCE
-from redoline.state.records import ChunkProgress, LoadPlan
+from redoline.state.records import LoadPlan
 
 _SNAPSHOT_TOO_OLD = "ORA-01555"
 
@@ -37,28 +39,44 @@ class ChunkLoad:
     def _load_chunk(self, chunk: int, sink: Sink) -> int:
         route, state = self.plan.target.route, self.pipeline.state
         with self.pipeline.locks.hold(f"chunk-{route.id}-{chunk}"):
-            if state.plans([route])[route.id].load_id != self.plan.load_id:
-                raise TableError(f"{route.source} is being reloaded.", remedy="Let the newer load finish.")
-            progress = state.progress(self.plan)[chunk]
-            bounds = (None, *(self.plan.cuts or ()), None)
-            for piece in self.plan.pieces_of(chunk)[progress.pieces :]:
+            while True:
+                self.plan = self._current_plan()
+                progress = state.progress(self.plan)[chunk]
+                if not (pieces := self.plan.pieces_of(chunk)[progress.pieces :]):
+                    return progress.rows
                 await_heavy_hours(self.pipeline, self._between_pieces)
                 self.pipeline.retrying()(require_current, self.pipeline, route)
                 with remembering_failure(state, route):
-                    if (hold := state.holds().get(route.id)) and hold.scn == AT_ONCE:
-                        raise TableError(
-                            f"{route.source} is paused by `redoline pause`.", remedy="Run `redoline resume`."
-                        )
-                    count, scn = self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
-                progress = ChunkProgress(
-                    load_id=self.plan.load_id,
-                    pieces=progress.pieces + 1,
-                    rows=progress.rows + count,
-                    scn=max(scn, progress.scn),
-                )
-                state.save_progress(route, chunk, progress)
-                self._between_pieces()
-            return progress.rows
+                    loaded = self._load_piece(pieces[0], sink)
+                if loaded:
+                    count, scn = loaded
+                    done = {"pieces": progress.pieces + 1, "rows": progress.rows + count, "scn": max(scn, progress.scn)}
+                    state.save_progress(route, chunk, progress.but(**done))
+                    self._between_pieces()
+
+    def _current_plan(self) -> LoadPlan:
+        route = self.plan.target.route
+        if not (plan := self.pipeline.state.plans([route])[route.id]).continues(self.plan):
+            raise TableError(f"{route.source} is being reloaded.", remedy="Let the newer load finish.")
+        return plan
+
+    def _load_piece(self, piece: int, sink: Sink) -> tuple[int, int] | None:
+        """Return its number of rows and their latest SCN, or None if it must be read again with wider types."""
+        route, bounds = self.plan.target.route, (None, *(self.plan.cuts or ()), None)
+        if (hold := self.pipeline.state.holds().get(route.id)) and hold.scn == AT_ONCE:
+            raise TableError(f"{route.source} is paused by `redoline pause`.", remedy="Run `redoline resume`.")
+        try:
+            return self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
+        except NarrowTypeError as error:
+            self.pipeline.retrying()(self._widen, sink, error.needed)
+        except ClickHouseError:
+            if self._current_plan().load_id == self.plan.load_id:  # otherwise its stage has been replaced by a wider
+                raise
+        return None
+
+    def _widen(self, sink: Sink, needed: NumberTypes) -> None:
+        with self.pipeline.locks.hold(f"plan-{self.plan.target.route.id}"):
+            widen_stage(self.pipeline, sink, self._current_plan(), needed)
 
     def _between_pieces(self) -> None:
         self.after_piece()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from redoline.core.config.sections import StartConfig
 from redoline.core.errors import RedoGapError, TableError
@@ -22,6 +23,7 @@ from redoline.discovery.manifest import require_current
 from redoline.discovery.targets import target_of
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
+from redoline.operations.loading.type_choice import with_chosen_types
 from redoline.operations.preflight import require_no_blockers
 from redoline.pipeline import Pipeline
 from redoline.runtime.schema.apply import seeded_plan
@@ -45,13 +47,14 @@ def plan_load(pipeline: Pipeline, route: Route, *, afresh: bool = False) -> Load
     with pipeline.locks.hold(f"plan-{route.id}"):
         pipeline.retrying()(require_current, pipeline, route)
         plan, before = pipeline.state.plans([route]).get(route.id), predecessors(pipeline.state).get(route.id)
+        new_plan = partial(_new_plan, pipeline, route, may_narrow=afresh)
         afresh = afresh or bool(plan and pipeline.retrying()(_is_outdated, pipeline, plan))
         if before and before[1].gone and not afresh:
             with remembering_failure(pipeline.state, route):
                 plan = _replace(pipeline.state, plan, pipeline.retrying()(_adopted, pipeline, route, *before))
         elif afresh or plan is None:
             with remembering_failure(pipeline.state, route):
-                plan = _replace(pipeline.state, plan, pipeline.retrying()(_new_plan, pipeline, route, is_reload=afresh))
+                plan = _replace(pipeline.state, plan, pipeline.retrying()(new_plan, is_reload=afresh))
         elif plan.target.route != route and pipeline.state.loaded_scn(plan) is None:
             raise TableError(
                 f"{route.source}: its settings in the config have changed since its load began.",
@@ -119,7 +122,7 @@ def remembering_failure(state: State, route: Route) -> Iterator[None]:
 
 
 def begin_import(pipeline: Pipeline, route: Route, scn: int | None) -> LoadPlan:
-    """Return a load whose stage the caller fills with the rows as of this SCN, and then puts in place."""
+    """Return a load without an id. The caller makes its stage, fills it as of this SCN, and puts it in place."""
     plan = _new_plan(pipeline, route, is_reload=False, imported=StartConfig(scn=scn and scn + 1, load=False))
     return plan.model_copy(update={"is_seeded": True, "has_unknown_start": scn is None})
 
@@ -132,7 +135,9 @@ def put_in_place(pipeline: Pipeline, plan: LoadPlan) -> None:
     _drop_other_loads(pipeline, plan)
 
 
-def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: StartConfig | None = None) -> LoadPlan:
+def _new_plan(
+    pipeline: Pipeline, route: Route, *, is_reload: bool, may_narrow: bool = False, imported: StartConfig | None = None
+) -> LoadPlan:
     config = pipeline.config.model_copy(update={"start": imported}) if imported else pipeline.config
     with pipeline.oracle("load") as session, pipeline.clickhouse() as client:
         # The position comes first, so that any DDL after the layout is read is in the redo that follows it.
@@ -157,6 +162,9 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
         replaced = former if former and former.target.route.id == route.id else None
         is_config_same = bool(replaced and replaced.target.route == route)
         target = target_of(route, description, former).copied_from(database.source_database)
+        old_names = _old_names(pipeline.state, route, replaced.renames(target)) if replaced else {}
+        sampler = None if imported else session
+        target = with_chosen_types(target, client, sampler, may_narrow=may_narrow, renames=old_names)
         target = tables.settle(target, keeps_premade=is_config_same)
         require_no_blockers(list(preflight.logging(description, target)), TableError)
         if not target.is_key_enforced:
@@ -188,7 +196,7 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
             )
         table = target.in_oracle
         key_indexes = catalog.key_index_ids(session, table.name, table.key) if table.key_constraints == () else ()
-        load_id = create_load(tables, target)
+        load_id = "" if imported else create_load(tables, target)
         replaces_a_table = tables.has_rows(route)
     return LoadPlan(
         load_id=load_id,
@@ -198,7 +206,7 @@ def _new_plan(pipeline: Pipeline, route: Route, *, is_reload: bool, imported: St
         start_time=start_time,
         cuts=cuts,
         estimated_rows=estimate,
-        old_names=_old_names(pipeline.state, route, replaced.renames(target)) if replaced else {},
+        old_names=old_names,
         described_scn=described_scn,
         last_ddl=description.extent.last_ddl,
         key_indexes=key_indexes,

@@ -21,14 +21,8 @@ _MOST_BYTES_OF_KEYS = 2**29
 def new_stage(engine: Engine, owner: Owner) -> Iterator[str]:
     """Yield a new load's id, and drop its stage on failure. The caller must hold the table's plan lock."""
     load_id = create_load(Tables(engine.client, owner), engine.target)
-    with dropped_on_failure(engine, owner, load_id):
-        yield load_id
-
-
-@contextmanager
-def dropped_on_failure(engine: Engine, owner: Owner, load_id: str) -> Iterator[None]:
     try:
-        yield
+        yield load_id
     except Exception:
         route = engine.target.route
         with suppress(ClickHouseError):  # then the next load drops it

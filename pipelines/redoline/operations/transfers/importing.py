@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.core.errors import TableError
+from redoline.core.number_types import NarrowTypeError
 from redoline.core.route import Route
 from redoline.core.table import ROWID, Column
+from redoline.core.target import Target
 from redoline.core.values import as_text, typed
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.tables import Tables
@@ -23,7 +25,8 @@ from redoline.enrichment.grouping import SpillBuffer, as_one_text
 from redoline.enrichment.projection import Projection
 from redoline.files.reading import FileError, ImportOptions, NoRowsError, Rows, read_file
 from redoline.operations.loading.planning import begin_import, put_in_place
-from redoline.operations.loading.staging import dropped_on_failure, keys_in_stage, new_stage, write_rows
+from redoline.operations.loading.staging import keys_in_stage, new_stage, write_rows
+from redoline.operations.loading.type_choice import with_chosen_types, with_widening
 from redoline.operations.transfers.poll import swap_in
 from redoline.pipeline import Pipeline, Sink
 from redoline.runtime.waiting import waiter
@@ -50,17 +53,22 @@ def import_files(
             lengths = character_lengths(session, route.source)
             polled = polled_target(pipeline.state, session, route) if route.mode != "cdc" else None
         files = partial(_Files, pipeline, paths, options, lengths)
-        if polled:
-            engine = sink.engine_for(Tables(pipeline.clickhouse(), owner).settle(polled))
-            with new_stage(engine, owner) as load_id:
+        tables = Tables(pipeline.clickhouse(), owner)
+
+        def fill(target: Target) -> tuple[Engine, str, int]:
+            with new_stage(engine := sink.engine_for(target), owner) as load_id:
                 count = files(engine).write(load_id)
+                require_current(pipeline, route)
+            return engine, load_id, count
+
+        if polled:
+            target = tables.settle(with_chosen_types(polled, pipeline.clickhouse(), None, may_narrow=False))
+            engine, load_id, count = with_widening(target, fill)
             swap_in(pipeline, engine, load_id, fresh_as_of=None)
             return count
         plan = begin_import(pipeline, route, scn)
-        engine = sink.engine_for(plan.target)
-        with dropped_on_failure(engine, owner, plan.load_id):
-            count = files(engine).write(plan.load_id)
-            require_current(pipeline, route)
+        engine, load_id, count = with_widening(plan.target, fill)
+        plan = plan.but(target=engine.target, load_id=load_id)
         put_in_place(pipeline, plan)
     with waiter(pipeline, sinks) as wait:
         wait.until(
@@ -89,6 +97,8 @@ class _Files:
         """Fill the stage. If a row is invalid, read the files again to find its line, which is slower."""
         try:
             count = write_rows(self.engine, load_id, (it.batch for it in self._rows()))
+        except NarrowTypeError:
+            raise
         except TableError:
             for rows in self._rows():
                 self._require_storable(rows)
@@ -129,6 +139,8 @@ class _Files:
         """Raise for the first of these rows that ClickHouse cannot keep, if there is one."""
         try:
             storable(self._target.stored, rows.batch, self.engine.client.years)
+        except NarrowTypeError:
+            return
         except TableError as error:
             if (count := len(rows.batch)) == 1:
                 raise FileError(f"{rows.location(0)}: {error.cause}", remedy=error.remedy) from None

@@ -12,6 +12,7 @@ from functools import partial
 from redoline.core.clock import seconds_since
 from redoline.core.errors import RedolineError, TableError
 from redoline.core.hashing import require_same_secret
+from redoline.core.number_types import NarrowTypeError, widened
 from redoline.core.route import Route
 from redoline.core.tally import Tally
 from redoline.core.target import Target
@@ -20,13 +21,15 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
+from redoline.destinations.clickhouse.widening import require_our_definition, widen_in_place
 from redoline.discovery.manifest import require_current
-from redoline.discovery.targets import polled_target
+from redoline.discovery.targets import polled_target, typed_like
 from redoline.enrichment.lookup import not_a_key
 from redoline.enrichment.projection import Projection
 from redoline.enrichment.redactor import redactor_of
 from redoline.operations.former_copies import renamed_object
 from redoline.operations.loading.staging import keys_in_stage, new_stage, write_rows
+from redoline.operations.loading.type_choice import with_chosen_types, with_widening
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.transfers.polled_changes import PolledChanges
 from redoline.pipeline import Pipeline, Sink
@@ -133,7 +136,7 @@ def _poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool) -> Po
         )
     with pipeline.oracle("poll") as session:
         session.execute("SET TRANSACTION READ ONLY")
-        engine = sink.engine_for(tables.settle(polled_target(pipeline.state, session, route)))
+        engine = sink.engine_for(next_target(pipeline, session, route, last, afresh=afresh))
         target, load_id, source = engine.target, last.load_id, engine.target.source_database
         assert source, "a polled target has one"
         if not afresh and last.target and source.differs_from(was := last.target.source_database):
@@ -142,24 +145,45 @@ def _poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool) -> Po
                 remedy="Point the config back, or run `redoline reload` for this table.",
             )
         projection, cursor = Projection(target, engine.client, pipeline.config.hash_secret), cursors.cursor_of(target)
-        found = {
+        found: dict[str, object] = {
             "fresh_as_of": last.tried_at,
             "watermark": cursor and cursors.highest(session, projection.selection, cursor),
         }
         live = tables.look_up([engine.live]).get(engine.live)
         if not afresh and load_id and takes_changes(route, last, target) and live and live.is_of(load_id):
             tables.claim(target, source, live)
-            changes = PolledChanges(pipeline, session, engine, load_id, partial(_numbered, pipeline, engine, session))
-            counted = changes.catch_up(cursor, last.watermark, compares=polled.compares)
-            totals = last.totals + changes.tally
-            return _save(pipeline, engine, _last(pipeline, route), totals=totals, rows_in_oracle=counted, **found)
-        load_id, count = _read_whole(pipeline, session, engine, projection)
+            while True:
+                numbered = partial(_numbered, pipeline, engine, session)
+                changes = PolledChanges(pipeline, session, engine, load_id, numbered)
+                try:
+                    counted = changes.catch_up(cursor, last.watermark, compares=polled.compares)
+                except NarrowTypeError as error:
+                    require_our_definition(target, error.needed)
+                    narrow, engine = engine, sink.engine_for(target := widened(target, error.needed))
+                    if not widen_in_place(narrow, engine, engine.live):
+                        break
+                    pipeline.state.save_poll(route, _last(pipeline, route).but(target=target))
+                    continue
+                found |= {"totals": last.totals + changes.tally, "rows_in_oracle": counted}
+                return _save(pipeline, engine, _last(pipeline, route), **found)
+        engine, load_id, count = with_widening(target, partial(_read_whole, pipeline, session, sink))
     return swap_in(pipeline, engine, load_id, rows_in_oracle=None if target.expiry else count, **found)
 
 
-def _read_whole(pipeline: Pipeline, session: Session, engine: Engine, projection: Projection) -> tuple[str, int]:
-    """Return the new load's id, and how many rows its stage has."""
-    target = engine.target
+def next_target(pipeline: Pipeline, session: Session, route: Route, last: Poll | None, *, afresh: bool) -> Target:
+    """Return the target of the table's next poll. It keeps the last one's types, unless it is reloaded."""
+    target, client = polled_target(pipeline.state, session, route), pipeline.clickhouse()
+    if last and last.target and not afresh:
+        target = typed_like(target, last.target, {})
+    else:
+        target = with_chosen_types(target, client, session, may_narrow=afresh)
+    return Tables(client, pipeline.owner).settle(target)
+
+
+def _read_whole(pipeline: Pipeline, session: Session, sink: Sink, target: Target) -> tuple[Engine, str, int]:
+    """Return the new load's engine and id, and how many rows its stage has."""
+    engine = sink.engine_for(target)
+    projection = Projection(target, engine.client, pipeline.config.hash_secret)
     with new_stage(engine, pipeline.owner) as load_id:
         rows = rate_limited(pipeline, select(session, projection.selection, [], {}))
         count = write_rows(engine, load_id, rows, projection.loaded)
@@ -167,7 +191,7 @@ def _read_whole(pipeline: Pipeline, session: Session, engine: Engine, projection
             key = replace(projection.selection, columns=tuple(projection.read[it.name] for it in target.identity))
             if has_duplicates(session, key):
                 raise not_a_key(target.route.source, "some rows share theirs")
-    return load_id, count
+    return engine, load_id, count
 
 
 def _last(pipeline: Pipeline, route: Route) -> Poll:

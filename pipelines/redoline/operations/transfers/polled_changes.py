@@ -17,6 +17,7 @@ from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.table_names import comparison_tables, fetched_table
 from redoline.destinations.clickhouse.tables import Tables, stage_table
+from redoline.destinations.clickhouse.widening import restore_types
 from redoline.operations.verification.comparison import Comparison
 from redoline.pipeline import Pipeline
 from redoline.sources.oracle import cursors
@@ -45,6 +46,7 @@ class PolledChanges:
                 delivery.clear(self._engine, self._load_id, table.ref)
             elif table.kind in ("batch", "keys") or table.load_id != self._load_id:
                 client.drop(table.ref)
+        restore_types(self._engine)
         comparison.set_aside_unfit_rows()
         if cursor and watermark is not None:
             differences = Differences(client, self._engine.target)

@@ -15,15 +15,17 @@ from redoline.destinations.archive.chain import ArchivedChain, Base, ResumePoint
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.archive.upkeep import remove_revealing, reveals
 from redoline.destinations.clickhouse.delivery import Delivery
+from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.readback import Readback
 from redoline.destinations.clickhouse.tables import Tables, stage_table
 from redoline.discovery.manifest import remember, require_among
 from redoline.discovery.matching import routes_of
-from redoline.discovery.targets import shaped_target
+from redoline.discovery.targets import shaped_target, typed_like
 from redoline.enrichment.redactor import redactor_of
 from redoline.operations.loading.planning import put_in_place
 from redoline.operations.loading.staging import new_stage, write_rows
+from redoline.operations.loading.type_choice import with_chosen_types, with_widening
 from redoline.pipeline import Pipeline, Sink
 from redoline.state.holds import require_not_held
 from redoline.state.locks import WRITER_LOCK
@@ -86,17 +88,22 @@ def rebuild(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route, copies:
         pipeline.locks.hold(f"plan-{route.id}"),
         as_table_error(route),
     ):
-        engine, cursors = sinks[route.engine].engine_for(tables.settle(target)), state.cursors()
-        base = (archived.chain.bases() or archived.bases)[0 if engine.keeps_history(route) else -1]
+        target = tables.settle(with_chosen_types(target, pipeline.clickhouse(), None, may_narrow=True))
+        keeps_history, cursors = ENGINES[route.engine].keeps_history(route), state.cursors()
+        base = (archived.chain.bases() or archived.bases)[0 if keeps_history else -1]
         spans = archived.chain.spans_after(base.position.scn)
         end = _end(
             archived.chain, archived.chain.resume_point(spans[-1]) if spans else base, cursors.get(archived.route.id)
         )
-        with new_stage(engine, pipeline.owner) as load_id:
-            _replay(engine, load_id, archived.chain, base, spans)
-            pipeline.refresh_config()
-            require_among(route, _routes(pipeline, {route.source}))
-            own = _archive_afresh(pipeline, engine, load_id, archived, base, end)
+
+        def fill(target: Target) -> tuple[Engine, str, Folder | None]:
+            with new_stage(engine := sinks[route.engine].engine_for(target), pipeline.owner) as load_id:
+                _replay(engine, load_id, archived.chain, base, spans)
+                pipeline.refresh_config()
+                require_among(route, _routes(pipeline, {route.source}))
+                return engine, load_id, _archive_afresh(pipeline, engine, load_id, archived, base, end)
+
+        engine, load_id, own = with_widening(target, fill)
         plan = LoadPlan(
             load_id=load_id,
             target=engine.target,
@@ -152,6 +159,7 @@ def _target(route: Route, archived: Target) -> Target | None:
     if any(getattr(route, it) != getattr(archived.route, it) for it in same):
         return None
     target = shaped_target(route, archived.in_oracle, tuple(it.name for it in archived.identity))
+    target = typed_like(target, archived, {})
     have = [it.but(renamed=None) for it in archived.stored.columns]
     if target.sets_aside != archived.sets_aside or any(
         it.but(renamed=None) not in have for it in target.stored.columns

@@ -55,6 +55,8 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
         was_repairing = _prepared(verifier, route).awaits_repair
         _refuse_late_inserts(verifier, route)
         done = verifier.verify(route, "repair", afresh=afresh)
+        if done.stopped and _is_rebuilt_since(verifier, route, done):
+            continue
         if not done.stopped and _cursor(verifier, route).awaits_repair:
             _ask(verifier, route, "close gap", done.first_scn)
         if earlier:
@@ -68,9 +70,16 @@ def repair(verifier: Verifier, route: Route, *, afresh: bool = False) -> Verific
         if not cursor.loss and (done.stopped or not needs_more):
             return done
     raise TableError(
-        cursor.paused or f"{route.source}: each of {_ROUNDS} passes of its repair has called for another.",
+        _cursor(verifier, route).paused
+        or f"{route.source}: each of {_ROUNDS} passes of its repair has called for another.",
         remedy="Let the transactions that began in the lost redo end, and run `redoline repair` again.",
     )
+
+
+def _is_rebuilt_since(verifier: Verifier, route: Route, done: Verification) -> bool:
+    """A table that is rebuilt from its own rows, as for a wider key, still has their faults."""
+    plan = verifier.pipeline.state.plans([route])[route.id]
+    return plan.load_id != done.load_id and plan.is_seeded
 
 
 def _prepared(verifier: Verifier, route: Route) -> TableCursor:

@@ -9,10 +9,12 @@ import pyarrow as pa
 from redoline.core.errors import OracleError, TableError, TransientError
 from redoline.core.key_range import Cut, KeyRange
 from redoline.core.limits import Limits
+from redoline.core.number_types import NarrowTypeError
 from redoline.core.route import Route
 from redoline.core.table import NUMBERS, TIMES
 from redoline.core.verdict import Found
 from redoline.destinations.clickhouse.engines.base import Engine
+from redoline.destinations.clickhouse.widening import require_our_definition
 from redoline.enrichment.projection import Projection
 from redoline.operations.standby import reader
 from redoline.operations.verification.comparison import Comparison, ordered_key
@@ -71,6 +73,15 @@ class Slicer:
         plan, scn = writer.have(self.route, "clone")
         if plan.load_id != self.plan.load_id:
             raise TableError(f"{self.route.source} has been reloaded.", remedy="Run again.")
+        try:
+            return self._compare(plan, scn, keys, method)
+        except NarrowTypeError as error:
+            require_our_definition(plan.target, error.needed)
+            writer.ask([self.route], "widen", types=error.needed)
+            cause = f"{self.route} lacks a row whose key needs a wider type. It has been rebuilt for that."
+            raise TableError(cause, remedy="Run `redoline repair`, unless its repair has begun by itself.") from None
+
+    def _compare(self, plan: LoadPlan, scn: int, keys: KeyRange, method: Method) -> tuple[int, Found]:
         engine = self.sinks[self.route.engine].engine_for(plan.target)
         with reader(self.pipeline, "verify", scn) as session:
             comparison = Comparison(self.pipeline, session, engine, cloned_rows(engine), keys, scn)

@@ -89,6 +89,8 @@ def seeded_plan(
         gap=cursor.gap,
         has_unknown_start=cursor.has_unknown_start,
         cuts=None,
+        copied_scn=0,
+        first_load_id=None,
         replaces_a_table=False,
         is_seeded=plan.has_all_rows,
         old_names={name: f"{name}_old" for name in alteration.added} | alteration.renames,

@@ -1,16 +1,20 @@
 """Works out what a target becomes when DDL changes its source's columns."""
 
+from contextlib import suppress
+
 import pyarrow as pa
 
 from redoline.core.config.sections import Config
 from redoline.core.ddl import UNKNOWN
 from redoline.core.errors import ReloadNeededError, TableError
+from redoline.core.number_types import NumberTypes, number_columns, type_for_values, widened
 from redoline.core.table import NUMBERS, ROWID, TIMES, Column
 from redoline.core.target import Target
+from redoline.core.unfit import UnfitError
 from redoline.destinations.clickhouse import layout
 from redoline.destinations.clickhouse.client import Client, literal
 from redoline.destinations.clickhouse.types import EXACT, column_type, storable
-from redoline.discovery.targets import shaped_target
+from redoline.discovery.targets import shaped_target, typed_like
 from redoline.enrichment.projection import Projection
 from redoline.sources.oracle.filters import filter_of
 from redoline.state.records import DdlStep
@@ -19,7 +23,8 @@ from redoline.state.records import DdlStep
 def followed(target: Target, step: DdlStep) -> Target:
     """The config is applied afresh. It finds renamed columns by their former names."""
     unique = tuple(step.renames.get(it.name, it.name) for it in target.identity)
-    after = shaped_target(target.route, step.after, unique)
+    after = typed_like(shaped_target(target.route, step.after, unique), target, step.renames)
+    after = widened(after, _types_of_defaults(after, step))
     after = after.but(is_key_enforced=target.is_key_enforced, former_source=target.former_source)
     if step.renames and list(map(_treatment, after.source.columns)) != list(map(_treatment, target.source.columns)):
         raise ReloadNeededError(f"{target.route.source}: the config has a rule for the new name in: {step.sql}")
@@ -33,6 +38,14 @@ def followed(target: Target, step: DdlStep) -> Target:
     return after.model_copy(
         update={it: getattr(target, it) for it in ("is_premade", "order_by", "partition_sql", "placed_by", "ttl")}
     )
+
+
+def _types_of_defaults(target: Target, step: DdlStep) -> NumberTypes:
+    types = {}
+    for column in (it for it in number_columns(target) if it.name in step.defaults):
+        with suppress(UnfitError):  # `default_values` deals with a default that is no plain number
+            types[column.target_name] = type_for_values(pa.array([step.defaults[column.name]]))
+    return types
 
 
 def _treatment(column: Column) -> Column:

@@ -12,6 +12,7 @@ from functools import cached_property
 from redoline.core.column_names import find_columns
 from redoline.core.config.sections import TableEntry
 from redoline.core.errors import TableError
+from redoline.core.number_types import digits_of
 from redoline.core.route import Route
 from redoline.core.table import FLOATS, Column, Kind, Table
 from redoline.core.target import Cutoff, Target
@@ -313,7 +314,8 @@ def _measures(target: Target) -> list[Measure]:
 def _sum_type(column: Column) -> str:
     """ClickHouse's sums wrap, so leave room for ten more digits."""
     if column.kind is Kind.NUMBER:
-        return bare(column_type(column))
+        whole, places = digits_of(bare(column_type(column))) or (0, 0)
+        return f"Decimal({38 if whole + places <= 28 else 76}, {places})"
     if column.kind is Kind.INTEGER:
         return "Int64" if column.precision <= 9 else "Decimal(38, 0)"
     return f"Decimal({38 if column.precision <= 28 else 76}, {column.scale})"
