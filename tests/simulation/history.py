@@ -24,6 +24,7 @@ from redoline.state.due_loads import not_loaded
 from redoline.state.records import CHUNKS, Goal
 from redoline_sandbox.oracle import OracleServer
 from tests.simulation.config_edits import ConfigEdits
+from tests.simulation.feeds import Feeds
 from tests.simulation.healing import Healing
 from tests.simulation.model import KINDS, TABLES, Workload, is_looked_up
 from tests.simulation.schema_changes import SchemaChanges
@@ -52,7 +53,7 @@ REASONS_TO_RELOAD = (
 
 
 class History:
-    def __init__(self, seed, replica, engines, odd_number_rate):
+    def __init__(self, seed, replica, engines, odd_number_rate, has_feeds):
         self._random, self._replica, self._faults = random.Random(seed), replica, Faults()
         choice, self._kind = self._random.choice, KINDS[seed % len(KINDS)]
         replica.storage = FaultyStorage(self._faults)
@@ -71,6 +72,7 @@ class History:
             tables=[entry_for(engine, table, self._random, self._kind) for engine, table in pairs],
             retry={"attempts": 10, "first_wait_seconds": 0, "longest_wait_seconds": 0},
         )
+        self._feeds = Feeds(replica, random.Random(f"feeds {seed}") if has_feeds else None, self._kind)
         self._edits = ConfigEdits(replica, self._faults, self._kind, random.Random(f"edits {seed}"))
         self._pipeline = replica.pipeline
         client = UnreliableClient(self._pipeline.config.target, self._faults, random.Random(f"inserts {seed}"))
@@ -148,7 +150,7 @@ class History:
                 self._judge_events(route)
         left = self._replica.query("SELECT name FROM system.tables WHERE database = '{db}' AND name LIKE '\\\\_%'")
         # The next comparison replaces what a killed one has left.
-        kept = tuple(f"_redoline_{it}_" for it in ("rows", "check", "differences", "fetched"))
+        kept = tuple(f"_redoline_{it}_" for it in ("rows", "check", "differences", "fetched", "feed"))
         strays = [name for (name,) in left if not name.startswith(kept) and not any(id in name for id in waiting)]
         assert not strays, "a stage was left behind"
 
@@ -220,6 +222,8 @@ class History:
         engine = ENGINES[route.engine](client, self._pipeline.state.plans([route])[route.id].target)
         assert not engine.faults(live_table(route)), f"{route.name} fails a check of its own"
         self.judged[route.engine] += 1
+        if self._healing.cursors()[route].feed or scn == 2**63:
+            self.judged.update(feeds=self._feeds.judge(route))
 
     def _judge_events(self, route):
         """Every change is there once, except that a row which was looked up has one for each commit."""
@@ -296,6 +300,7 @@ class History:
     def _write(self, may_hold_back=None):
         is_behind = self._writer.step(may_hold_back=self._random.random() < 0.5 if may_hold_back is None else False)
         self._note_heals()
+        self._feeds.read()
         state = self._pipeline.state
         cursors, plans = state.cursors(), state.plans(self._routes)
         schema_histories = state.schema_histories(plans.values())
@@ -341,8 +346,8 @@ def _table_of(route):
     return route.source.name.lower()
 
 
-def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), odd_number_rates=ODD_NUMBER_RATES):
-    """Return at how many settled positions each engine was judged."""
+def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), *, is_plain=False):
+    """Return at how many settled positions each engine was judged. A plain history has no odd numbers and no feeds."""
     kind = random.Random(seed).choice([{}, {}, {"threads": 2}, {"profile": "pdb"}])
     if profile := os.environ.get("REDOLINE_ORACLE_PROFILE"):
         kind = kind | {"profile": profile}
@@ -360,7 +365,8 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), odd_number_
         patch.object(passes, "MOST_THREADS", 1),
         patch.object(passes, "_OVERLAP_DIVISOR", 3),
     ):
-        history = History(seed, replica, engines, random.Random(f"numbers {seed}").choice(odd_number_rates))
+        odd_number_rate = 0 if is_plain else random.Random(f"numbers {seed}").choice(ODD_NUMBER_RATES)
+        history = History(seed, replica, engines, odd_number_rate, has_feeds=not is_plain)
         try:
             history.run()
         except BaseException as error:

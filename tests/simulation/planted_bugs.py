@@ -56,8 +56,8 @@ def first_catch(bug, other_seeds, clickhouse, directory):
             with ExitStack() as patches:
                 for patch in bug():
                     patches.enter_context(patch)
-                run_history(seed, clickhouse, directory, engines, [0])
+                run_history(seed, clickhouse, directory, engines, is_plain=True)
         except AssertionError as error:
-            run_history(seed, clickhouse, directory, engines, [0])
+            run_history(seed, clickhouse, directory, engines, is_plain=True)
             return seed, str(error).splitlines()[0][:200]
     return None

@@ -50,6 +50,7 @@ def discover(pipeline: Pipeline, open_session: Session | None = None) -> Manifes
         priorities={route.id: it.priority for route, it in entries.items() if it.priority},
         columns=columns,
         on_ddl={route.id: named.entries[route].on_ddl or config.on_ddl for route in routes},
+        feeds=frozenset(it.id for it in routes + polled if entries[it].change_feed),
         first_names=named.first_names,
         renamed=named.renamed,
         former_routes=_former_routes(state, routes + polled, named.renamed),

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from redoline.core.errors import TableError
 from redoline.core.key_range import KeyRange
 from redoline.core.route import Route
+from redoline.destinations.clickhouse.change_feed import ChangeFeed
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.exceptions import renewed
 from redoline.destinations.clickhouse.late_inserts import renew_token
@@ -76,9 +77,10 @@ def _erase_polled(pipeline: Pipeline, sinks: Mapping[str, Sink], route: Route) -
 
 
 def _erase_beside(pipeline: Pipeline, engine: Engine, load_id: str) -> None:
-    """Drop leftover load tables, and refill the exceptions table with the unfit rows that Oracle still has."""
+    """Erase from the other tables: leftovers of loads, the change feed, and the exceptions, which are read anew."""
     tables, route = Tables(engine.client, pipeline.owner), engine.target.route
     tables.drop_other_loads(route, load_id)
+    ChangeFeed(engine, load_id).erase()
     if not (table := tables.exceptions_of(route)):
         return
     renew_token(engine.client, table)

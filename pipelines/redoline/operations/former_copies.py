@@ -9,6 +9,7 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.archive.chain import chains_in
 from redoline.destinations.archive.upkeep import remove_chain
+from redoline.destinations.clickhouse.change_feed import drop_feed
 from redoline.destinations.clickhouse.table_names import live_table
 from redoline.destinations.clickhouse.tables import Tables
 from redoline.pipeline import Pipeline
@@ -65,6 +66,7 @@ def _remove(pipeline: Pipeline, route: Route, former: Route, what: str, again: s
                 remedy=f"{again} after: DROP TABLE {live.sql}{client.topology.on_cluster};",
             )
         tables.drop_other_loads(former)
+        drop_feed(client, former)
         if exceptions := tables.exceptions_of(former):
             client.drop(exceptions)
         if pipeline.archive:

@@ -89,7 +89,7 @@ def _repair(command: Command, pipeline: Pipeline, task: TableTask) -> None:
     cursor = task.cursor
     if cursor.fingerprint:
         task.take_fingerprint()
-    cursor.has_rows, cursor.blocks, cursor.chain = False, {}, None
+    cursor.has_rows, cursor.blocks, cursor.chain, cursor.feed = False, {}, None, None
     if command.heal:
         healing.note_key_repair(task, command.heal)
 

@@ -20,9 +20,10 @@ from redoline.destinations.archive.recording import Recording
 from redoline.destinations.archive.store import Folder
 from redoline.destinations.clickhouse.catalog import Catalog
 from redoline.destinations.clickhouse.delivery import Delivery
+from redoline.destinations.clickhouse.feed_delivery import FeedDelivery
 from redoline.destinations.destination import Destination
 from redoline.runtime import gaps
-from redoline.runtime.feed import Borrow, Feed
+from redoline.runtime.enrichment import Borrow, Enrichment
 from redoline.runtime.table_task import TableTask
 from redoline.table_errors import as_table_error
 
@@ -52,16 +53,17 @@ class Flush:
         self.begins_early = False
         self.written = Tally()
         self._first_commit_time = math.inf
-        self._feed: Feed | None = None
+        self._enrichment: Enrichment | None = None
         self._destinations: list[Destination] = []
+        self._change_feed: FeedDelivery | None = None
         self._recording = self._recording_of(task)
-        self._is_fed, self._lock = False, threading.Lock()
+        self._is_enriched, self._lock = False, threading.Lock()
 
     def write(self, batches: Sequence[RedoBatch]) -> None:
         try:
             with as_table_error(self.task.route):
                 if batches and not self.is_void:
-                    self._write([changes for redo in batches if (changes := self._opened_feed().add(redo))])
+                    self._write([changes for redo in batches if (changes := self._opened_enrichment().add(redo))])
         except BaseException:
             self.is_void = True
             raise
@@ -70,11 +72,12 @@ class Flush:
         """After `MutationPending` this may be called again."""
         task = self.task
         with as_table_error(task.route):
-            if not self._is_fed:
-                self._is_fed = True
+            if not self._is_enriched:
+                self._is_enriched = True
                 gaps.watch_open_transactions(task, progress.position)
-                if self._feed or progress.is_unattributed:
-                    rest = self._opened_feed().finish(progress.position.scn, is_unattributed=progress.is_unattributed)
+                if self._enrichment or progress.is_unattributed:
+                    enrichment = self._opened_enrichment()
+                    rest = enrichment.finish(progress.position.scn, is_unattributed=progress.is_unattributed)
                     with closing(rest):  # which gives its Oracle session back, even if a write fails
                         for batches in gathered(filter(len, rest), lambda it: it.size):
                             self._write(batches)
@@ -84,16 +87,18 @@ class Flush:
                     destination.commit(progress.position, progress.as_of)
                 self.written += Tally(write_seconds=time.monotonic() - began)
                 task.cursor.fingerprint = task.readback().fingerprint() if task.needs_enrichment else None
+                # The cursor may have lost its record while this flush was under way.
+                task.cursor.feed = task.change_feed.fingerprint() if self._change_feed and task.cursor.feed else None
         self._move_cursor(progress)
 
     def close(self) -> None:
-        if self._feed:
-            self._feed.close()
+        if self._enrichment:
+            self._enrichment.close()
 
-    def _opened_feed(self) -> Feed:
+    def _opened_enrichment(self) -> Enrichment:
         """Most tables have no changes in most windows, so nothing is prepared before the first batch."""
         with self._lock:
-            if not self._feed:
+            if not self._enrichment:
                 task, engine = self.task, self.task.engine
                 found = Catalog(engine.client).look_up([task.table]) if self.begins_early else None
                 if found is not None and task.cursor.has_rows and not any(it.has_rows for it in found.values()):
@@ -101,8 +106,11 @@ class Flush:
                     raise BacklogError(None, f"{task.table} has become empty.", remedy="Run again.")
                 engine.may_lack_rows = not task.is_countable or task.cursor.awaits_repair
                 self._destinations = [Delivery(engine, task.plan.load_id, task.table), *filter(None, [self._recording])]
-                self._feed = Feed(task, self._borrow_session)
-            return self._feed
+                if task.has_feed and task.cursor.feed and task.cursor.feed == task.change_feed.fingerprint():
+                    self._change_feed = FeedDelivery(task.change_feed)
+                    self._destinations.append(self._change_feed)
+                self._enrichment = Enrichment(task, self._borrow_session)
+            return self._enrichment
 
     def _write(self, batches: Sequence[ChangeBatch]) -> None:
         began = time.monotonic()
@@ -127,8 +135,8 @@ class Flush:
 
     def _move_cursor(self, progress: ReadProgress) -> None:
         task, cursor, now = self.task, self.task.cursor, datetime.now(UTC)
-        if self._feed and self.written.changes:
-            tally = self.written + progress.times + Tally(key_changes=self._feed.key_changes)
+        if self._enrichment and self.written.changes:
+            tally = self.written + progress.times + Tally(key_changes=self._enrichment.key_changes)
             cursor.changes, cursor.totals = cursor.changes + tally.changes, cursor.totals + tally
             cursor.last_flush = FlushReport(
                 first_scn=cursor.position.scn + 1,

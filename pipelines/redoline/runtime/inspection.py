@@ -9,6 +9,7 @@ from redoline.core.hashing import require_same_secret
 from redoline.core.hidden_columns import newly_hidden
 from redoline.destinations.clickhouse import delivery
 from redoline.destinations.clickhouse.catalog import Found
+from redoline.destinations.clickhouse.change_feed import drop_feed, feed_tables, feed_view
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.table_names import OwnTable, live_table
 from redoline.destinations.clickhouse.tables import Tables
@@ -32,6 +33,8 @@ class Inspector:
 
     def __init__(self, pipeline: Pipeline, tasks: TaskSet) -> None:
         self._pipeline, self._tasks, self.lost_writes = pipeline, tasks, LostWrites(pipeline)
+        # By route id, whether the config asked for a change feed when that was last looked for.
+        self._feeds_seen: dict[str, bool] = {}
 
     def inspect(self, head: Head, tasks: Sequence[TableTask]) -> None:
         """Make these tasks fit to take changes in this step."""
@@ -47,6 +50,7 @@ class Inspector:
             if it.cursor.is_live and it.takes_part and not it.pending_ddl and time.monotonic() < deadline:
                 self._tables.claim(it.plan.target, it.plan.database.source_database, found[it.table])
         self.clear_leftovers([it for it in tasks if it.takes_part])
+        self._look_for_feeds([it for it in tasks if self._feeds_seen.get(it.route.id) != it.has_feed])
 
     def verify_targets(self, tasks: Sequence[TableTask], also: Sequence[TableRef] = ()) -> dict[TableRef, Found]:
         """Return what ClickHouse has under the tasks' names, and under `also`."""
@@ -72,6 +76,21 @@ class Inspector:
         for table in self._tables.own_tables({it.route.database for it in tasks}) if tasks else ():
             if task := by_load.get((table.route_id, table.load_id)) or by_route.get(table.route_id):
                 attempt(task, partial(self._clear, task, table))
+
+    def _look_for_feeds(self, tasks: Sequence[TableTask]) -> None:
+        """Drop the change feeds that the config no longer asks for, and have missing ones made again."""
+        client = self._pipeline.clickhouse()
+        tables = feed_tables(client, [it.route for it in tasks])
+
+        def look(it: TableTask) -> None:
+            if not (it.has_feed and it.route.id in tables and client.exists(feed_view(it.route))):
+                it.cursor.feed = None
+            if not it.has_feed and it.route.id in tables and it.cursor.is_live:
+                drop_feed(client, it.route)
+            if it.cursor.is_live or it.route.id not in tables:
+                self._feeds_seen[it.route.id] = it.has_feed
+
+        for_each(tasks, look)
 
     def _clear(self, task: TableTask, table: OwnTable) -> None:
         state, route = self._pipeline.state, task.route

@@ -51,7 +51,9 @@ class TableJobs:
             if self._has_caught_up(task, dirty_scn) and self._ddl.is_ddl_known(session, task):
                 self._start(task, "build", self._build_and_publish)
         elif not (step := task.due_ddl):
-            return
+            # While changes are replayed, a table may lack rows that it is about to get back.
+            if task.has_feed and not task.cursor.feed and task.is_settled(dirty_scn):
+                self._start(task, "build", _reconcile_feed)
         elif task.successor:
             if outgoing.may_pass(task.successor, step):
                 self._pass_ddl(task, step)
@@ -109,10 +111,16 @@ class TableJobs:
     def _save_before_ddl(self, task: TableTask, step: DdlStep) -> None:
         """The rows that the statement removes must not be taken for lost writes after a crash."""
         task.handle(DdlReached())
-        task.cursor.has_rows = False
+        task.cursor.has_rows, task.cursor.feed = False, None
         if step.effect != "alter":
             task.cursor.blocks = {}
         self._tasks.save()
+
+
+def _reconcile_feed(task: TableTask) -> None:
+    task.refuse_late_inserts()
+    task.change_feed.reconcile(task.cursor.fresh_as_of or task.plan.start_time)
+    task.cursor.feed = task.change_feed.fingerprint()
 
 
 def _note_ddl_applied(task: TableTask) -> None:

@@ -14,6 +14,7 @@ from redoline.core.position import Position
 from redoline.core.route import OnDdl, Route
 from redoline.core.table_state import Event, transition
 from redoline.core.target import Target
+from redoline.destinations.clickhouse.change_feed import ChangeFeed
 from redoline.destinations.clickhouse.client import TableRef
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
@@ -83,6 +84,7 @@ class TableTask:
     memory: TaskMemory
     latest_command: Command | None = None
     on_ddl: OnDdl = "process"
+    has_feed: bool = False
     # The object number of the table that had its source's name at the last discovery, and whether that was renamed.
     source_id: int | None = None
     is_source_renamed: bool = False
@@ -146,6 +148,10 @@ class TableTask:
     @property
     def journal(self) -> Journal:
         return Journal(self.engine.client, self.config.name)
+
+    @property
+    def change_feed(self) -> ChangeFeed:
+        return ChangeFeed(self.engine, self.plan.load_id)
 
     @property
     def possible_tables(self) -> list[TableRef]:

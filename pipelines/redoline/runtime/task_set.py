@@ -50,6 +50,7 @@ class TaskSet:
         for it in self.tasks.values():
             if manifest:
                 it.on_ddl = manifest.on_ddl.get(it.route.id, "process")
+                it.has_feed = it.route.id in manifest.feeds
                 it.source_id = manifest.object_ids.get(it.route.id, it.plan.target.in_oracle.object_id)
                 it.is_source_renamed = it.source_id in manifest.renamed
             if hold := self._holds.get(it.route.id):

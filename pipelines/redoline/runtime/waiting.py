@@ -146,7 +146,7 @@ def catch_up(
     routes = [route for route in routes if route.id in plans]
     if not routes:
         return
-    unloaded = set(not_loaded(state, routes))
+    unloaded, feeds = set(not_loaded(state, routes)), frozenset[str]()
 
     def slowest_scn() -> int:
         cursors = state.cursors()
@@ -156,9 +156,12 @@ def catch_up(
         if wait.has_stopped(cursor) or (route.id in holds and holds[route.id].stops(cursor)):
             return True
         is_behind = any(it.position.scn < goal_scn for it in (cursor, cursor.shown) if it is cursor or it.is_flowing)
+        is_behind |= route.id in feeds and cursor.is_live and not cursor.feed
         return not cursor.paused and not is_behind and (cursor.is_live or route in unloaded)
 
     def on_step() -> None:
+        nonlocal feeds
+        feeds = manifest.feeds if (manifest := state.manifest()) else feeds
         holds.update(state.holds())
         on_progress(min(slowest_scn(), goal_scn) - first_scn, goal_scn - first_scn)
 

@@ -60,6 +60,8 @@ class Manifest(Frozen):
     columns: dict[str, dict[str, str]]
     # By route id. It can change without a reload.
     on_ddl: dict[str, OnDdl] = Field(default_factory=dict)
+    # The ids of the routes that have a change feed. That too can change without a reload.
+    feeds: frozenset[str] = frozenset()
     # By object number, the name under which the config finds each table's settings. A rename does not change it.
     first_names: dict[int, TableName] = Field(default_factory=dict)
     renamed: frozenset[int] = frozenset()
@@ -445,6 +447,8 @@ class TableCursor(BaseModel):
     # up to which some of its rows may be ahead of the cursor.
     fingerprint: str | None = None
     ahead_scn: int = 0
+    # The fingerprint of the target and its change feed when they were last in step. None if they must be compared.
+    feed: str | None = None
     changes: int = 0
     totals: Tally = Tally()
     last_flush: FlushReport | None = None

@@ -17,6 +17,7 @@ from redoline.core.route import Route
 from redoline.core.tally import Tally
 from redoline.core.target import Target
 from redoline.destinations.archive.upkeep import remove_revealing
+from redoline.destinations.clickhouse.change_feed import ChangeFeed, drop_feed
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import live_table
@@ -210,5 +211,10 @@ def _numbered(pipeline: Pipeline, engine: Engine, session: Session | None = None
 
 def _save(pipeline: Pipeline, engine: Engine, last: Poll, **found: object) -> Poll:
     done = last.model_copy(update={"problem": None, "rows": engine.count(engine.live, engine.cutoff()), **found})
-    pipeline.state.save_poll(engine.target.route, done)
+    route, manifest = engine.target.route, pipeline.state.manifest()
+    pipeline.state.save_poll(route, done)
+    if manifest and route.id in manifest.feeds:
+        ChangeFeed(engine, str(done.load_id)).reconcile(done.tried_at)
+    else:
+        drop_feed(engine.client, route)
     return done

@@ -69,6 +69,7 @@ def widen_stage(pipeline: Pipeline, sink: Sink, plan: LoadPlan, needed: NumberTy
 def _widen_live_table(pipeline: Pipeline, task: TableTask, needed: NumberTypes, written_scn: int) -> None:
     plan, cursor = task.plan, task.cursor
     old, new = task.engine, task.sink.engine_for(widened(plan.target, needed))
+    cursor.feed = None
     is_unwritten = cursor.fingerprint is not None and cursor.fingerprint == task.readback().fingerprint()
     if widen_in_place(old, new, task.table):
         if is_unwritten:

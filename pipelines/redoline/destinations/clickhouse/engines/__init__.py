@@ -31,4 +31,6 @@ def check_entry(entry: TableEntry) -> None:
             raise ValueError(f"`{option}` needs `engine` to be {owners}")
     if entry.deletes and entry.deletes not in engine.ways_to_delete:
         raise ValueError(f"`deletes` must be {' or '.join(engine.ways_to_delete)} for engine {entry.engine}")
+    if entry.change_feed and engine.keeps_stage:
+        raise ValueError(f"`change_feed` needs an engine that keeps rows, and {entry.engine} keeps only their groups")
     engine.check_options(entry)

@@ -29,7 +29,7 @@ from redoline.sources.row_lookup import RowLookup
 Borrow = Callable[[], AbstractContextManager[Session]]
 
 
-class Feed:
+class Enrichment:
     """The enrichment of one flush. It borrows an Oracle session only if it must look rows up."""
 
     def __init__(self, task: TableTask, borrow_session: Borrow) -> None:
