@@ -24,6 +24,13 @@ class Cutoff(Frozen):
     time: str
 
 
+class Comments(Frozen):
+    """Oracle's comments on a table, and on its columns by their names."""
+
+    table: str | None = None
+    columns: dict[str, str] = Field(default_factory=dict)
+
+
 class Target(Frozen):
     """A route resolved against the Oracle table's layout. Column names are Oracle's."""
 
@@ -50,6 +57,12 @@ class Target(Frozen):
     ttl: tuple[TtlRule, ...] = ()
     # By ClickHouse's column name.
     codecs: dict[str, str] = Field(default_factory=dict)
+    # The SQL of each, by its name.
+    computed: dict[str, str] = Field(default_factory=dict)
+    indexes: dict[str, str] = Field(default_factory=dict)
+    projections: dict[str, str] = Field(default_factory=dict)
+    # None unless the target comes straight from Oracle's catalog. Its table then keeps the comments that it has.
+    comments: Comments | None = None
     # Whether the table's definition is one that the user made.
     is_premade: bool = False
 

@@ -233,7 +233,8 @@ def _route(config: Config, table: TableName, entry: TableEntry, first_name: Tabl
     # Split first, as a dot in Oracle's name is only text.
     *database, name = (re.sub(r"\{(.*?)\}", lambda field: fields[field[1].lower()], part) for part in parts)
     settings = {key: value for key, value in entry if key in Route.model_fields}
-    settings |= {key: tuple(sorted(settings[key].items())) for key in ("settings", "codecs")}
+    settings |= {key: tuple(sorted(settings[key].items())) for key in ("settings", "codecs", "indexes", "projections")}
+    settings["computed"] = tuple(entry.computed.items())  # in the order of the view's columns
     settings |= _column_settings(entry)
     patterns = [it for it in _hiding_patterns(config, table, first_name) if it is not entry]
     settings["inherited"] = tuple(dict.fromkeys(map(_hidden_by, patterns)))

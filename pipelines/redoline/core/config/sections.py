@@ -64,6 +64,7 @@ def without_login(text: str) -> str:
 
 
 Pattern = Annotated[NamePattern, PlainValidator(_pattern, json_schema_input_type=str)]
+Clause = Annotated[str, Field(min_length=1, max_length=5000)]
 # Raises ValueError for an unknown engine or an option that it lacks. It is passed in, as `core` cannot import engines.
 EntryCheck = Callable[["TableEntry"], None]
 
@@ -124,6 +125,18 @@ class TableEntry(Entry):
         default_factory=dict, description="MergeTree settings: `{index_granularity: 4096}`."
     )
     codecs: dict[Text, Text] = Field(default_factory=dict, description='By column: `{order_date: "Delta, ZSTD(3)"}`.')
+    computed: dict[Text, Clause] = Field(
+        default_factory=dict,
+        description="[Further columns](engines.md#computed-columns) of `_current`: `{net: total - tax}`.",
+    )
+    indexes: dict[Text, Clause] = Field(
+        default_factory=dict,
+        description="[Skip indexes](engines.md#indexes-and-projections): `{by_customer: customer_id TYPE minmax}`.",
+    )
+    projections: dict[Text, Clause] = Field(
+        default_factory=dict,
+        description="[Projections](engines.md#indexes-and-projections): `{by_day: SELECT * ORDER BY order_date}`.",
+    )
     include_columns: Names = Field(default=(), description="Copy only these columns.")
     exclude_columns: Names = Field(default=(), description="Leave out these columns.")
     columns: dict[Text, ColumnEntry] = Field(

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 
+from redoline.destinations.clickhouse.additions import refusal
 from redoline.destinations.clickhouse.client import literal, quote
+from redoline.destinations.clickhouse.elements import Element, columns_among, elements_of
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.mutations import mutate, require_no_backlog
 from redoline.destinations.clickhouse.types import EXACT, column_type, column_types, holds, nullable, renamed_exact
@@ -59,15 +61,47 @@ class Alteration:
         mentions = f"hasAny(mapKeys({EXACT}), [{', '.join(map(literal, going))}])"
         return not self._client.rows(f"SELECT 1 FROM {self._table.sql} WHERE {mentions} LIMIT 1")
 
-    def set_aside_old_columns(self, scn: int) -> None:
-        """Rename retained history columns whose names are needed again. Idempotent until `commands` have run."""
+    def dependents(self, scn: int) -> tuple[list[Element], list[Element]]:
+        """Return the indexes and projections to drop before the columns change, and those to add afterwards.
+
+        Raise if something that the user added would not outlast the change. Right only until `commands` have run.
+        """
+        found, have = elements_of(self._client, self._table), self._client.columns_of(self._table)
+        before, after, columns = self._renamed_before, self._after.columns, columns_among(found)
+        renames = self.renames | self._old_columns_in_the_way(scn)
+        going = [name for name in before if name not in after]
+        retyped = [name for name in after if before.get(name, after[name]) != after[name]]
+        changing = {*renames, *going, *retyped}
+        given_up = {("index", it) for it in self._before.indexes if it not in self._after.indexes}
+        given_up |= {("projection", it) for it in self._before.projections if it not in self._after.projections}
+        for it in found:
+            gone = [] if self._new.keeps_every_change else [name for name in it.names_used if name in going]
+            if gone and it.key not in given_up and not (it.kind in ("column", "column TTL") and it.name in going):
+                raise refusal(self._client, self._new.target, found, it, f"it uses {gone[0]}, which Oracle has dropped")
+            if it.kind == "column" and it.name in after and it.name not in have:
+                raise refusal(self._client, self._new.target, found, it, "Oracle now has a column of that name")
+        blocking = [
+            it
+            for it in found
+            if it.kind in ("index", "projection")
+            and (it.key in given_up or changing.intersection(it.names_used) or (changing and it.has_all_columns))
+        ]
+        kept = [it.renamed(columns, lambda name: renames.get(name, name)) for it in blocking if it.key not in given_up]
+        return blocking, kept
+
+    def await_mutations(self) -> None:
         require_no_backlog(self._client, self._table)
         self._new.before_clone()
-        have = self._client.columns_of(self._table)
-        for name in self._after.columns:
-            is_new = name not in self._renamed_before or name in self.renames.values()
-            if is_new and name in have and name != EXACT:  # it holds the history of a column that was dropped
-                self._client.alter(self._table, f"RENAME COLUMN {quote(name)} TO {quote(f'{name}_until_{scn}')}")
+
+    def set_aside_old_columns(self, scn: int) -> None:
+        """Rename retained history columns whose names are needed again. Idempotent until `commands` have run."""
+        for was, now in self._old_columns_in_the_way(scn).items():
+            self._client.alter(self._table, f"RENAME COLUMN {quote(was)} TO {quote(now)}")
+
+    def _old_columns_in_the_way(self, scn: int) -> dict[str, str]:
+        have, before = self._client.columns_of(self._table), self._renamed_before
+        new = [name for name in self._after.columns if name not in before or name in self.renames.values()]
+        return {name: f"{name}_until_{scn}" for name in new if name in have and name != EXACT}
 
     def commands(self) -> list[str]:
         """Return the commands of one idempotent ALTER."""

@@ -12,6 +12,7 @@ from redoline.core.hiding import Hiding
 from redoline.core.owner import Owner, SourceDatabase
 from redoline.core.table import Frozen
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
+from redoline.destinations.clickhouse.elements import Element
 
 # A query may be 256 KiB long.
 NAMES_PER_QUERY = 750
@@ -28,6 +29,8 @@ class _Versioned(Frozen):
 class TableMetadata(_Versioned):
     """What Redoline stores, as JSON, in the comment of each table and view that it makes."""
 
+    # Oracle's comment on the table. It comes first, as it is the part that people read.
+    description: str | None = None
     pipeline: str
     source: str
     # Earlier releases recorded neither.
@@ -47,6 +50,11 @@ class TableMetadata(_Versioned):
     definer: str | None = None
     # The masks, exclusions and filter that were applied to its rows.
     hiding: Hiding | None = None
+    # Checksums of the elements that Redoline made, and of Oracle's column comments. All others are the user's.
+    made: str | None = None
+    comments: str | None = None
+    # The indexes and projections that an ALTER has dropped, and has yet to add again.
+    detached: tuple[Element, ...] | None = None
 
     def is_of(self, owner: Owner) -> bool:
         """An owner that uses the same lock as the recorded one succeeds it. A table without an owner is anyone's."""

@@ -5,6 +5,12 @@ from dataclasses import dataclass, field
 
 from redoline.destinations.clickhouse.sql import literal, quote, quoted
 
+# Without these, ClickHouse refuses a projection where merges fold rows, and lightweight deletes beside one.
+PROJECTION_SETTINGS = {
+    "deduplicate_merge_projection_mode": "rebuild",
+    "lightweight_mutation_projection_mode": "rebuild",
+}
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -18,19 +24,26 @@ class Definition:
     ttl_sql: str | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
     codecs: Mapping[str, str] = field(default_factory=dict)
-    indexes: Sequence[str] = ()
+    indexes: Mapping[str, str] = field(default_factory=dict)
+    projections: Mapping[str, str] = field(default_factory=dict)
+    # A comment is no reason to alter a table.
+    comments: Mapping[str, str] = field(default_factory=dict, compare=False)
     # Set if a checkpoint advances on the reply to an insert, so that its rows must survive a power cut.
     is_durable: bool = False
 
     @property
     def sql(self) -> str:
         columns = [
-            f"{quote(name)} {kind}" + (f" CODEC({self.codecs[name]})" if name in self.codecs else "")
+            f"{quote(name)} {kind}"
+            + (f" COMMENT {literal(self.comments[name])}" if name in self.comments else "")
+            + (f" CODEC({self.codecs[name]})" if name in self.codecs else "")
             for name, kind in self.columns.items()
         ]
+        indexes = [f"INDEX {quote(name)} {sql}" for name, sql in self.indexes.items()]
+        projections = [f"PROJECTION {quote(name)} {sql}" for name, sql in self.projections.items()]
         settings = {"allow_nullable_key": "1", **self.settings}
         clauses = [
-            "(\n    " + ",\n    ".join([*columns, *self.indexes]) + "\n)",
+            "(\n    " + ",\n    ".join([*columns, *indexes, *projections]) + "\n)",
             f"ENGINE = {self.engine}",
             self.partition_sql and f"PARTITION BY ({self.partition_sql})",
             f"PRIMARY KEY ({quoted(self.primary_key)})" if self.primary_key else None,

@@ -9,6 +9,7 @@ from redoline.core.route import Route
 from redoline.core.table import Table
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import expressions
+from redoline.destinations.clickhouse.clauses import Clauses
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.types import EXACT
 
@@ -52,8 +53,15 @@ def target_for(route: Route, source: Table) -> Target:
     )
     names = [*(column.target_name for column in target.stored.columns), EXACT, *engine.own_columns(target)]
     _require_distinct(source, names)
-    _require_distinct(source, engine.made_columns(target))
-    return target
+    _require_distinct(source, made := list(engine.made_columns(target)))
+    if taken := [name for name, _ in route.computed if name in (*names, *made)]:
+        raise TableError(
+            f"{source.name} has a column {taken[0]} already, so `computed` cannot add one.",
+            remedy="Give the computed column another name.",
+        )
+    clauses = Clauses(target, [*engine.own_columns(target), *made])
+    indexes = clauses.indexes(engine.whole_columns(target))
+    return target.but(computed=clauses.computed(), indexes=indexes, projections=clauses.projections())
 
 
 def _require_distinct(source: Table, names: Iterable[str]) -> None:

@@ -10,6 +10,7 @@ from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.catalog import Catalog, Found, TableMetadata
 from redoline.destinations.clickhouse.client import Client, TableRef, literal
+from redoline.destinations.clickhouse.elements import checksum, checksums_of
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.exceptions import exceptions_table
@@ -62,17 +63,27 @@ class Ownership(Catalog):
                 self._require_ours_or_abandoned(target, it.metadata)
 
     def claim(self, target: Target, database: SourceDatabase, found: Found) -> None:
-        """Update the owner in a live table's comment. A failure is only logged."""
+        """Bring a live table's comment up to date: its owner, and what Redoline made. A failure is only logged."""
         if not (metadata := found.metadata) or found.uuid in self._unclaimed:
             return
-        is_outdated = metadata.owner != self._owner or not metadata.source_database
+        is_outdated = metadata.owner != self._owner or not metadata.source_database or metadata.made is None
         if is_outdated and not (metadata.owner and metadata.owner.is_another_config_beside(self._owner)):
             try:
-                metadata = metadata.model_copy(update={"source_database": database})
+                metadata = metadata.but(source_database=database, made=metadata.made or self._made(target))
                 self._set_owner(target.route, metadata, self._engine(target).query_id)
             except ClickHouseError as error:
                 self._unclaimed.add(found.uuid)
                 log.warning("%s does not record its owner yet. %s", target.route, error)
+
+    def list_own_elements(self, target: Target, load_id: str) -> None:
+        """If an earlier release made this load's live table, record what it made, before the target is forgotten."""
+        live = live_table(target.route)
+        metadata = self._metadata_of(live)
+        if metadata and metadata.load_id == load_id and metadata.made is None and metadata.is_of(self._owner):
+            try:
+                self._client.alter(live, f"MODIFY COMMENT {metadata.but(made=self._made(target)).sql}")
+            except ClickHouseError as error:
+                log.warning("%s keeps the codecs and settings of its earlier config. %s", target.route, error)
 
     def take_over(self, route: Route) -> bool:
         """Record this owner in the live table's comment. Return whether the table had another owner."""
@@ -136,6 +147,18 @@ class Ownership(Catalog):
             shards=self._client.shard_names,
             hiding=Hiding.of(target),
         )
+
+    def _table_metadata(self, target: Target, load_id: str, was: TableMetadata | None, scn: int = 0) -> TableMetadata:
+        """Return the metadata of the target's own table. `was` is that of the table which it continues or replaces."""
+        metadata = self._metadata(target, load_id, scn).but(made=self._made(target))
+        if not target.comments:
+            return metadata.but(description=was.description, comments=was.comments) if was else metadata
+        texts = self._engine(target).definition().comments.values()
+        comments = " ".join(checksum("comment", it) for it in texts)
+        return metadata.but(description=target.comments.table, comments=comments or None)
+
+    def _made(self, target: Target) -> str:
+        return checksums_of(self._engine(target).definition(), is_premade=target.is_premade)
 
     def _engine(self, target: Target) -> Engine:
         return ENGINES[target.route.engine](self._client, target)

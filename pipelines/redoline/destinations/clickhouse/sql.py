@@ -1,4 +1,4 @@
-"""Quotes names and text for ClickHouse's SQL."""
+"""Quotes and unquotes names and text in ClickHouse's SQL."""
 
 import re
 from collections.abc import Iterable
@@ -10,6 +10,10 @@ _READ = re.compile(r"(?<!DELETE )\b(?:FROM|JOIN) `([^`]*)`\.`([^`]*)`")
 LEASE_PREFIX = "_redoline_lease_"
 # Readers of such a view need no right on its table. Naming oneself as the definer takes no grant.
 AS_DEFINER = "DEFINER = CURRENT_USER SQL SECURITY DEFINER"
+# These read SQL that ClickHouse has formatted.
+NAME = r"(?:`(?:[^`\\]|\\.)*`|[A-Za-z_]\w*)"
+_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`")
+_ESCAPES = {"0": "\0", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
 
 
 def quote(name: str) -> str:
@@ -30,6 +34,15 @@ def _escaped(text: str) -> str:
 
 def _unescaped(text: str) -> str:
     return re.sub(r"\\x(..)", lambda found: chr(int(found[1], 16)), text)
+
+
+def masked(sql: str) -> str:
+    """Blank out what stands in quotes, and keep all positions."""
+    return _QUOTED.sub(lambda found: found[0][0] + "_" * (len(found[0]) - 2) + found[0][0], sql)
+
+
+def unquoted(name: str) -> str:
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), name[1:-1]) if name[0] in "`'" else name
 
 
 class TableRef(NamedTuple):

@@ -4,23 +4,29 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from redoline.core.errors import ClickHouseError, TableError, TransientError
 from redoline.core.hiding import Hiding, Redactor
 from redoline.core.route import Route
 from redoline.core.target import Target
 from redoline.destinations.clickhouse import exceptions, preflight, table_names
+from redoline.destinations.clickhouse.additions import Additions, is_about_the_statement
 from redoline.destinations.clickhouse.alteration import Alteration
 from redoline.destinations.clickhouse.catalog import Found, TableMetadata
-from redoline.destinations.clickhouse.client import LOGIN_FAILED, TableRef
+from redoline.destinations.clickhouse.client import LOGIN_FAILED, TableRef, quote
+from redoline.destinations.clickhouse.elements import in_order
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Build, Engine
+from redoline.destinations.clickhouse.mutations import mutate
 from redoline.destinations.clickhouse.ownership import Ownership
 from redoline.destinations.clickhouse.premade import Premade
 from redoline.destinations.clickhouse.table_names import live_table
-from redoline.destinations.clickhouse.views import create_views, views_to_remake
+from redoline.destinations.clickhouse.views import create_views, require_computable, views_to_remake
 
 log = logging.getLogger("redoline")
+
+_ROUNDS_OF_ADDITIONS = 5
 
 
 def stage_table(route: Route, load_id: str) -> TableRef:
@@ -33,6 +39,7 @@ class Tables(Ownership):
     def settle(self, target: Target, *, keeps_premade: bool = False) -> Target:
         """Return the target as it will be built: as the config says, or like the table that the user made for it."""
         route, engine = target.route, self._engine(target)
+        require_computable(engine)
         preflight.require_engine(self._client, route, engine.definition().engine)
         preflight.require_rights(self._client, engine.rights(), f"engine {route.engine}")
         if route.mode == "cdc":
@@ -52,7 +59,9 @@ class Tables(Ownership):
         """Return the statement that would make the table, for people to read."""
         engine = self._engine(target)
         on_cluster, definition = self._client.topology.on_cluster, self._client.definition_sql(engine.definition())
-        return f"CREATE TABLE {engine.live.sql}{on_cluster} {definition}"
+        view = target.route.view_name
+        computed = (f"\n-- {quote(view)} also shows {quote(name)} = {sql}" for name, sql in target.computed.items())
+        return f"CREATE TABLE {engine.live.sql}{on_cluster} {definition}{''.join(computed)}"
 
     def has_rows(self, route: Route) -> bool:
         return any(found.has_rows for found in self.look_up([live_table(route)]).values())
@@ -74,6 +83,15 @@ class Tables(Ownership):
                 raise
             remedy = "Correct its layout in the config. `redoline plan` shows the CREATE TABLE."
             raise TableError(f"{route.source}: {error.cause}", remedy=remedy) from None
+        try:
+            # Only `build` is told which columns DDL has renamed, and a polled table's never are.
+            if additions := self._additions(engine, load_id, {}):
+                if route.mode != "cdc":
+                    additions.require_no_written_values()
+                additions.carry_over(only_warns=route.mode == "cdc")
+        except (TableError, ClickHouseError):
+            self._client.drop(self._successor(engine, load_id))
+            raise
         if not engine.swaps_stage_in:
             self._client.create(stage, replace(engine.stage_definition(), is_durable=True), metadata.sql)
 
@@ -136,9 +154,19 @@ class Tables(Ownership):
         if not engine.swaps_stage_in:
             self._client.drop(table, query_id=engine.query_id)
             self._create(engine, table, load_id)
+        if additions := self._additions(engine, load_id, old_names or {}):
+            additions.require_no_written_values()
+            additions.carry_over()
         engine.retire_changed_rows(stage)
         ours, hiding = (engine.live, old.hiding) if old else (None, None)
         engine.fill(Build(stage, table, ours, load_id, scn, time, redactor, hiding, old_names or {}))
+        # Filling a table takes time, and so does building an index. The user may have added more meanwhile.
+        for _ in range(_ROUNDS_OF_ADDITIONS):
+            additions = self._additions(engine, load_id, old_names or {})
+            if not additions or not additions.carry_over(is_filled=True):
+                break
+        if additions:
+            additions.require_no_written_values()
 
     def publish(self, target: Target, load_id: str, *, was_live: bool = False) -> None:
         """Swap the built table in as the live table. Idempotent.
@@ -176,17 +204,45 @@ class Tables(Ownership):
         client.require_all_hosts(f"Altering {target.route}")
         if not self.is_altered(target, scn):
             was = self._metadata_of(engine.live) or self._metadata(target, load_id)
+            alter = partial(client.alter, engine.live, query_id=engine.query_id)
             engine.refuse_late_inserts(engine.live)
             if was.begun_scn != scn:
+                alteration.await_mutations()
+                # ClickHouse alters few columns that these use. The comment holds them meanwhile, in case of a crash.
+                blocking, kept = alteration.dependents(scn)
+                if blocking:
+                    was = was.but(detached=tuple(in_order([*(was.detached or ()), *kept])))
+                    alter(f"MODIFY COMMENT {was.sql}")
+                    alter(", ".join(it.drop for it in blocking))
                 alteration.set_aside_old_columns(scn)
-            done = f"MODIFY COMMENT {self._metadata(target, load_id, scn).sql}"
-            if client.topology.is_replicated:  # column changes are replicated, but comments are not
-                begun = f"MODIFY COMMENT {was.model_copy(update={'begun_scn': scn}).sql}"
-                for commands in filter(None, [begun, ", ".join(alteration.commands()), done]):
-                    client.alter(engine.live, commands, query_id=engine.query_id)
+            done = f"MODIFY COMMENT {self._table_metadata(target, load_id, was, scn).sql}"
+            if client.topology.is_replicated or was.detached:  # column changes are replicated, but comments are not
+                alter(f"MODIFY COMMENT {was.but(begun_scn=scn).sql}")
+                if commands := alteration.commands():
+                    alter(", ".join(commands))
+                self._restore(engine, was.but(begun_scn=scn))
+                alter(done)
             else:
-                client.alter(engine.live, ", ".join([*alteration.commands(), done]), query_id=engine.query_id)
+                alter(", ".join([*alteration.commands(), done]))
         self._create_views(engine, load_id)
+
+    def _restore(self, engine: Engine, metadata: TableMetadata) -> None:
+        """Add the indexes and projections that an ALTER has dropped. One that no longer fits is given up aloud."""
+        alter = partial(self._client.alter, engine.live, query_id=engine.query_id)
+        for it in metadata.detached or ():
+            try:
+                alter(it.add)
+            except ClickHouseError as error:
+                if not is_about_the_statement(error):
+                    raise
+                rest = tuple(other for other in metadata.detached or () if other != it)
+                alter(f"MODIFY COMMENT {metadata.but(detached=rest).sql}")
+                raise TableError(
+                    f"{engine.target.route.source}: {it} does not fit the new columns of {engine.live}, and has been "
+                    f"dropped. It was: {it.sql}. {error.cause}",
+                    remedy="Run `redoline resume` to go on without it. Correct it in the config too, if it is there.",
+                ) from None
+            mutate(self._client, engine.live, it.materialize or "")
 
     def is_altered(self, target: Target, scn: int) -> bool:
         return bool((metadata := self._metadata_of(live_table(target.route))) and metadata.ddl_scn >= scn)
@@ -203,8 +259,14 @@ class Tables(Ownership):
         refs = self.view_refs(engine.target.route)
         create_views(engine, self._metadata(engine.target, load_id), refs, self.look_up(refs))
 
+    def _additions(self, engine: Engine, load_id: str, renames: Mapping[str, str]) -> Additions | None:
+        old = self.look_up([engine.live]).get(engine.live)
+        if not old or not (old.metadata or engine.target.is_premade):
+            return None
+        return Additions(engine, self._successor(engine, load_id), old.metadata, renames)
+
     def _create(self, engine: Engine, table: TableRef, load_id: str) -> None:
-        metadata = self._metadata(engine.target, load_id).sql
+        metadata = self._table_metadata(engine.target, load_id, self._metadata_of(engine.live)).sql
         if engine.target.is_premade:
             self._client.define(f"CREATE TABLE {table.sql}", f"AS {engine.live.sql} COMMENT {metadata}")
         else:

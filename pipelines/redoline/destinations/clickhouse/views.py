@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping
 
+from redoline.core.errors import ClickHouseError, TableError, TransientError
 from redoline.core.route import Route
 from redoline.destinations.clickhouse.catalog import Found, TableMetadata
-from redoline.destinations.clickhouse.client import Client, TableRef, literal
+from redoline.destinations.clickhouse.client import LOGIN_FAILED, Client, TableRef, literal, quote
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.sql import AS_DEFINER
@@ -38,6 +39,23 @@ def create_views(
     for suffix, query in engine.views().items():
         if (view := TableRef(live.database, live.name + suffix)) in refs:
             client.define(f"CREATE OR REPLACE VIEW {view.sql}", f"{security} AS ({query}) COMMENT {metadata.sql}")
+
+
+def require_computable(engine: Engine) -> None:
+    """Have ClickHouse check `computed` before a load, since the views are made only after the swap."""
+    if not engine.target.computed:
+        return
+    types = engine.current_columns()
+    row = ", ".join(f"materialize(defaultValueOfTypeName({literal(types[it])})) AS {quote(it)}" for it in types)
+    try:
+        engine.client.rows(f"DESCRIBE ({engine.shown(f'SELECT {row} WHERE 0')})")
+    except ClickHouseError as error:
+        if isinstance(error, TransientError) or error.code in LOGIN_FAILED:
+            raise
+        raise TableError(
+            f"{engine.target.route.source}: ClickHouse cannot work out `computed`. {error.cause}",
+            remedy="Correct it in the config. It may use the columns of the view, one row at a time.",
+        ) from None
 
 
 def views_to_remake(client: Client, route: Route, load_id: str, found: Mapping[TableRef, Found]) -> list[TableRef]:

@@ -16,7 +16,7 @@ from redoline.destinations.clickhouse.reading.catalog import TableInfo, copies, 
 from redoline.destinations.clickhouse.reading.host import Host, answering_hosts
 from redoline.destinations.clickhouse.reading.reading import Reading
 from redoline.destinations.clickhouse.reading.sources import query_source, table_source
-from redoline.destinations.clickhouse.reading.sql_text import NAME, unquoted
+from redoline.destinations.clickhouse.sql import NAME, unquoted
 from redoline.destinations.clickhouse.table_names import live_table
 from redoline.discovery.matching import routes_meant
 

@@ -42,7 +42,8 @@ _EVENT_COLUMNS = {
 }
 _COPIED_EVENT_FIELDS = ("commit_scn", "commit_time", "rowid", "first_of_row", "last_of_row")
 # Rows from before a reload get the SCN and the time at which that reload began.
-_RELOAD_COLUMNS = {"_reload_scn": "Nullable(UInt64)", "_reload_time": f"Nullable({_TIME})"}
+RELOAD_SCN = "_reload_scn"
+_RELOAD_COLUMNS = {RELOAD_SCN: "Nullable(UInt64)", "_reload_time": f"Nullable({_TIME})"}
 _LAYOUT_COLUMNS = (
     Column(name="_commit_scn", oracle_type="", kind=Kind.INTEGER, nullable=False),
     Column(name="_commit_time", oracle_type="", kind=Kind.INSTANT, nullable=False),
@@ -96,8 +97,8 @@ class Append(Engine):
 
     def definition(self) -> Definition:
         # With this index a replay finds the changes that are already stored, without reading the rest.
-        index = "INDEX _by_commit _commit_scn TYPE minmax GRANULARITY 16"
-        return replace(self._laid_out(self._columns | _RELOAD_COLUMNS, "MergeTree"), indexes=[index])
+        indexes = self.target.indexes | {"_by_commit": "_commit_scn TYPE minmax GRANULARITY 16"}
+        return replace(self._laid_out(self._columns | _RELOAD_COLUMNS, "MergeTree"), indexes=indexes)
 
     def stage_definition(self) -> Definition:
         order_by = [*self._key, "_commit_scn", "_position"]

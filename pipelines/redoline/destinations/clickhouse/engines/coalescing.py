@@ -3,7 +3,7 @@
 So a column that allows NULL has a companion that says whether it is NULL.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +28,10 @@ class Coalescing(Engine):
     @classmethod
     def own_columns(cls, target: Target) -> Iterable[str]:
         return [*VERSION_COLUMNS, *(_is_null(it) for it in _sparse(target) if it.nullable)]
+
+    @classmethod
+    def whole_columns(cls, target: Target) -> Sequence[Column]:
+        return list(map(target.stored.column, target.placed_by))
 
     def definition(self) -> Definition:
         return self._laid_out(self._columns(), "CoalescingMergeTree")

@@ -86,5 +86,9 @@ class Merge(Engine):
 
     @property
     def _may_have_patches(self) -> bool:
-        """Replicas get no patch parts: no quorum covers one, so a lost replica could hold a delete's only record."""
-        return not self.client.topology.is_replicated and self.client.has_setting("enable_lightweight_update")
+        """Replicas get no patch parts: no quorum covers one, so a lost replica could hold a delete's only record.
+
+        Nor does a table with `projections`, which no query uses while it has a patch part.
+        """
+        is_unsuited = self.client.topology.is_replicated or self.target.route.projections
+        return not is_unsuited and self.client.has_setting("enable_lightweight_update")

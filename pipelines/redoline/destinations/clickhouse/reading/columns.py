@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from redoline.destinations.clickhouse.client import literal, quote
-from redoline.destinations.clickhouse.reading.sql_text import NAME, listed, masked, unquoted
+from redoline.destinations.clickhouse.reading.sql_text import listed
+from redoline.destinations.clickhouse.sql import NAME, masked, unquoted
 
 _POINT = "Tuple(x Float64, y Float64)"
 _OF_128_BITS = "Decimal(39, 0)"

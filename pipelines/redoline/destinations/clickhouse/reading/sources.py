@@ -9,7 +9,8 @@ from redoline.destinations.clickhouse.client import TableRef, literal, quote
 from redoline.destinations.clickhouse.reading.catalog import CURRENT, TableInfo, look_up
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.partitions import in_partitions
-from redoline.destinations.clickhouse.reading.sql_text import NAME, masked, normalized, unquoted
+from redoline.destinations.clickhouse.reading.sql_text import normalized
+from redoline.destinations.clickhouse.sql import NAME, masked, unquoted
 from redoline.destinations.clickhouse.types import EXACT
 
 _OF_ONE_TABLE = re.compile(

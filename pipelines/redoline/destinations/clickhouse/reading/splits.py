@@ -11,7 +11,8 @@ from redoline.destinations.clickhouse.client import literal, quote
 from redoline.destinations.clickhouse.reading.catalog import Part, TableInfo, parts_of, shard_count
 from redoline.destinations.clickhouse.reading.host import Host
 from redoline.destinations.clickhouse.reading.sources import Source
-from redoline.destinations.clickhouse.reading.sql_text import key_expressions, unquoted
+from redoline.destinations.clickhouse.reading.sql_text import key_expressions
+from redoline.destinations.clickhouse.sql import unquoted
 from redoline.destinations.clickhouse.types import bare
 
 LEAST_ROWS_PER_QUERY = 100_000

@@ -5,10 +5,7 @@ from itertools import accumulate
 
 from redoline.destinations.clickhouse.client import literal
 from redoline.destinations.clickhouse.reading.host import Host
-
-NAME = r"(?:`(?:[^`\\]|\\.)*`|[A-Za-z_]\w*)"
-_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`")
-_ESCAPES = {"0": "\0", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
+from redoline.destinations.clickhouse.sql import masked
 
 
 def normalized(host: Host, statement: str) -> str:
@@ -16,15 +13,6 @@ def normalized(host: Host, statement: str) -> str:
     ((text,),) = host.rows(f"SELECT hex(formatQuerySingleLine({literal(statement)})) AS statement")
     # Other bytes than UTF-8 stand only in quotes, where ClickHouse reads \xNN as that byte.
     return bytes.fromhex(text).decode(errors="backslashreplace")
-
-
-def masked(sql: str) -> str:
-    """Blank out what stands in quotes, and keep all positions."""
-    return _QUOTED.sub(lambda found: found[0][0] + "_" * (len(found[0]) - 2) + found[0][0], sql)
-
-
-def unquoted(name: str) -> str:
-    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), name[1:-1]) if name[0] in "`'" else name
 
 
 def listed(sql: str) -> list[str]:

@@ -8,7 +8,7 @@ from redoline.core.route import Route
 from redoline.core.table import Column, Table
 from redoline.core.target import Target, TtlRule
 from redoline.destinations.clickhouse.client import Client, TableRef, quote, quoted
-from redoline.destinations.clickhouse.definition import Definition
+from redoline.destinations.clickhouse.definition import PROJECTION_SETTINGS, Definition
 from redoline.destinations.clickhouse.expressions import due_time
 from redoline.destinations.clickhouse.sharding import ShardKey
 from redoline.destinations.clickhouse.table_names import live_table, own_table
@@ -76,6 +76,11 @@ class EngineLayout:
         return ()
 
     @classmethod
+    def whole_columns(cls, target: Target) -> Sequence[Column] | None:
+        """If merges combine the values of several rows, return the columns that every stored row has in full."""
+        return cls.layout_columns(target.route, target.source) if cls.keeps_stage else None
+
+    @classmethod
     def stage_of(cls, route: Route, load_id: str) -> TableRef:
         return own_table("rows" if cls.keeps_stage else "load", route, load_id)
 
@@ -114,6 +119,7 @@ class EngineLayout:
     def _laid_out(self, columns: Mapping[str, str], engine: str, **settings: str) -> Definition:
         """Return a definition with the layout that the config asks for."""
         target = self.target
+        settings |= PROJECTION_SETTINGS if target.route.projections else {}
         return Definition(
             columns,
             engine,
@@ -123,6 +129,8 @@ class EngineLayout:
             ttl_sql=", ".join(f"{self._due_time(rule)} {rule.action}".rstrip() for rule in target.ttl),
             settings=settings | dict(target.route.settings),
             codecs=target.codecs,
+            indexes=target.indexes,
+            projections=target.projections,
             is_durable=True,
         )
 

@@ -23,8 +23,12 @@ class EngineReading(EngineLayout):
 
     def views(self) -> dict[str, str]:
         """Return each view's query, by the suffix of its name."""
-        rows = self.current(self._view_source)
-        return {"_current": self._unexpired(f"SELECT {quoted(self.current_columns())} FROM ({rows})")}
+        return {"_current": self._unexpired(self.shown(self.current(self._view_source)))}
+
+    def shown(self, rows: str) -> str:
+        """Return the query for the columns of `_current`, the computed ones too, over these rows."""
+        computed = "".join(f", {sql} AS {quote(name)}" for name, sql in self.target.computed.items())
+        return f"SELECT {quoted(self.current_columns())}{computed} FROM ({rows})"
 
     def rows_where(self, table: TableRef, condition: str, scn: int) -> str:
         """Return the query for some of the source's rows, with `_exact`, from the stage or the live table."""
