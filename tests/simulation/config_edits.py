@@ -14,6 +14,7 @@ from redoline.operations.loading.load import ChunkLoad
 from redoline.operations.loading.planning import plan_load
 from redoline.state.records import CHUNKS
 from tests.simulation.model import is_looked_up
+from tests.simulation.targets import LAYOUTS
 
 # The model of the others' measures and events knows no masks.
 HASHABLE = ("replacing", "merge", "collapsing", "coalescing")
@@ -57,6 +58,24 @@ class ConfigEdits:
                 ChunkLoad(command.pipeline, plan, chunks).write_to(command.sinks[new.engine])
         self.count += 1
         return {old: new}
+
+    def change_a_layout(self):
+        """Give a live table another layout, for which the writer must rebuild it. Return its route then and now."""
+        self._faults.arm(0, None)
+        state, entry = self._replica.pipeline.state, self._random.choice(self._replica.config["tables"])
+        old = self._replica.route(entry["target"])
+        plan, cursor = state.plans([old]).get(old.id), state.cursors().get(old.id)
+        is_as_configured = plan and cursor and plan.load_id == cursor.load_id and plan.target.route == old
+        if not is_as_configured or not cursor.is_flowing or "group_by" in entry:
+            return {}
+        for key in ("order_by", "partition_by"):
+            entry.pop(key, None)
+        entry |= self._random.choice(LAYOUTS)
+        command = self._command()
+        with closing(command.pipeline.clickhouse()):
+            discover(command.pipeline)
+        self.count += 1
+        return {old: command.route(entry["target"])}
 
     def skip_a_user_for_a_moment(self, step):
         """A writer cannot take this up, so its step must stop before it moves a cursor."""

@@ -53,7 +53,7 @@ REASONS_TO_RELOAD = (
 
 
 class History:
-    def __init__(self, seed, replica, engines, odd_number_rate, has_feeds):
+    def __init__(self, seed, replica, engines, is_plain):
         self._random, self._replica, self._faults = random.Random(seed), replica, Faults()
         choice, self._kind = self._random.choice, KINDS[seed % len(KINDS)]
         replica.storage = FaultyStorage(self._faults)
@@ -72,12 +72,14 @@ class History:
             tables=[entry_for(engine, table, self._random, self._kind) for engine, table in pairs],
             retry={"attempts": 10, "first_wait_seconds": 0, "longest_wait_seconds": 0},
         )
-        self._feeds = Feeds(replica, random.Random(f"feeds {seed}") if has_feeds else None, self._kind)
+        self._feeds = Feeds(replica, random.Random(f"feeds {seed}") if not is_plain else None, self._kind)
         self._edits = ConfigEdits(replica, self._faults, self._kind, random.Random(f"edits {seed}"))
         self._pipeline = replica.pipeline
         client = UnreliableClient(self._pipeline.config.target, self._faults, random.Random(f"inserts {seed}"))
         self._pipeline.clickhouse = lambda: client
         self._sinks = sinks_on(client)
+        self._is_plain = is_plain
+        odd_number_rate = 0 if is_plain else random.Random(f"numbers {seed}").choice(ODD_NUMBER_RATES)
         self._workload = Workload(replica.oracle, self._random, self._kind, odd_number_rate)
         self._routes = discover(self._pipeline).routes
         self._start_a_writer()
@@ -109,8 +111,11 @@ class History:
             turns = {self._load_some: 6, self._write: 12, self._catch_up: 8, self._reload: 1}
             turns[partial(self._as_a_command, self._healing.verify)] = 2
             turns |= {self._target_faults.land_late_inserts: 3, self._target_faults.cut_the_power: 3}
-            turns |= {self._change_the_secret: 2, partial(self._edits.skip_a_user_for_a_moment, self._writer.step): 1}
+            turns |= {partial(self._edit, self._edits.change_the_secret): 2}
+            turns |= {partial(self._edits.skip_a_user_for_a_moment, self._writer.step): 1}
             turns[self._jobs.run_some] = 2
+            if not self._is_plain:
+                turns[partial(self._edit, self._edits.change_a_layout)] = 2
             if self._has_losses:
                 turns |= {self._healing.lose_logs: 2, self._healing.damage: 2}
             if self._has_losses or self._healing.is_owed_a_repair():
@@ -279,10 +284,10 @@ class History:
         with self._tried_again():
             self._plan(self._random.choice(self._routes), afresh=True)
 
-    def _change_the_secret(self):
-        for old, new in self._edits.change_the_secret().items():
+    def _edit(self, change):
+        for old, new in change().items():
             self._routes = self._pipeline.state.routes()
-            for routes in (self._healing.damaged, self._healing.touched):
+            for routes in (self._healing.damaged, self._healing.touched, self._looked_up):
                 routes |= {new} if old in routes else set()
 
     def _tried_again(self):
@@ -347,7 +352,10 @@ def _table_of(route):
 
 
 def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), *, is_plain=False):
-    """Return at how many settled positions each engine was judged. A plain history has no odd numbers and no feeds."""
+    """Return at how many settled positions each engine was judged.
+
+    A plain history has no odd numbers, change feeds or edits of layouts.
+    """
     kind = random.Random(seed).choice([{}, {}, {"threads": 2}, {"profile": "pdb"}])
     if profile := os.environ.get("REDOLINE_ORACLE_PROFILE"):
         kind = kind | {"profile": profile}
@@ -365,8 +373,7 @@ def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), *, is_plain
         patch.object(passes, "MOST_THREADS", 1),
         patch.object(passes, "_OVERLAP_DIVISOR", 3),
     ):
-        odd_number_rate = 0 if is_plain else random.Random(f"numbers {seed}").choice(ODD_NUMBER_RATES)
-        history = History(seed, replica, engines, odd_number_rate, has_feeds=not is_plain)
+        history = History(seed, replica, engines, is_plain)
         try:
             history.run()
         except BaseException as error:

@@ -13,8 +13,9 @@ from redoline.core.table import TIMES, Column, Kind
 NUMBER_DIGITS, NUMBER_PLACES = 76, 20
 INTEGER_RANGES = {
     **{f"Int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64)},
-    **{f"UInt{bits}": (0, 2**bits - 1) for bits in (8, 16, 32)},
+    **{f"UInt{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64)},
 }
+DATE = "Date32"
 _NANOSECOND_YEARS = range(1678, 2262)
 # Until 1582 Oracle's calendar is the Julian. ClickHouse's has no 29 February in these years.
 JULIAN_LEAP_YEARS = tuple(f"{year:04}" for year in range(100, 1582, 100) if year % 400)
@@ -29,12 +30,17 @@ class Limits:
     # The most decimal places, or None if extra places are rounded and the exact text is kept in `_exact`.
     places: int | None
     is_time: bool = False
+    # Set if it holds no time of day.
+    is_date: bool = False
 
     @classmethod
     def of(cls, column: Column, years: range, *, is_key: bool) -> Self:
         if column.kind in TIMES:
             if column.scale > 6:
                 years = range(max(years.start, _NANOSECOND_YEARS.start), min(years.stop, _NANOSECOND_YEARS.stop))
+            if column.clickhouse_type == DATE:
+                first, last = (f"{it} 00:00:00" for it in (f"{years[0]:04}-01-01", f"{years[-1]:04}-12-31"))
+                return cls(first, last, 0, is_time=True, is_date=True)
             last = f"{years[-1]:04}-12-31 23:59:59.{'9' * column.scale}".removesuffix(".")
             return cls(f"{years[0]:04}-01-01 00:00:00", last, column.scale, is_time=True)
         if column.kind is Kind.INTEGER:
@@ -52,6 +58,8 @@ class Limits:
         if self.places is not None:
             kept = rf"(\.\d{{{self.places}}})\d+$" if self.places else r"()\.\d+$"
             text = pc.replace_substring_regex(text, kept, r"\1")
+        if self.is_date:
+            text = pc.replace_substring_regex(text, " .*", " 00:00:00")
         if self.is_time:
             text = pc.replace_substring_regex(text, f"^({'|'.join(JULIAN_LEAP_YEARS)})-02-29", r"\1-02-28")
         return pc.if_else(below, self.lowest, pc.if_else(above, self.highest, text))

@@ -43,6 +43,13 @@ def digits_of(type_name: str) -> tuple[int, int] | None:
     return (_DIGITS_OF_INTEGERS[type_name], 0) if type_name in _DIGITS_OF_INTEGERS else None
 
 
+def digits_needed_by(type_name: str) -> tuple[int, int] | None:
+    """Return the room that another type needs for this one's values, as `digits_of` counts it."""
+    if type_name.startswith("UInt") and type_name in INTEGER_RANGES:
+        return len(str(INTEGER_RANGES[type_name][1])), 0
+    return digits_of(type_name)
+
+
 def type_for_values(text: pa.Array) -> str:
     """Return the narrowest type for these numbers. It is the widest if none holds them exactly."""
     if not len(text := canonical_number(text.drop_null())):
@@ -56,7 +63,7 @@ def type_for_values(text: pa.Array) -> str:
 
 def type_that_holds(*type_names: str) -> str:
     """Return the narrowest type for all the values of these. Types that are no exact numbers ask for nothing."""
-    digits = [(0, 0), *(digits_of(it.replace("UInt64", "Int128")) or (0, 0) for it in type_names)]
+    digits = [(0, 0), *(digits_needed_by(it) or (0, 0) for it in type_names)]
     return _with_room_for(*map(max, zip(*digits, strict=True)))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from redoline.core.column_names import find_columns, namesakes
 from redoline.core.errors import TableError
 from redoline.core.hidden_columns import hidden_columns
-from redoline.core.limits import INTEGER_RANGES, NUMBER_DIGITS
+from redoline.core.limits import DATE, INTEGER_RANGES, NUMBER_DIGITS
 from redoline.core.names import quote
 from redoline.core.number_types import number_columns, type_that_holds, with_columns
 from redoline.core.route import ColumnRule, Route
@@ -138,7 +138,7 @@ def _key(route: Route, description: Description, table: Table) -> tuple[tuple[st
 def _may_not_fit(column: Column) -> bool:
     # INTEGER and NUMBER(*, s) are listed with 38 digits, but Oracle does not enforce that precision.
     is_unbounded = column.kind is Kind.NUMBER or (column.kind is Kind.DECIMAL and column.precision >= ORACLE_DIGITS)
-    return is_unbounded or column.kind in TIMES or column.travels_as_text
+    return is_unbounded or column.kind in TIMES or (column.travels_as_text and column.kind is not Kind.FLOAT64)
 
 
 def _shaped(table: Table, column: Column, rule: ColumnRule) -> Column:
@@ -164,6 +164,11 @@ def _shaped(table: Table, column: Column, rule: ColumnRule) -> Column:
         precision, scale = int(found[1]), int(found[2] or 0)
         if max(scale, 1) <= precision <= NUMBER_DIGITS:
             changes = {"kind": Kind.DECIMAL, "precision": precision, "scale": scale, "clickhouse_type": None}
+    elif column.kind in NUMBERS and typed == "float64" and column.name not in table.key:
+        # The exact text of a number that the nearest float does not spell goes to `_exact`.
+        changes = {"kind": Kind.FLOAT64, "precision": 0, "scale": 0, "clickhouse_type": None, "clamps": True}
+    elif column.kind in TIMES and typed == DATE.lower():
+        changes = {"scale": 0, "clickhouse_type": DATE}
     elif column.kind in TIMES and (found := re.fullmatch(r"datetime64\((\d)\)", typed)):
         changes = {"scale": int(found[1])}
     if not changes:
@@ -171,8 +176,9 @@ def _shaped(table: Table, column: Column, rule: ColumnRule) -> Column:
             table,
             column,
             f"is {column.oracle_type}, and cannot have the type {rule.type}",
-            f"A number can be {', '.join(INTEGER_RANGES)} or Decimal(p, s); a time DateTime64(p); either of them "
-            "or text String or LowCardinality(String); and binary hex. Within { }, a type with a comma needs quotes.",
+            f"A number can be {', '.join(INTEGER_RANGES)}, Decimal(p, s) or, outside the key, Float64; a time "
+            "Date32 or DateTime64(p); either of them or text String or LowCardinality(String); and binary hex. "
+            "Within { }, a type with a comma needs quotes.",
         )
     return column.but(**changes, travels_as_text=True)
 

@@ -17,6 +17,7 @@ from redoline.destinations.clickhouse.tables import Tables
 from redoline.discovery.former_names import previous_layout_of
 from redoline.discovery.manifest import skipped_routes
 from redoline.discovery.matching import named_routes
+from redoline.discovery.rearranging import narrowed_columns, rearranged
 from redoline.discovery.targets import target_of
 from redoline.operations.loading.type_choice import with_chosen_types
 from redoline.operations.preflight import require_no_blockers
@@ -90,6 +91,12 @@ def _of_planned(
         return TablePlan(route, "rebuild", (why, *_load(pipeline, session, client, route, reads=True)))
     was = plan.target.route
     reasons = _edits(was, route)
+    is_whole = plan.can_be_rearranged and not cursor.cannot_go_on
+    if reasons and is_whole and (target := rearranged(plan.target, route)):
+        advice = "It is rebuilt from its own rows, while it goes on taking changes."
+        if narrowed := ", ".join(it.name for it in narrowed_columns(plan.target, target)):
+            advice += f" If a value of {narrowed} does not fit, it pauses until `redoline reload {route}` instead."
+        return TablePlan(route, "rebuild", (*reasons, advice, Tables(client, pipeline.owner).create_sql(target)))
     if cursor.paused and cursor.cannot_go_on:
         reasons.append(cursor.paused)
     if reasons:
@@ -126,6 +133,8 @@ def _choices(target: Target) -> list[str]:
     if not (columns := number_columns(target)) or target.is_premade:
         return []
     rules = {it.name: {"type": it.clickhouse_type or WIDEST} for it in columns}
+    for it in (it for it in columns if it.clickhouse_type == WIDEST and it.name not in target.source.key):
+        rules[it.name]["on_unfit"] = "clamp"  # a pinned type does not round
     pinned = yaml.safe_dump(rules, default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf)
     if any(it.clickhouse_type is None for it in columns):
         return [f"Its NUMBER columns have the types {pinned.strip()}. `redoline reload` chooses them from the data."]

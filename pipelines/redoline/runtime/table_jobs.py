@@ -15,6 +15,7 @@ from redoline.runtime.inspection import verify_target
 from redoline.runtime.jobs import Lane
 from redoline.runtime.lost_writes import LostWrites
 from redoline.runtime.schema.apply import apply_ddl, needs_a_job
+from redoline.runtime.schema.rebuilding import begin_rebuild, edited_target, inherits_a_fault
 from redoline.runtime.schema.watch import DdlWatch
 from redoline.runtime.schema.widening import widen_table
 from redoline.runtime.table_task import TableTask
@@ -54,6 +55,8 @@ class TableJobs:
             # While changes are replayed, a table may lack rows that it is about to get back.
             if task.has_feed and not task.cursor.feed and task.is_settled(dirty_scn):
                 self._start(task, "build", _reconcile_feed)
+            elif not (task.successor or task.cursor.gap or task.pending_ddl) and (target := edited_target(task)):
+                self._start(task, "build", partial(begin_rebuild, self._pipeline, target))
         elif task.successor:
             if outgoing.may_pass(task.successor, step):
                 self._pass_ddl(task, step)
@@ -88,8 +91,8 @@ class TableJobs:
         tables.build(plan.target, plan.load_id, plan.start.scn, plan.start_time, redactor, plan.old_names)
         if state.plans([task.route])[task.route.id].load_id != plan.load_id:  # a later reload has begun
             return
-        if LostWrites(self._pipeline).look_after_copy(task):  # the repair must be on record before the swap
-            return
+        if LostWrites(self._pipeline).look_after_copy(task) or inherits_a_fault(task):
+            return  # the repair must be on record before the swap
         tables.publish(plan.target, plan.load_id, was_live=task.cursor.outgoing is not None)
         verify_target(task, tables.look_up(task.possible_tables), state)
         if task.needs_enrichment:

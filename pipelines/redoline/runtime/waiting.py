@@ -163,6 +163,8 @@ def catch_up(
         nonlocal feeds
         feeds = manifest.feeds if (manifest := state.manifest()) else feeds
         holds.update(state.holds())
+        rebuilds = {id for id, it in state.plans(routes).items() if it.copies_outgoing}  # the writer begins these
+        unloaded.update(not_loaded(state, [it for it in routes if it.id in rebuilds]) if rebuilds else ())
         on_progress(min(slowest_scn(), goal_scn) - first_scn, goal_scn - first_scn)
 
     goal_scn, first_scn, holds = current_scn(pipeline), slowest_scn(), state.holds()

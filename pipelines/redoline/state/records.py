@@ -118,6 +118,8 @@ class LoadPlan(Frozen):
     replaces_a_table: bool = False
     # If its stage was copied from a table that took changes, that table had none from beyond this SCN.
     copied_scn: int = 0
+    # Set if its one piece is copied from the table that it replaces, and not read from Oracle.
+    copies_outgoing: bool = False
     # If it continues a load whose stage had to be copied for a wider key, the id with which that load began.
     first_load_id: str | None = None
 
@@ -128,6 +130,11 @@ class LoadPlan(Frozen):
     @property
     def has_all_rows(self) -> bool:
         return self.pieces > 0 or self.is_seeded
+
+    @property
+    def can_be_rearranged(self) -> bool:
+        """Tell whether its table has the rows and columns that a load from Oracle would give."""
+        return self.has_all_rows and not (self.keeps_columns or self.has_extra_rows)
 
     def continues(self, earlier: "LoadPlan") -> bool:
         """Tell whether the two are one load, whose columns may have been widened in between."""

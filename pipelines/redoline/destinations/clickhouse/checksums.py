@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from redoline.core.checksums import Buckets, Checksums, Pair, joined
 from redoline.core.key_range import KeyRange
-from redoline.core.limits import NUMBER_PLACES
+from redoline.core.limits import DATE, NUMBER_PLACES
 from redoline.core.number_types import type_for_values, type_that_holds
 from redoline.core.table import FLOATS, NUMBERS, TIMES, Column, Kind
 from redoline.destinations.clickhouse.client import Client, literal, quote
-from redoline.destinations.clickhouse.types import EXACT, bare, column_type
+from redoline.destinations.clickhouse.types import EXACT, bare, column_type, value_sql
 
 # No Oracle value is formatted like this, so a row that has it is always compared in full.
 _LOOK_AT_IT = "'!'"
@@ -66,6 +66,8 @@ def within(key: Sequence[Column], keys: KeyRange) -> list[str]:
         elif column.kind is Kind.NUMBER:  # Oracle may have a key that the copy's type cannot hold
             kind = type_that_holds(bare(column_type(column)), type_for_values(pa.array([value])))
             sides[1] = f"CAST({sides[1]} AS {kind})"
+        elif column.clickhouse_type == DATE:  # a key that fits has no time of day
+            sides[1] = f"toDate32({literal(value.partition(' ')[0])})"
         else:
             sides[1] = f"CAST({sides[1]} AS {bare(column_type(column))})"
         return f" {sign} ".join(sides)
@@ -88,7 +90,7 @@ def _md5(value: str) -> str:
 
 def _spelled(pair: Pair) -> str:
     stored, kind = pair.stored, pair.in_oracle.kind
-    value, exact = quote(stored.target_name), f"{EXACT}[{literal(stored.target_name)}]"
+    value, exact = value_sql(stored), f"{EXACT}[{literal(stored.target_name)}]"
     if stored.mask:
         return f"if({value} IS NULL, '', {_LOOK_AT_IT})"
     if kind in FLOATS:

@@ -10,11 +10,11 @@ from redoline.core.background import gathered
 from redoline.core.changes import Ints
 from redoline.core.table import TIMES, Column, Kind
 from redoline.core.values import arrow_type, typed
-from redoline.destinations.clickhouse.client import TableRef, literal, quote, quoted
+from redoline.destinations.clickhouse.client import TableRef, literal, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import new_batch_table
-from redoline.destinations.clickhouse.types import EXACT, column_types, needs_exact, storable
+from redoline.destinations.clickhouse.types import EXACT, column_types, needs_exact, storable, value_sql
 
 _NUMBER = "__key_number"
 
@@ -93,7 +93,7 @@ def _is_read_as_text(column: Column) -> bool:
 
 
 def _exactly(column: Column) -> str:
-    name = quote(column.target_name)
+    name = value_sql(column)
     if column.kind is Kind.NUMBER or column.clamps:
         return f"ifNull(nullIf({EXACT}[{literal(column.target_name)}], ''), toString({name}))"
     return f"toString({name})" if _is_read_as_text(column) else name

@@ -12,14 +12,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from redoline.core.buffers import buffers_of, is_valid, null_unless, substrings
-from redoline.core.limits import INTEGER_RANGES, NUMBER_DIGITS, NUMBER_PLACES, Limits
-from redoline.core.number_types import NARROWEST, WIDEST, NarrowTypeError, digits_of, type_for_values, type_that_holds
+from redoline.core.limits import DATE, INTEGER_RANGES, NUMBER_DIGITS, NUMBER_PLACES, Limits
+from redoline.core.number_types import (
+    NARROWEST,
+    WIDEST,
+    NarrowTypeError,
+    digits_needed_by,
+    digits_of,
+    type_for_values,
+    type_that_holds,
+)
 from redoline.core.numbers import canonical_number, longest, to_decimal, written_out
 from redoline.core.table import Column, Kind, Table
 from redoline.core.unfit import NOT_FINITE, UnfitError, UnfitValuesError, converted
 from redoline.core.values import to_arrow_type
 from redoline.destinations.clickhouse.old_columns import BEFORE
-from redoline.destinations.clickhouse.sql import literal
+from redoline.destinations.clickhouse.sql import literal, quote
 
 EXACT = "_exact"
 _NUMBER = pa.decimal256(NUMBER_DIGITS, NUMBER_PLACES)
@@ -49,6 +57,12 @@ def column_types(table: Table) -> dict[str, str]:
     return types | ({EXACT: "Map(String, String)"} if needs_exact(table) else {})
 
 
+def value_sql(column: Column) -> str:
+    """Return SQL for the column's value, with a time of day if it is a date."""
+    name = quote(column.target_name)
+    return f"toDateTime64({name}, 0, 'UTC')" if column.clickhouse_type == DATE else name
+
+
 def bare(type_name: str) -> str:
     """Strip Nullable and LowCardinality from a type."""
     while wrapped := re.fullmatch(r"(?:Nullable|LowCardinality)\((.*)\)", type_name):
@@ -67,7 +81,7 @@ def holds(wide: str, narrow: str) -> bool:
         return False
     if times := re.fullmatch(r"DateTime64\(([0-6]), 'UTC'\)" * 2, bare(wide) + bare(narrow)):
         return times[1] >= times[2]
-    room, needed = digits_of(bare(wide)), digits_of(bare(narrow))
+    room, needed = digits_of(bare(wide)), digits_needed_by(bare(narrow))
     return bare(wide) == bare(narrow) or bool(room and needed and room[0] >= needed[0] and room[1] >= needed[1])
 
 
@@ -103,12 +117,15 @@ def storable(table: Table, rows: pa.RecordBatch, years: range) -> pa.RecordBatch
 def _storable_values(column: Column, is_key: bool, years: range, values: pa.Array) -> tuple[pa.Array, pa.Array | None]:
     if values.null_count and not column.nullable:
         raise UnfitError("it is NULL, and the column is a key or was NOT NULL when the table was loaded")
+    if column.clamps and column.kind is Kind.FLOAT64:
+        floats = values.cast(pa.float64())
+        return floats, pc.if_else(pc.equal(canonical_number(floats.cast(pa.string())), values), None, values)
     if column.clamps:
         clamped = Limits.of(column, years, is_key=is_key).clamped(values)
         stored, rounded = _storable_values(column.but(clamps=False), is_key, years, clamped)
         unclamped_text = pa.scalar(None, pa.string()) if rounded is None else rounded
         return stored, pc.if_else(pc.equal(clamped, values), unclamped_text, values)
-    if column.travels_as_text:
+    if column.travels_as_text and column.clickhouse_type not in INTEGER_RANGES:
         values = to_arrow_type(column.but(travels_as_text=False), values)
     if column.kind is Kind.NUMBER:
         return _numbers(values, column.clickhouse_type or WIDEST, is_key)
@@ -116,6 +133,10 @@ def _storable_values(column: Column, is_key: bool, years: range, values: pa.Arra
         return values.cast(column.clickhouse_type.lower()), None
     if pa.types.is_timestamp(values.type):
         _require_within(values, years)
+    if column.clickhouse_type == DATE:
+        if pc.not_equal((days := values.cast(pa.date32())).cast(values.type), values).true_count:
+            raise UnfitError("it has a time of day")
+        return days, None
     return values, None
 
 

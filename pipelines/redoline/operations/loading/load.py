@@ -13,6 +13,7 @@ from redoline.operations.loading.staging import write_rows
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.standby import reader_beside
 from redoline.pipeline import Pipeline, Sink
+from redoline.runtime.schema.rebuilding import copy_outgoing_rows
 from redoline.runtime.schema.widening import widen_stage
 from redoline.sources.oracle import rows
 from redoline.sources.oracle.rows import RowRange
@@ -66,6 +67,8 @@ class ChunkLoad:
         if (hold := self.pipeline.state.holds().get(route.id)) and hold.scn == AT_ONCE:
             raise TableError(f"{route.source} is paused by `redoline pause`.", remedy="Run `redoline resume`.")
         try:
+            if self.plan.copies_outgoing:
+                return self.pipeline.retrying()(self._copy_outgoing, sink)
             return self._load_range(RowRange(bounds[piece], bounds[piece + 1]), sink)
         except NarrowTypeError as error:
             self.pipeline.retrying()(self._widen, sink, error.needed)
@@ -73,6 +76,12 @@ class ChunkLoad:
             if self._current_plan().load_id == self.plan.load_id:  # otherwise its stage has been replaced by a wider
                 raise
         return None
+
+    def _copy_outgoing(self, sink: Sink) -> tuple[int, int]:
+        count = copy_outgoing_rows(self.pipeline, self.plan, sink.engine_for(self.plan.target))
+        self.on_rows(count)
+        with self.pipeline.oracle("load") as session:
+            return count, session.current_scn()
 
     def _widen(self, sink: Sink, needed: NumberTypes) -> None:
         with self.pipeline.locks.hold(f"plan-{self.plan.target.route.id}"):

@@ -90,6 +90,7 @@ def seeded_plan(
         has_unknown_start=cursor.has_unknown_start,
         cuts=None,
         copied_scn=0,
+        copies_outgoing=False,
         first_load_id=None,
         replaces_a_table=False,
         is_seeded=plan.has_all_rows,

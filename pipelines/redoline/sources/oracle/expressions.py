@@ -91,6 +91,7 @@ def within(column: Column, limits: Limits) -> str:
     if limits.is_time:
         leap_days = ", ".join(f"'{year}-02-29'" for year in JULIAN_LEAP_YEARS)
         terms.append(f"TO_CHAR({value}, 'YYYY-MM-DD') NOT IN ({leap_days})")
+        terms += [f"TO_CHAR({value}, 'HH24:MI:SS') = '00:00:00'"] * limits.is_date
     elif len(limits.highest) > ORACLE_DIGITS:  # Oracle would round so many nines up
         terms = [f"ABS({value}) < 1E{len(limits.highest.partition('.')[0].lstrip('0'))}"]
     if not limits.is_time and limits.places is not None:

@@ -1,0 +1,103 @@
+"""An edit of the layout, the engine or a type rebuilds a table from its own rows, while it goes on taking changes."""
+
+import pytest
+
+from redoline.destinations.clickhouse.client import TableRef
+from redoline.operations.plan import table_plans
+
+ROLLUP = {"engine": "aggregating", "group_by": ["id", "grp"], "max": ["amount"]}
+
+
+@pytest.fixture
+def table(replica):
+    replica.commit(
+        "CREATE TABLE t (id NUMBER PRIMARY KEY, grp NUMBER(4), amount NUMBER)",
+        "INSERT INTO t SELECT level, MOD(level, 3), level / 4 FROM dual CONNECT BY level <= 20",
+    )
+    return replica
+
+
+def edit(replica, **entry):
+    replica.configure(tables=[{"source": "APP.T", **entry}])
+
+
+def reads_of_the_table(replica):
+    seen = []
+    replica.oracle.before_statement = lambda user, sql: seen.extend([sql] * ('FROM "APP"."T"' in sql))
+    return seen
+
+
+def definition(replica):
+    is_it = TableRef(replica.database, "t").is_it("name")
+    return replica.client.value(f"SELECT create_table_query FROM system.tables WHERE {is_it}")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "shown"),
+    [
+        ({}, {"order_by": ["grp"], "partition_by": "id % 2"}, "id % 2) ORDER BY (grp, id)"),
+        ({}, {"engine": "merge", "indexes": {"by_grp": "grp TYPE minmax"}}, "INDEX by_grp"),
+        ({"engine": "merge"}, {"engine": "append"}, "_operation"),
+        ({"engine": "collapsing"}, ROLLUP, "AggregatingMergeTree"),
+        (ROLLUP, ROLLUP | {"order_by": ["grp"]}, "ORDER BY (grp, id)"),
+        ({"engine": "append"}, {"engine": "append", "order_by": ["grp"]}, "ORDER BY (grp, id"),
+        ({}, {"columns": {"id": {"type": "UInt8"}, "amount": {"type": "Decimal(4, 2)"}}}, "`id` UInt8"),
+        ({"columns": {"amount": {"type": "Decimal(4, 2)"}}}, {}, "Decimal(34, 6)"),
+    ],
+)
+def test_the_table_is_rebuilt_without_reading_oracle(table, before, after, shown):
+    edit(table, **before)
+    table.sync()
+    edit(table, **after)
+    (plan,) = table_plans(table.pipeline)
+    assert "from its own rows" in plan.details[-2]
+    reads = reads_of_the_table(table)
+
+    table.catch_up()  # which begins the rebuild
+    table.commit("UPDATE t SET grp = 7, amount = 9 WHERE id < 5", "DELETE FROM t WHERE id = 9")
+    table.catch_up()
+    assert shown not in definition(table)
+    table.assert_equal("t")
+    table.load()
+    table.commit("UPDATE t SET id = 30 WHERE id = 1")
+    table.catch_up()
+
+    assert shown in definition(table)
+    assert table.status("t").state == "live"
+    assert not [sql for sql in reads if "TO_CHAR" in sql]
+    table.assert_equal("t")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"columns": {"amount": {"type": "Decimal(9, 1)", "on_unfit": "pause"}}}),
+        ({}, {"columns": {"amount": {"type": "Decimal(9, 1)"}}}),
+        ({}, {"columns": {"amount": {"type": "Decimal(2, 2)"}}}),
+        ({}, {"columns": {"amount": {"type": "String"}}}),
+        ({}, {"order_by": ["grp"], "exclude_columns": ["amount"]}),
+        ({"engine": "append"}, {}),
+        ({"engine": "summing", "group_by": ["grp"], "sum": ["id"]}, {}),
+    ],
+)
+def test_an_edit_that_needs_oracle_or_would_lose_a_history_pauses_the_table(table, before, after):
+    edit(table, **before)
+    table.sync()
+    was = definition(table)
+    edit(table, **after)
+    table.sync()
+
+    assert "its settings in the config have changed" in table.status("t").problem
+    assert definition(table) == was
+
+
+def test_rows_that_the_old_table_loses_before_they_are_copied_are_repaired(table):
+    table.sync()
+    edit(table, order_by=["grp"])
+    table.catch_up()
+    table.client.execute(f"TRUNCATE TABLE {table.database}.t")
+    table.sync()
+    assert table.status("t").state == "repairing"
+
+    table.repair("t")
+    table.assert_equal("t")
