@@ -19,7 +19,7 @@ from tests.support.replica import Replica
 
 ROOT = Path(__file__).parents[1]
 # One commit for each format of the cursors, as CONTRIBUTING.md lists them.
-COMMITS = ("48af9a8", "86ef198", "6c15f4b")
+COMMITS = ("48af9a8", "86ef198", "6c15f4b", "2dcc62a")
 
 
 def sync(code, directory):
@@ -38,7 +38,7 @@ def resume_from(commit, clickhouse, directory):
         closing(Replica(oracle, clickhouse, directory)) as replica,
     ):
         replica.commit(
-            "CREATE TABLE t (id NUMBER(9) PRIMARY KEY, note VARCHAR2(9))", "INSERT INTO t VALUES (1, 'loaded')"
+            "CREATE TABLE t (id NUMBER PRIMARY KEY, note VARCHAR2(9))", "INSERT INTO t VALUES (1, 'loaded')"
         )
         sync(directory / "code", directory)
         (left_open := oracle.session()).execute("INSERT INTO t VALUES (2, 'open')")
@@ -49,10 +49,11 @@ def resume_from(commit, clickhouse, directory):
         assert replica.rows("t") == [(1, "loaded"), (3, "mined")]
 
         left_open.execute("UPDATE t SET note = 'resumed' WHERE id = 1")
+        left_open.execute("INSERT INTO t VALUES (3.5, 'fraction')")
         left_open.commit()
         sync(ROOT, directory)
 
-        assert replica.rows("t") == [(1, "resumed"), (2, "open"), (3, "mined")]
+        assert sorted(replica.rows("t")) == [(1, "resumed"), (2, "open"), (3, "mined"), (3.5, "fraction")]
         assert replica.query(identity) == before, "the table was reloaded"
 
 
