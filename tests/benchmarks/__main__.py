@@ -1,4 +1,4 @@
-"""Compares Redoline with the bare Oracle driver, dlt and Debezium's parser, and measures its lag and its memory."""
+"""Compares Redoline with the bare Oracle driver, dlt and Debezium's parser, and measures queries, lag and memory."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ from statistics import median
 from typing import TypeVar
 
 from redoline_sandbox.oracle import OracleServer
-from tests.benchmarks import debezium, figures, lag, peers
+from tests.benchmarks import debezium, figures, lag, peers, queries
 from tests.benchmarks.clickhouse_process import TargetSection, clickhouse_process
 from tests.benchmarks.clients import CAPTURE_PASSWORD, Step
 from tests.benchmarks.live import live
@@ -18,7 +18,7 @@ from tests.benchmarks.stopwatch import ROOT
 from tests.benchmarks.tape import StaleTapeError
 
 _T = TypeVar("_T")
-_PARTS = ("sync", "decode", "lag")
+_PARTS = ("sync", "decode", "queries", "lag")
 _FEWEST_ROWS = 1000
 _CHART = ROOT / "docs" / "benchmarks.svg"
 
@@ -58,6 +58,9 @@ class Benchmark:
         print(f"\nDecoding {len(statements):,} statements")
         print(f"  Redoline {rates.ours:,.0f} and Debezium {rates.debezium:,.0f} in a CPU second")
         self.figures["decode_vs_debezium"] = rates.ours / rates.debezium
+
+    def queries(self) -> None:
+        self.figures |= queries.measure(self._clickhouse, repeats=self._options.repeats)
 
     def lag(self) -> None:
         seconds = self._options.seconds
@@ -101,7 +104,7 @@ def _tell_job(steps: list[Step], rows: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="orders to load; as many changes follow")
-    parser.add_argument("--repeats", type=int, default=3, help="how often each job is timed")
+    parser.add_argument("--repeats", type=int, default=3, help="how often each job or query is timed")
     parser.add_argument("--seconds", type=float, default=60, help="how long the lag is measured")
     parser.add_argument("--json", action="store_true", help="end with a line that has the figures as an object")
     whole = parser.add_mutually_exclusive_group()

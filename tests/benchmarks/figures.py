@@ -26,6 +26,7 @@ GOALS = {
     "capture_vs_driver": Goal("Catching up, against the bare driver", 0.5, "×"),
     "load_vs_driver": Goal("Loading, against the bare driver", 0.6, "×"),
     "load_vs_dlt": Goal("Loading, against dlt", 4, "×"),
+    "query_vs_final": Goal("Querying, against FINAL", 2, "×"),
     "lag_p95_s": Goal("Commit to visible, 95th percentile", 2, "s", is_limit=True),
     "peak_mb": Goal("Largest process", 1000, "MB", is_limit=True),
 }
