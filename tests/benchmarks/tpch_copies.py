@@ -20,6 +20,8 @@ UPDATES_PER_WINDOW = 1000
 # Oracle holds these rows of each table even if none of them changes, so that there are values to choose types by.
 _FIRST_ROWS = 100
 _ROWS_PER_INSERT = 500_000
+# SYSTEM STOP MERGES would also stop the mutations by which an engine may delete.
+_NO_MERGES = "max_bytes_to_merge_at_max_space_in_pool = 1, max_bytes_to_merge_at_min_space_in_pool = 1"
 
 # A mask for each table.
 Chosen = Mapping[str, np.ndarray]
@@ -97,7 +99,7 @@ def _fill(replica: Replica, table: str, rows: pa.Table, **constants: int) -> Non
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         _insert(replica, table, rows.slice(start, _ROWS_PER_INSERT), **constants)
     replica.client.execute(f"OPTIMIZE TABLE {replica.database}.{table} FINAL")
-    replica.client.execute(f"SYSTEM STOP MERGES {replica.database}.{table}")
+    replica.client.execute(f"ALTER TABLE {replica.database}.{table} MODIFY SETTING {_NO_MERGES}")
 
 
 def _insert(replica: Replica, table: str, rows: pa.Table, **constants: int) -> None:
