@@ -37,9 +37,7 @@ def resume_from(commit, clickhouse, directory):
         OracleServer(capture_password="capture-secret", heartbeat_seconds=0.05, anomaly_rate=0) as oracle,
         closing(Replica(oracle, clickhouse, directory)) as replica,
     ):
-        replica.commit(
-            "CREATE TABLE t (id NUMBER PRIMARY KEY, note VARCHAR2(9))", "INSERT INTO t VALUES (1, 'loaded')"
-        )
+        replica.commit("CREATE TABLE t (id NUMBER PRIMARY KEY, note VARCHAR2(9))", "INSERT INTO t VALUES (1, 'loaded')")
         sync(directory / "code", directory)
         (left_open := oracle.session()).execute("INSERT INTO t VALUES (2, 'open')")
         replica.commit("INSERT INTO t VALUES (3, 'mined')", "ALTER SYSTEM SWITCH LOGFILE")

@@ -42,7 +42,7 @@ def definition(replica):
         (ROLLUP, ROLLUP | {"order_by": ["grp"]}, "ORDER BY (grp, id)"),
         ({"engine": "append"}, {"engine": "append", "order_by": ["grp"]}, "ORDER BY (grp, id"),
         ({}, {"columns": {"id": {"type": "UInt8"}, "amount": {"type": "Decimal(4, 2)"}}}, "`id` UInt8"),
-        ({"columns": {"amount": {"type": "Decimal(4, 2)"}}}, {}, "Decimal(34, 6)"),
+        ({"columns": {"amount": {"type": "Decimal(4, 2)"}}}, {}, "Decimal(38, 6)"),
     ],
 )
 def test_the_table_is_rebuilt_without_reading_oracle(table, before, after, shown):

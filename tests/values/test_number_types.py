@@ -44,9 +44,10 @@ def reads_of_the_table(replica):
         (["NULL"], "Int64"),
         (["-9223372036854775808", "9223372036854775807"], "Int64"),
         (["9223372036854775808"], "Decimal(38, 0)"),
-        (["1", "19.99"], "Decimal(34, 6)"),
-        (["0.0000001", "1e27"], "Decimal(38, 10)"),
-        (["0.5", "1e28"], "Decimal(76, 20)"),
+        (["1", "19.99"], "Decimal(38, 6)"),
+        (["0.0000001", "1e55"], "Decimal(66, 10)"),
+        (["0.5", "1e32"], "Decimal(66, 10)"),
+        (["0.00000000001"], "Decimal(76, 20)"),
         (["1 / 3"], "Decimal(76, 20)"),
     ],
 )
@@ -84,8 +85,8 @@ def test_later_values_widen_columns_and_keys_on_every_engine_without_reading_ora
     reads = reads_of_the_table(replica)
 
     for change, wanted in [
-        ("UPDATE t SET n = 2.5 WHERE id = 2", ("Int64", "Decimal(34, 6)")),
-        ("INSERT INTO t VALUES (1.5, 0.00000001)", ("Decimal(34, 6)", "Decimal(38, 10)")),
+        ("UPDATE t SET n = 2.5 WHERE id = 2", ("Int64", "Decimal(38, 6)")),
+        ("INSERT INTO t VALUES (1.5, 0.00000001)", ("Decimal(38, 6)", "Decimal(66, 10)")),
         ("UPDATE t SET id = 1e40, n = 1e-15 WHERE id = 1", ("Decimal(76, 20)", "Decimal(76, 20)")),
     ]:
         replica.commit("UPDATE t SET n = n + 1 WHERE id = 2", change)
@@ -165,7 +166,7 @@ def test_a_polled_table_is_widened(replica, entry):
         replica.commit(f"INSERT INTO t VALUES {row}")
         replica.poll()
         replica.assert_equal("t")
-    assert types(replica) == ("Decimal(34, 6)", "Decimal(34, 6)")
+    assert types(replica) == ("Decimal(38, 6)", "Decimal(38, 6)")
 
 
 def test_only_a_reload_that_is_asked_for_narrows_a_column(replica):
@@ -175,7 +176,7 @@ def test_only_a_reload_that_is_asked_for_narrows_a_column(replica):
     replica.commit("UPDATE t SET n = 1", "ALTER TABLE t ADD made DATE DEFAULT SYSDATE")
     replica.sync()
     assert replica.pipeline.state.plans([replica.route("log")]).popitem()[1].replaces_a_table
-    assert types(replica) == ("Int64", "Decimal(34, 6)")
+    assert types(replica) == ("Int64", "Decimal(38, 6)")
 
     replica.reload(f"{replica.database}.t")
     replica.reload("log")
@@ -198,7 +199,7 @@ def test_ddl_keeps_the_chosen_types_and_chooses_for_new_columns(replica):
     replica.catch_up()
 
     assert not [sql for sql in reads if "TO_CHAR" in sql]
-    assert types(replica) == ("Int64", "Decimal(34, 6)")
+    assert types(replica) == ("Int64", "Decimal(38, 6)")
     replica.assert_equal("t")
 
 
@@ -210,11 +211,11 @@ def test_a_table_of_the_users_own_is_not_altered_and_the_remedy_works(replica):
     replica.sync()
     replica.commit("INSERT INTO t VALUES (2, 0.5)")
     replica.catch_up()
-    assert "Give n the type Decimal(34, 6)" in replica.status("t").problem
+    assert "Give n the type Decimal(38, 6)" in replica.status("t").problem
     with pytest.raises(TableError, match="does not fit your own table"):
         replica.reload("t")
 
-    replica.client.execute(f"ALTER TABLE {replica.database}.t MODIFY COLUMN n Nullable(Decimal(34, 6))")
+    replica.client.execute(f"ALTER TABLE {replica.database}.t MODIFY COLUMN n Nullable(Decimal(38, 6))")
     replica.reload("t")
 
     replica.assert_equal("t")

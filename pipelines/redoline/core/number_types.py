@@ -16,8 +16,8 @@ from redoline.core.target import Target
 NARROWEST, WIDEST = "Int64", f"Decimal({NUMBER_DIGITS}, {NUMBER_PLACES})"
 # Whole numbers get no scale, because ClickHouse's `%` is wrong on a Decimal that has one. Fractions get a scale to
 # spare, because a quotient is cut to that of its left side, but no more, because a product's scale is the sum of its
-# factors'. Decimal(34, 6) has as many digits before the point as the type after it, so that one holds all its values.
-NUMBER_TYPES = (NARROWEST, "Decimal(38, 0)", "Decimal(34, 6)", "Decimal(38, 10)", WIDEST)
+# factors'. With more than six places, everyday products would overflow 38 digits without an error.
+NUMBER_TYPES = (NARROWEST, "Decimal(38, 0)", "Decimal(38, 6)", "Decimal(66, 10)", WIDEST)
 _DIGITS_OF_INTEGERS = {"Int8": 2, "Int16": 4, "Int32": 9, "Int64": 18, "Int128": 38, "Int256": 76}
 
 # One of `NUMBER_TYPES` for each of some columns, by ClickHouse's name for the column.

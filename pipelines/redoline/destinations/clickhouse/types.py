@@ -162,7 +162,7 @@ def _exactly(text: pa.Array, type_name: str) -> pa.Array:
     if type_name == NARROWEST:
         return written_out(text).cast(pa.int64())
     whole, places = digits_of(type_name) or (0, 0)
-    return to_decimal(text, pa.decimal128(whole + places, places))
+    return to_decimal(text, (pa.decimal128 if whole + places <= 38 else pa.decimal256)(whole + places, places))
 
 
 def _round(text: pa.Array) -> tuple[pa.Array, pa.Array | None]:
