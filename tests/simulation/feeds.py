@@ -33,5 +33,6 @@ class Feeds:
             return False
         reader.read()
         rows = Counter(it[:-1] if self._is_keyless else it for it in reader.rows.elements())
-        assert rows == Counter(self._replica.rows(route.name)), f"the reader of {feed_view(route)} differs"
+        current = Counter(self._replica.fetch(f"SELECT * FROM {{db}}.{route.view_name}"))
+        assert rows == current, f"the reader of {feed_view(route)} differs"
         return True

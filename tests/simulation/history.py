@@ -215,7 +215,7 @@ class History:
 
     def _judge(self, route, scn):
         client, view = self._replica.client, TableRef(route.database, route.view_name)
-        found = tuple(client.columns_of(view)), Counter(self._replica.rows(route.name))
+        found = tuple(client.columns_of(view)), Counter(self._replica.fetch(f"SELECT * FROM {view.sql}"))
         states = self._workload.states_at(_table_of(route), scn)
         wanted = [
             (found[0] if route.group_by else names, expected(route, self._edits.masked(route, rows)))
@@ -235,7 +235,7 @@ class History:
         client, changes = self._replica.client, f"FROM {route} WHERE _operation NOT IN ('load', 'truncate')"
         names = self._workload.columns[_table_of(route)][:3]
         columns = ", ".join([*(f"_before_{it}" for it in names), *names])
-        rows = self._replica.query(f"SELECT _operation, {columns} {changes} AND _position < {2**62}")
+        rows = self._replica.fetch(f"SELECT _operation, {columns} {changes} AND _position < {2**62}")
         # A late insert can repeat the row that marks a gap, which is no change.
         figures = "count(), countIf(_operation != 'gap') - uniqExactIf(_commit_scn, _position, _operation != 'gap')"
         count, repeated = client.rows(f"SELECT {figures} {changes}")[0]

@@ -13,7 +13,7 @@ class FeedReader:
     def read(self):
         """Return the new changes in their order, each as the row and whether it is deleted."""
         new = f"SELECT * EXCEPT _commit_time FROM {self._view.sql} WHERE _sequence > {self._highest}"
-        changes = sorted(self._replica.query(new), key=lambda it: it[-1])
+        changes = sorted(self._replica.fetch(new), key=lambda it: it[-1])
         for *row, is_deleted, self._highest in changes:
             self._rows[self._key(row)] = None if is_deleted else tuple(row)
         return [(tuple(row), bool(is_deleted)) for *row, is_deleted, _ in changes]

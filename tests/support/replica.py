@@ -118,6 +118,11 @@ class Replica:
         """Return ClickHouse's rows, sorted. `{db}` stands for this test's database."""
         return sorted(clickhouse_rows(self.clickhouse, sql.replace("{db}", self.database)).elements(), key=repr)
 
+    def fetch(self, sql):
+        """As `query`, but quicker and unsorted, for text and numbers only."""
+        batches = self.client.stream(sql.replace("{db}", self.database), {"output_format_arrow_string_as_string": 1})
+        return [row for it in batches for row in zip(*(column.to_pylist() for column in it.columns), strict=True)]
+
     def rows(self, target):
         return self.query(f"SELECT * FROM {{db}}.{quote(target + '_current')}")
 
