@@ -51,7 +51,8 @@ def test_every_scalar_type_arrives_alike_by_load_and_by_redo(replica):
     ]
 
 
-def test_nanoseconds_out_of_range_pause_the_table_rather_than_wrap(replica):
+def test_nanoseconds_out_of_range_pause_the_table_if_their_column_says_so(replica):
+    replica.configure(tables=[{"source": "APP.T", "columns": {"due": {"on_unfit": "pause"}}}])
     replica.commit("CREATE TABLE t (id NUMBER(9) PRIMARY KEY, due TIMESTAMP(9))")
     replica.sync()
 

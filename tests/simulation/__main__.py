@@ -15,13 +15,9 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline_sandbox.clickhouse import ClickHouseServer
 from tests.simulation.history import run_history
 from tests.simulation.kills import run_kills
-from tests.simulation.planted_bugs import PLANTED_BUGS, first_catch
+from tests.simulation.planted_bugs import PLANTED_BUGS, Hang, first_catch
 
 HANG_SECONDS = 200
-
-
-class Hang(BaseException):
-    """No retry catches it."""
 
 
 def _raise_hang(*_):

@@ -1,6 +1,7 @@
 """All the bugs that are planted on purpose, each with an engine that it breaks."""
 
-from contextlib import ExitStack
+import signal
+from contextlib import ExitStack, contextmanager
 
 from tests.simulation.config_mutations import CONFIG_MUTATIONS
 from tests.simulation.healing_mutations import HEALING_MUTATIONS
@@ -45,6 +46,27 @@ SEEDS = {
 }
 
 
+# Several times what a history of one engine takes. CPU time does not depend on how busy the machine is.
+MOST_CPU_SECONDS = 90
+
+
+class Hang(BaseException):
+    """No retry catches it."""
+
+
+@contextmanager
+def _cpu_limit():
+    def stop(*_):
+        raise Hang(f"The history has not ended in {MOST_CPU_SECONDS} s of CPU time.")
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def first_catch(bug, other_seeds, clickhouse, directory):
     """Return the first seed whose history fails with the bug, and how it fails. None if all pass.
 
@@ -53,11 +75,11 @@ def first_catch(bug, other_seeds, clickhouse, directory):
     engines = [PLANTED_BUGS[bug]]
     for seed in dict.fromkeys([SEEDS[bug.__name__], *other_seeds]):
         try:
-            with ExitStack() as patches:
+            with ExitStack() as patches, _cpu_limit():
                 for patch in bug():
                     patches.enter_context(patch)
                 run_history(seed, clickhouse, directory, engines, is_plain=True)
-        except AssertionError as error:
+        except (AssertionError, Hang) as error:
             run_history(seed, clickhouse, directory, engines, is_plain=True)
             return seed, str(error).splitlines()[0][:200]
     return None

@@ -25,7 +25,7 @@ def test_a_profile_finds_what_will_not_fit_and_suggests_types_that_can_be_pasted
         "UPDATE t SET price = 1E60 WHERE id = 120",
         "CREATE TABLE empty (id NUMBER PRIMARY KEY)",
     )
-    columns = {"secret": {"mask": "blank"}, "huge": {"on_unfit": "clamp"}}
+    columns = {"secret": {"mask": "blank"}, "huge": {"on_unfit": "clamp"}, "due": {"on_unfit": "pause"}}
     entry = {"source": "APP.T", "filter": "id < 120", "exclude_columns": ["dropped"], "columns": columns}
     replica.configure(tables=["APP.EMPTY", entry])
     queries = queries_of_t(replica)
@@ -47,7 +47,7 @@ def test_a_profile_finds_what_will_not_fit_and_suggests_types_that_can_be_pasted
         "HUGE": {"on_unfit": "clamp"},
         "ID": {"type": "Int64"},
         "PRICE": {"type": "Decimal(18, 2)"},
-        "DUE": {"type": "DateTime64(6)"},
+        "DUE": {"type": "DateTime64(6)", "on_unfit": "pause"},
         "STATUS": {"type": "LowCardinality(String)"},
     }
 

@@ -49,6 +49,8 @@ def settings_in(problem):
 def test_a_pause_names_the_value_and_each_setting_that_it_names_resolves_it(replica, declared, by):
     literal, shown, exact, nearest = UNFIT[declared]
     replica.commit(f"CREATE TABLE t (id NUMBER(9) PRIMARY KEY, v {declared})", "INSERT INTO t VALUES (1, NULL)")
+    if declared == "TIMESTAMP(9)":  # which is clamped by default
+        replica.configure(tables=[{"source": "APP.T", "columns": {"v": {"on_unfit": "pause"}}}])
     if by == "redo":
         replica.sync()
     replica.commit(f"INSERT INTO t VALUES (77, {literal})")
