@@ -101,3 +101,16 @@ def test_rows_that_the_old_table_loses_before_they_are_copied_are_repaired(table
 
     table.repair("t")
     table.assert_equal("t")
+
+
+def test_a_layout_that_a_wider_key_rules_out_can_be_corrected(table):
+    edit(table, partition_by="id % 2")
+    table.sync()
+    table.commit("INSERT INTO t VALUES (0.5, 1, 1)")
+    table.sync()
+    assert "Correct its layout in the config" in table.status("t").problem
+
+    edit(table, partition_by="toInt64(id) % 2")
+    table.sync()
+
+    table.assert_equal("t")

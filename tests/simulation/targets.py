@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from redoline.destinations.clickhouse.engines import ENGINES
 from tests.simulation.model import is_looked_up
 
-LAYOUTS = [{}, {"order_by": ["grp"], "partition_by": "id % 2"}, {"partition_by": "ifNull(grp, 0)"}]
-ROLLUP_LAYOUTS = [{"group_by": ["grp"]}, {"group_by": ["grp", "note"], "partition_by": "ifNull(grp, 0) % 2"}]
+LAYOUTS = [{}, {"order_by": ["grp"], "partition_by": "toInt256(id) % 2"}, {"partition_by": "ifNull(grp, 0)"}]
+ROLLUP_LAYOUTS = [{"group_by": ["grp"]}, {"group_by": ["grp", "note"], "partition_by": "toInt256(ifNull(grp, 0)) % 2"}]
 OPTIONS = {
     "replacing": [{}, {"deletes": "soft"}],
     "merge": [{}, {}, {}, {"deletes": "mutation"}],

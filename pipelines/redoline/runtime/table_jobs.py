@@ -45,7 +45,10 @@ class TableJobs:
         return list(started.values())
 
     def _advance(self, session: Session, task: TableTask, dirty_scn: int) -> None:
-        if task.memory.needed_types:
+        may_rebuild = task.cursor.is_live and not (task.successor or task.cursor.gap or task.pending_ddl)
+        if may_rebuild and (target := edited_target(task)):  # first, as the edit may be what a widening needs
+            self._start(task, "build", partial(begin_rebuild, self._pipeline, target))
+        elif task.memory.needed_types:
             if not task.successor:
                 self._start(task, "build", partial(widen_table, self._pipeline, dirty_scn))
         elif not task.cursor.is_live:
@@ -55,8 +58,6 @@ class TableJobs:
             # While changes are replayed, a table may lack rows that it is about to get back.
             if task.has_feed and not task.cursor.feed and task.is_settled(dirty_scn):
                 self._start(task, "build", _reconcile_feed)
-            elif not (task.successor or task.cursor.gap or task.pending_ddl) and (target := edited_target(task)):
-                self._start(task, "build", partial(begin_rebuild, self._pipeline, target))
         elif task.successor:
             if outgoing.may_pass(task.successor, step):
                 self._pass_ddl(task, step)
