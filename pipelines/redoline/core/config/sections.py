@@ -149,6 +149,9 @@ class TableEntry(Entry):
         default="pause", description="What to do with [a value that does not fit](columns.md#values-that-do-not-fit)."
     )
     on_ddl: Annotated[OnDdl, AnyCase] | None = Field(default=None, description="In place of the config's `on_ddl`.")
+    change_feed: bool = Field(
+        default=False, description="Adds the view `<target>_changes`, [for incremental models](change-feed.md)."
+    )
     exceptions_days: int = Field(default=7, ge=1, le=36_500, description="How long rows that were set aside are kept.")
     deletes: Annotated[Text, AnyCase] | None = Field(
         default=None,
