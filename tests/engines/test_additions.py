@@ -13,9 +13,10 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
 from redoline.runtime import table_jobs
-from tests.ddl.checks import alter, no_reload, run
+from tests.ddl.checks import alter, no_reload, rarer, run
 from tests.engines.copies import ITEMS, insert
 from tests.engines.test_clauses import definition
+from tests.engines.test_premade import TABLE
 from tests.support.faults import Faults, FaultyClient, Killed
 from tests.support.replica import sinks_on
 
@@ -55,8 +56,8 @@ def follow(copies, problem):
         copies.execute(it)
 
 
-def test_every_engine_keeps_them_through_a_reload(copies):
-    names = [*ENGINES, "soft"]
+@pytest.mark.parametrize("names", [["soft", "summing"], rarer([*ENGINES, "soft"])])
+def test_they_outlast_a_reload(copies, names):
     copies.start(names)
     run(copies, "DELETE FROM items WHERE id = 1")
     for name in names:
@@ -72,24 +73,18 @@ def test_every_engine_keeps_them_through_a_reload(copies):
     assert copies.query("SELECT loud FROM {db}.soft FINAL WHERE id < 3 ORDER BY id") == [("B",), ("C",)]
 
 
-def test_they_follow_a_rename_in_place_in_a_rebuild_and_in_an_automatic_reload(copies):
-    copies.start(["merge", "append"])
-    copies.replica.configure(
-        tables=[*copies.replica.config["tables"], {"source": "APP.ITEMS", "target": "sorted", "order_by": ["grp"]}]
-    )
-    copies.sync()
-    for name in ("merge", "append", "sorted"):
-        add(copies, name, *ADDITIONS)
+@pytest.mark.parametrize(("name", "order_by"), [("replacing", ["grp"]), rarer("merge", []), rarer("append", [])])
+def test_they_follow_a_rename_in_a_rebuild_or_in_place_and_in_an_automatic_reload(copies, name, order_by):
+    copies.start([name], order_by=order_by)
+    add(copies, name, *ADDITIONS)
 
     with no_reload(copies.replica):
         run(copies, alter("RENAME COLUMN grp TO region"))
-    for name in ("merge", "append", "sorted"):
-        assert_kept(copies, name, "region")
+    assert_kept(copies, name, "region")
     run(copies, alter("ADD who VARCHAR2(30) DEFAULT USER"), alter("RENAME COLUMN region TO area"))
 
     copies.assert_exact()
-    for name in ("merge", "append", "sorted"):
-        assert_kept(copies, name, "area")
+    assert_kept(copies, name, "area")
 
 
 def test_what_is_added_or_removed_during_the_load_counts(copies):
@@ -135,7 +130,6 @@ def test_what_the_config_no_longer_asks_for_goes(copies, is_of_an_earlier_releas
     add(copies, "merge", *ADDITIONS)
     if is_of_an_earlier_release:
         forget_what_was_made(copies, "merge")
-        copies.sync()
     copies.configure(["merge"], exclude_columns=["amount"])
 
     copies.reload()
@@ -257,7 +251,8 @@ def test_ddl_in_place_stops_at_one_that_it_would_break(copies):
         copies.assert_exact()
 
 
-def test_a_kill_at_any_write_of_an_alter_loses_no_projection(copies, monkeypatch):
+@pytest.mark.parametrize("stride", [10, rarer(2)])
+def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatch, stride):
     copies.start(["replacing"])
     add(copies, "replacing", *ADDITIONS)
     replica, faults, apply_ddl, fuses = copies.replica, Faults(), table_jobs.apply_ddl, []
@@ -270,7 +265,7 @@ def test_a_kill_at_any_write_of_an_alter_loses_no_projection(copies, monkeypatch
     monkeypatch.setattr(table_jobs, "apply_ddl", light_and_apply)
     with closing(FaultyClient(replica.pipeline.config.target, faults)) as client:
         replica.sinks, name = sinks_on(client), "grp"
-        for fuse in count(1, 2):
+        for fuse in count(7 if stride > 2 else 1, stride):
             replica.commit(alter(f"RENAME COLUMN {name} TO {(name := f'g{fuse}')}"))
             fuses.append(fuse)
             with suppress(Killed):
@@ -283,3 +278,18 @@ def test_a_kill_at_any_write_of_an_alter_loses_no_projection(copies, monkeypatch
                 break
     copies.assert_exact()
     assert fuse > 12
+
+
+def test_a_table_of_your_own_keeps_what_is_added_during_its_reload(copies):
+    copies.commit(ITEMS, insert(1))
+    copies.execute("CREATE DATABASE {db}")
+    copies.execute(TABLE)
+    copies.configure(["replacing"], computed={"twice": "id * 2"})
+    copies.sync()
+    plan_load(copies.replica.pipeline, copies.routes[0], afresh=True)
+    add(copies, "replacing", *ADDITIONS)
+
+    copies.sync()
+
+    assert_kept(copies, "replacing")
+    assert copies.query("SELECT twice FROM {db}.replacing_current") == [(2,)]

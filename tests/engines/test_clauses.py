@@ -8,8 +8,8 @@ import pytest
 from redoline.core.errors import TableError
 from redoline.operations.erase import erase
 from redoline.operations.plan import table_plans
-from tests.ddl.checks import alter, no_reload, run
-from tests.engines.copies import ITEMS, insert
+from tests.ddl.checks import alter, no_reload, rarer, run, thorough
+from tests.engines.copies import ITEMS, VARIANTS, insert
 
 ROW_TABLES = ["replacing", "merge", "append", "collapsing"]
 KEYS = {
@@ -62,11 +62,12 @@ def test_indexes_and_projections_change_no_answer_and_no_check(copies):
     assert copies.query(totals) == [("a", 9), ("b", 50), (None, 55)]
 
 
-def test_they_follow_ddl_and_go_with_their_column(copies):
-    copies.start(ROW_TABLES, **KEYS)
+@pytest.mark.parametrize("name", ["merge", *map(rarer, ["replacing", "append", "collapsing"])])
+def test_they_follow_ddl_and_come_and_go_with_their_column(copies, name):
+    copies.start([name], **KEYS)
     with no_reload(copies.replica):
         run(copies, alter("ADD extra NUMBER(3) DEFAULT 7"))
-        assert_projections_are_right(copies, ROW_TABLES)
+        assert_projections_are_right(copies, [name])
         run(
             copies,
             alter("RENAME COLUMN amount TO price"),
@@ -74,20 +75,34 @@ def test_they_follow_ddl_and_go_with_their_column(copies):
             alter("DROP COLUMN note"),
             "UPDATE items SET price = 123456789012345 WHERE id = 1",
         )
-        assert_projections_are_right(copies, ROW_TABLES, "price")
+        assert_projections_are_right(copies, [name], "price")
+        assert "by_note" not in definition(copies, name)
+        run(copies, alter("ADD note VARCHAR2(5)"))
+        assert "by_note" in definition(copies, name)
         run(copies, alter("RENAME COLUMN id TO k"))
 
     copies.assert_exact()
-    for name in ROW_TABLES:
-        sql = definition(copies, name)
-        assert re.search(r"INDEX by_amount \(?price\)? TYPE minmax", sql)
-        assert "PROJECTION totals (SELECT grp, sum(price) AS total GROUP BY grp)" in sql
-        assert "PROJECTION sorted (SELECT * ORDER BY k)" in sql
-        assert "by_note" not in sql
+    sql = definition(copies, name)
+    assert re.search(r"INDEX by_amount \(?price\)? TYPE minmax", sql)
+    assert "PROJECTION totals (SELECT grp, sum(price) AS total GROUP BY grp)" in sql
+    assert "PROJECTION sorted (SELECT * ORDER BY k)" in sql
 
 
-def test_computed_columns_are_in_every_engines_view_and_follow_a_rename(copies):
-    names = ["soft", "merge", "append", "collapsing", "coalescing", "summing", "aggregating"]
+def test_an_index_that_does_not_fit_a_wider_type_is_named_and_the_table_goes_on_without_it(copies):
+    copies.commit(ITEMS.replace("NUMBER(9,2)", "NUMBER(9)"), insert(1))
+    copies.configure(["replacing"], indexes={"bloom": "amount TYPE bloom_filter", "range": "amount TYPE minmax"})
+    copies.sync()
+
+    run(copies, alter("MODIFY amount NUMBER(30)"))
+    assert "the index bloom does not fit the new columns" in copies.statuses()["replacing"].problem
+    copies.sync()
+
+    copies.assert_exact()
+    assert re.findall(r"INDEX `?(\w+)", definition(copies, "replacing")) == ["range"]
+
+
+@pytest.mark.parametrize("names", [["coalescing", "summing"], rarer(list(VARIANTS))])
+def test_computed_columns_are_in_the_view_and_follow_a_rename(copies, names):
     label = "CASE WHEN grp IS NULL THEN 'it''s -- none' ELSE upper(grp) END"
     copies.start(names, computed={"twice": "Amount * 2", "label": label})
     run(copies, "DELETE FROM items WHERE id > 2", "UPDATE items SET amount = 4.5 WHERE id = 1")
@@ -99,7 +114,7 @@ def test_computed_columns_are_in_every_engines_view_and_follow_a_rename(copies):
     copies.assert_counts_agree(2)
 
     run(copies, alter("DROP COLUMN price"))
-    assert "has no column Amount that `computed` can name" in copies.statuses()["merge"].problem
+    assert "has no column Amount that `computed` can name" in copies.statuses()["coalescing"].problem
 
 
 def test_expressions_may_have_types_intervals_lambdas_and_a_rollups_measures(copies):
@@ -132,6 +147,7 @@ def test_what_could_leave_its_clause_or_give_wrong_answers_is_refused(copies):
     for engine, keys, message in [
         ("replacing", {"computed": {"x": "id) AS y, (id"}}, malformed),
         ("replacing", {"computed": {"x": "id, id"}}, malformed),
+        ("replacing", {"computed": {"x": "abs(id AS note)"}}, malformed),
         ("replacing", {"computed": {"x": "id -- rest"}}, malformed),
         ("replacing", {"computed": {"x": "id; DROP TABLE t"}}, malformed),
         ("replacing", {"computed": {"x": r"'\' || note"}}, malformed),
@@ -153,6 +169,7 @@ def test_what_could_leave_its_clause_or_give_wrong_answers_is_refused(copies):
             copies.sync()
 
 
+@thorough
 def test_engines_that_combine_rows_take_projections_and_indexes_of_their_keys(copies):
     keys = {"indexes": {"x": "grp TYPE set(9)"}, "projections": {"totals": "SELECT grp, sum(amount) GROUP BY grp"}}
     names = ["coalescing", "summing", "aggregating"]

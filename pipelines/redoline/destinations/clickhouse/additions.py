@@ -24,7 +24,7 @@ from redoline.destinations.clickhouse.elements import (
 from redoline.destinations.clickhouse.engines.append import RELOAD_SCN
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.engines.replacing import MOVED
-from redoline.destinations.clickhouse.mutations import mutate
+from redoline.destinations.clickhouse.mutations import mutate, require_no_backlog
 from redoline.destinations.clickhouse.old_columns import OldColumns
 from redoline.destinations.clickhouse.sql import masked, unquoted
 from redoline.destinations.clickhouse.table_names import live_table
@@ -76,14 +76,19 @@ class Additions:
             if it not in wanted and it.kind != "comment" and not (it.kind == "setting" and it.name in settings)
         ]
         missing = [it for it in wanted if it not in found]
+        if is_filled and any(it.materialize for it in have if it in wanted):  # an earlier try may have left one
+            require_no_backlog(self._client, self._successor)
         for it in surplus:
             rules = [rule for rule in found if rule.kind == "TTL" and rule not in surplus]
             self._alter(it, _ttl_command(rules) if it.kind == "TTL" else it.drop, only_warns=only_warns)
-        for it in missing:
+        for it in (it for it in missing if it.kind != "comment"):
             rules = [rule for rule in in_order([*found, *missing]) if rule.kind == "TTL" and rule not in surplus]
             self._alter(it, _ttl_command(rules) if it.kind == "TTL" else it.add, only_warns=only_warns)
             if it.materialize and not only_warns:
                 mutate(self._client, self._successor, it.materialize)
+        # A column that could not be added yet would make the whole statement fail.
+        if not only_warns and (comments := [it.add for it in missing if it.kind == "comment"]):
+            self._client.alter(self._successor, ", ".join(comments))
         return bool(surplus or missing)
 
     def _wanted(self, found: list[Element], columns: list[str], *, is_filled: bool, only_warns: bool) -> list[Element]:
@@ -107,7 +112,7 @@ class Additions:
             if not (obstacle := self._obstacle(new, used, gone, is_there=new in found)):
                 wanted += [new] * (it.kind != "column" or it.name not in self._own)
             elif only_warns:
-                log.warning("%s Its load will stop before the swap.", self._refusal(it, obstacle).cause)
+                log.warning("%s Its load may stop before the swap.", self._refusal(it, obstacle).cause)
             else:
                 raise self._refusal(it, obstacle)
         if any(it.kind == "projection" and it not in found for it in wanted):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from redoline.destinations.clickhouse.additions import refusal
 from redoline.destinations.clickhouse.client import literal, quote
+from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.elements import Element, columns_among, elements_of
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.mutations import mutate, require_no_backlog
@@ -72,8 +73,8 @@ class Alteration:
         going = [name for name in before if name not in after]
         retyped = [name for name in after if before.get(name, after[name]) != after[name]]
         changing = {*renames, *going, *retyped}
-        given_up = {("index", it) for it in self._before.indexes if it not in self._after.indexes}
-        given_up |= {("projection", it) for it in self._before.projections if it not in self._after.projections}
+        was_asked, asked = _configured(self._before), _configured(self._after)
+        given_up = was_asked.keys() - asked.keys()
         for it in found:
             gone = [] if self._new.keeps_every_change else [name for name in it.names_used if name in going]
             if gone and it.key not in given_up and not (it.kind in ("column", "column TTL") and it.name in going):
@@ -87,7 +88,7 @@ class Alteration:
             and (it.key in given_up or changing.intersection(it.names_used) or (changing and it.has_all_columns))
         ]
         kept = [it.renamed(columns, lambda name: renames.get(name, name)) for it in blocking if it.key not in given_up]
-        return blocking, kept
+        return blocking, [*kept, *(it for key, it in asked.items() if key not in was_asked)]
 
     def await_mutations(self) -> None:
         require_no_backlog(self._client, self._table)
@@ -131,3 +132,9 @@ class Alteration:
             mutate(self._client, self._table, f"MATERIALIZE COLUMN {quote(name)}")
             self._client.alter(self._table, f"MODIFY COLUMN {quote(name)} REMOVE DEFAULT")
         return [] if name == EXACT or kind == nullable(kind) else [f"MODIFY COLUMN {quote(name)} {nullable(kind)}"]
+
+
+def _configured(definition: Definition) -> dict[tuple[str, str], Element]:
+    """The config's indexes and projections come and go with the columns that they name."""
+    indexes = [Element("index", *it) for it in definition.indexes.items()]
+    return {it.key: it for it in (*indexes, *(Element("projection", *it) for it in definition.projections.items()))}

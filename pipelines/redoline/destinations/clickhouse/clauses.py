@@ -79,14 +79,20 @@ class Clauses:
     def _sql(self, key: str, name: str, text: str, columns: Sequence[Column]) -> str:
         """Quote each column by its name today. An expression comes back in brackets."""
         is_query, text = key == "projections", text.strip()
-        local = {word for it in _LAMBDA.findall(text) for word in re.findall(r"\w+", it)}
-        sql, depth, at = "", 0, 0
+        local = {word for it in _LAMBDA.findall(re.sub(_TEXT, "", text)) for word in re.findall(r"\w+", it)}
+        sql, depth, at, cast_depths = "", 0, 0, set[int]()
         while at < len(text) and depth >= 0 and (token := _TOKEN.match(text, at)):
             at, word = token.end(), token["word"] or ""
             depth += {"(": 1, ")": -1}.get(token[0], 0)
+            if word.upper() == "CAST":
+                cast_depths.add(depth + 1)
+            elif token[0] == ")":
+                cast_depths.discard(depth + 1)
+            # An alias could take the place of another of the view's columns.
+            is_alias = word.upper() == "AS" and not is_query and depth not in cast_depths
             is_keyword = _OPERATORS.fullmatch(word) or (is_query and _OF_A_PROJECTION.fullmatch(word))
             is_plain = word.isascii() and word.isidentifier()
-            if _REFUSED.fullmatch(word) or (token[0] == "," and not depth and key == "computed"):
+            if is_alias or _REFUSED.fullmatch(word) or (token[0] == "," and not depth and key == "computed"):
                 raise self._malformed(key, name)
             if is_plain and not is_keyword and _BEFORE_A_TYPE_OR_UNIT.search(sql):
                 local.update([word] * (is_query and not depth))  # an alias

@@ -154,19 +154,20 @@ class Tables(Ownership):
         if not engine.swaps_stage_in:
             self._client.drop(table, query_id=engine.query_id)
             self._create(engine, table, load_id)
-        if additions := self._additions(engine, load_id, old_names or {}):
+        compare = partial(self._additions, engine, load_id, old_names or {})
+        if additions := (old or target.is_premade) and compare():
             additions.require_no_written_values()
             additions.carry_over()
         engine.retire_changed_rows(stage)
         ours, hiding = (engine.live, old.hiding) if old else (None, None)
         engine.fill(Build(stage, table, ours, load_id, scn, time, redactor, hiding, old_names or {}))
         # Filling a table takes time, and so does building an index. The user may have added more meanwhile.
-        for _ in range(_ROUNDS_OF_ADDITIONS):
-            additions = self._additions(engine, load_id, old_names or {})
-            if not additions or not additions.carry_over(is_filled=True):
+        for _ in range(_ROUNDS_OF_ADDITIONS if additions else 0):
+            if not (additions := compare()):
                 break
-        if additions:
             additions.require_no_written_values()
+            if not additions.carry_over(is_filled=True):
+                break
 
     def publish(self, target: Target, load_id: str, *, was_live: bool = False) -> None:
         """Swap the built table in as the live table. Idempotent.
@@ -210,9 +211,10 @@ class Tables(Ownership):
                 alteration.await_mutations()
                 # ClickHouse alters few columns that these use. The comment holds them meanwhile, in case of a crash.
                 blocking, kept = alteration.dependents(scn)
-                if blocking:
+                if kept:
                     was = was.but(detached=tuple(in_order([*(was.detached or ()), *kept])))
                     alter(f"MODIFY COMMENT {was.sql}")
+                if blocking:
                     alter(", ".join(it.drop for it in blocking))
                 alteration.set_aside_old_columns(scn)
             done = f"MODIFY COMMENT {self._table_metadata(target, load_id, was, scn).sql}"
@@ -257,7 +259,7 @@ class Tables(Ownership):
 
     def _create_views(self, engine: Engine, load_id: str) -> None:
         refs = self.view_refs(engine.target.route)
-        create_views(engine, self._metadata(engine.target, load_id), refs, self.look_up(refs))
+        create_views(engine, self._metadata(engine.target, load_id), refs, self.look_up([engine.live, *refs]))
 
     def _additions(self, engine: Engine, load_id: str, renames: Mapping[str, str]) -> Additions | None:
         old = self.look_up([engine.live]).get(engine.live)

@@ -25,7 +25,7 @@ def view_refs(client: Client, route: Route) -> list[TableRef]:
 def create_views(
     engine: Engine, metadata: TableMetadata, refs: Collection[TableRef], found: Mapping[TableRef, Found]
 ) -> None:
-    """Create the views among `refs`. `found` has those of the target's views that already exist."""
+    """Create the views among `refs`. `found` has the live table, and those of its views that already exist."""
     client, live, distributed = engine.client, engine.live, all_shards_table(engine.target.route)
     sharding = engine.shard_key(engine.target).sql
     if distributed in refs:
@@ -34,11 +34,26 @@ def create_views(
             f"CREATE OR REPLACE TABLE {distributed.sql}",
             f"AS {live.sql} ENGINE = Distributed({names}, {sharding}) COMMENT {metadata.sql}",
         )
-    metadata = metadata.model_copy(update={"definer": _definer(client, engine.target.route, found)})
+    of_table = it.metadata if (it := found.get(live)) else None
+    definer, description = _definer(client, engine.target.route, found), of_table and of_table.description
+    metadata = metadata.but(definer=definer, description=description)
+    comments = dict(
+        client.rows(f"SELECT name, comment FROM system.columns WHERE {live.is_it('table')} AND comment != ''")
+    )
     security = AS_DEFINER if metadata.definer else "SQL SECURITY INVOKER"
     for suffix, query in engine.views().items():
         if (view := TableRef(live.database, live.name + suffix)) in refs:
-            client.define(f"CREATE OR REPLACE VIEW {view.sql}", f"{security} AS ({query}) COMMENT {metadata.sql}")
+            tail = f"{_commented_columns(client, query, comments)}{security} AS ({query}) COMMENT {metadata.sql}"
+            client.define(f"CREATE OR REPLACE VIEW {view.sql}", tail)
+
+
+def _commented_columns(client: Client, query: str, comments: Mapping[str, str]) -> str:
+    """A view takes no comments from its table, and can be given them only together with its columns' types."""
+    if not comments:
+        return ""
+    types = {name: kind for name, kind, *_ in client.rows(f"DESCRIBE ({query})")}
+    columns = (f"{quote(name)} {kind} COMMENT {literal(comments.get(name, ''))}" for name, kind in types.items())
+    return f"({', '.join(columns)}) "
 
 
 def require_computable(engine: Engine) -> None:

@@ -9,6 +9,7 @@ from redoline.core.errors import OracleError, TableError
 from redoline.core.names import TableName
 from redoline.core.owner import SourceDatabase
 from redoline.core.table import Column, Kind
+from redoline.core.target import Comments
 from redoline.sources.oracle.rights import Rights
 from redoline.sources.oracle.session import Session
 from redoline.sources.oracle.types import Storage, column_of, opaque
@@ -76,6 +77,7 @@ class Description:
     average_row_bytes: int | None = None
     rows: int | None = None
     query: str | None = None
+    comments: Comments = field(default_factory=Comments)
 
 
 def source_database_of(session: Session) -> SourceDatabase:
@@ -203,7 +205,22 @@ def describe(session: Session, table: TableName) -> Description:
         logs_primary_key=("PRIMARY KEY LOGGING",) in log_groups,
         average_row_bytes=row_bytes,
         rows=rows,
+        comments=comments_of(session, table),
     )
+
+
+def comments_of(session: Session, table: TableName) -> Comments:
+    """Return the comments on a table or a view."""
+    its_comments = f"WHERE {_THIS_TABLE} AND comments IS NOT NULL"
+    found = dict(
+        session.rows(
+            f"SELECT column_name, comments FROM all_col_comments {its_comments} "
+            f"UNION ALL SELECT NULL, comments FROM all_tab_comments {its_comments}",
+            owner=table.owner,
+            name=table.name,
+        )
+    )
+    return Comments(table=found.pop(None, None), columns=found)
 
 
 def with_inputs(session: Session, table: TableName, columns: Sequence[Column]) -> tuple[Column, ...]:

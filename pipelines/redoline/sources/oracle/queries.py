@@ -5,6 +5,7 @@ import oracledb
 from redoline.core.errors import OracleError
 from redoline.core.route import Route
 from redoline.core.table import Column, Kind
+from redoline.core.target import Comments
 from redoline.sources.oracle import catalog
 from redoline.sources.oracle.catalog import Description, Extent
 from redoline.sources.oracle.session import Session
@@ -34,7 +35,8 @@ def describe_source(session: Session, route: Route) -> Description:
         if error.code == "ORA-00942" and not route.query:
             raise catalog.missing_table(session, route.source) from None
         raise
-    return Description(route.source, 0, Extent(0, "", (), ()), columns, query=query)
+    comments = Comments() if route.query else catalog.comments_of(session, route.source)
+    return Description(route.source, 0, Extent(0, "", (), ()), columns, query=query, comments=comments)
 
 
 def _column(it: oracledb.FetchInfo, storage: Storage) -> Column:

@@ -136,7 +136,9 @@ class _Alteration:
         if self._cursor.accept("DROP IDENTITY"):
             if not old.identity:
                 raise OracleError(30673, "column to be modified is not an identity column")
-            self._set_column(at, Column(old.name, old.type, not_null=True, invisible=old.invisible))
+            self._set_column(
+                at, Column(old.name, old.type, not_null=True, invisible=old.invisible, comment=old.comment)
+            )
             return
         new = elements.column(old)
         values = [row[at] for row in committed_rows(table)]

@@ -245,7 +245,7 @@ def rename_object(ddl: Definition, subject: SchemaObject) -> None:
 
 
 def comment(ddl: Definition) -> None:
-    """Comments are not kept, but they are DDL and so they reach the redo."""
+    """A comment is DDL, and so reaches the redo. The empty string drops it."""
     cursor = ddl.cursor
     on_column = cursor.expect("TABLE", "COLUMN") == "COLUMN"
     names = [token.value for token in cursor.until("IS") if token.key != "."]
@@ -255,4 +255,15 @@ def comment(ddl: Definition) -> None:
         raise no_such_table()
     if not ddl.session.user.may("ALTER", subject.owner, subject.name):
         raise insufficient_privileges()
+    cursor.expect("IS")
+    if (token := cursor.take()).kind != "string":
+        raise OracleError(1780, "string literal required")
+    text = token.value or None
+    if not on_column:
+        subject.comment = text
+    elif isinstance(subject, View):
+        subject.column_comments[names[-1]] = text
+    elif isinstance(subject, Table):
+        at, columns = subject.position(names[-1]), subject.columns
+        subject.columns = (*columns[:at], replace(columns[at], comment=text), *columns[at + 1 :])
     ddl.record(subject)

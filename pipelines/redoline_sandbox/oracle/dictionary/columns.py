@@ -56,7 +56,8 @@ def _entries(session: Session, subject: SchemaObject) -> list[_Entry]:
         fields = session.view_fields(subject) if isinstance(subject, View) else []
     except OracleError:
         return []
-    return [_Entry(Column(field.name, field.type), field.nullable) for field in fields]
+    comments = subject.column_comments if isinstance(subject, View) else {}
+    return [_Entry(Column(it.name, it.type, comment=comments.get(it.name)), it.nullable) for it in fields]
 
 
 def _type_owner(of: DataType) -> str | None:
@@ -85,6 +86,17 @@ def _columns(session: Session, subject: SchemaObject, *, with_hidden: bool) -> I
 
 object_view("TAB_COLS", f"{_COLUMNS}, {_HIDDEN_COLUMNS}")(functools.partial(_columns, with_hidden=True))
 object_view("TAB_COLUMNS", _COLUMNS)(functools.partial(_columns, with_hidden=False))
+
+
+@object_view("TAB_COMMENTS", "TABLE_NAME, TABLE_TYPE VARCHAR2(11), COMMENTS VARCHAR2(4000)")
+def _table_comments(session: Session, subject: SchemaObject) -> Iterable[Row]:
+    is_listed = isinstance(subject, Table | View)
+    return [(subject.name, type(subject).__name__.upper(), subject.comment)] if is_listed else []
+
+
+@object_view("COL_COMMENTS", "TABLE_NAME, COLUMN_NAME, COMMENTS VARCHAR2(4000)")
+def _column_comments(session: Session, subject: SchemaObject) -> Iterable[Row]:
+    return ((subject.name, it.column.name, it.column.comment) for it in _entries(session, subject) if not it.generated)
 
 
 @object_view("TYPES", "TYPE_NAME, TYPECODE, ATTRIBUTES NUMBER")

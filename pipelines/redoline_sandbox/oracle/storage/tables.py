@@ -28,6 +28,7 @@ class SchemaObject:
     object_id: int
     created: int = 0
     last_ddl_time: int = 0
+    comment: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(eq=False)
@@ -36,6 +37,7 @@ class View(SchemaObject):
 
     text: str = ""
     column_names: list[str] = field(default_factory=list)
+    column_comments: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -75,6 +77,7 @@ class Column:
     period: str | None = None
     """The valid-time period that it was made for. The period's own virtual column has that name too."""
     xml_as_clob: bool = False
+    comment: str | None = field(default=None, compare=False)
 
 
 @dataclass(eq=False)

@@ -7,13 +7,16 @@ from redoline.core.config.sections import TableEntry
 from redoline.core.route import Route
 from redoline.core.table import Column, Table
 from redoline.core.target import Target, TtlRule
-from redoline.destinations.clickhouse.client import Client, TableRef, quote, quoted
+from redoline.destinations.clickhouse.client import Client, TableRef, literal, quote, quoted
 from redoline.destinations.clickhouse.definition import PROJECTION_SETTINGS, Definition
 from redoline.destinations.clickhouse.expressions import due_time
 from redoline.destinations.clickhouse.sharding import ShardKey
 from redoline.destinations.clickhouse.table_names import live_table, own_table
 from redoline.destinations.clickhouse.types import column_types
 from redoline.destinations.clickhouse.versions import VERSION, VERSION_COLUMNS
+
+# A statement may be 256 KiB long.
+_MOST_BYTES_OF_COMMENTS = 100_000
 
 
 class EngineLayout:
@@ -131,8 +134,19 @@ class EngineLayout:
             codecs=target.codecs,
             indexes=target.indexes,
             projections=target.projections,
+            comments=self._comments,
             is_durable=True,
         )
+
+    @property
+    def _comments(self) -> dict[str, str]:
+        """Oracle's column comments. If together they would make a statement too long, the longest are cut."""
+        texts = self.target.comments.columns if self.target.comments else {}
+        comments = {it.target_name: texts[it.name] for it in self.target.stored.columns if it.name in texts}
+        length = max(map(len, comments.values()), default=0)
+        while sum(len(literal(it[:length]).encode()) for it in comments.values()) > _MOST_BYTES_OF_COMMENTS:
+            length //= 2
+        return {name: text[:length] for name, text in comments.items()}
 
     def _due_time(self, rule: TtlRule) -> str:
         return due_time(rule, quote(self.target.name_of(rule.column)))
