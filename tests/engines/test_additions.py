@@ -13,7 +13,7 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
 from redoline.runtime import table_jobs
-from tests.ddl.checks import alter, no_reload, rarer, run
+from tests.ddl.checks import alter, no_reload, rarer, run, thorough
 from tests.engines.copies import ITEMS, insert
 from tests.engines.test_clauses import definition
 from tests.engines.test_premade import TABLE
@@ -56,7 +56,7 @@ def follow(copies, problem):
         copies.execute(it)
 
 
-@pytest.mark.parametrize("names", [["soft", "summing"], rarer([*ENGINES, "soft"])])
+@pytest.mark.parametrize("names", [["soft"], rarer([*ENGINES, "soft"])])
 def test_they_outlast_a_reload(copies, names):
     copies.start(names)
     run(copies, "DELETE FROM items WHERE id = 1")
@@ -251,8 +251,8 @@ def test_ddl_in_place_stops_at_one_that_it_would_break(copies):
         copies.assert_exact()
 
 
-@pytest.mark.parametrize("stride", [10, rarer(2)])
-def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatch, stride):
+@thorough
+def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatch):
     copies.start(["replacing"])
     add(copies, "replacing", *ADDITIONS)
     replica, faults, apply_ddl, fuses = copies.replica, Faults(), table_jobs.apply_ddl, []
@@ -265,7 +265,7 @@ def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatc
     monkeypatch.setattr(table_jobs, "apply_ddl", light_and_apply)
     with closing(FaultyClient(replica.pipeline.config.target, faults)) as client:
         replica.sinks, name = sinks_on(client), "grp"
-        for fuse in count(7 if stride > 2 else 1, stride):
+        for fuse in count(1, 2):
             replica.commit(alter(f"RENAME COLUMN {name} TO {(name := f'g{fuse}')}"))
             fuses.append(fuse)
             with suppress(Killed):
@@ -293,3 +293,19 @@ def test_a_table_of_your_own_keeps_what_is_added_during_its_reload(copies):
 
     assert_kept(copies, "replacing")
     assert copies.query("SELECT twice FROM {db}.replacing_current") == [(2,)]
+
+
+def test_a_projection_stays_right_beside_deletes_and_patch_parts(copies):
+    copies.start(["merge"], settings={"min_bytes_for_wide_part": "0"})
+    add(copies, "merge", *ADDITIONS, "MATERIALIZE PROJECTION sizes SETTINGS mutations_sync = 2")
+    run(copies, "DELETE FROM items WHERE id = 2")
+    assert not copies.query("SELECT 1 FROM system.parts WHERE database = '{db}' AND startsWith(name, 'patch')")
+    copies.execute("DELETE FROM {db}.merge WHERE id = 1 SETTINGS lightweight_delete_mode = 'lightweight_update_force'")
+    run(copies, "DELETE FROM items WHERE id = 1")
+    copies.assert_counts_agree(4)
+
+    # A clone has no patch parts, beside which no projection would be used.
+    copies.execute("CREATE TABLE {db}.clone AS {db}.merge")
+    add(copies, "clone", "ATTACH PARTITION ALL FROM {db}.merge")
+    sizes = "SELECT grp, count() FROM {db}.clone GROUP BY grp ORDER BY grp SETTINGS force_optimize_projection = 1"
+    assert copies.query(sizes) == [("a", 2), ("b", 1), (None, 1)]

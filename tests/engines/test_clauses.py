@@ -101,7 +101,7 @@ def test_an_index_that_does_not_fit_a_wider_type_is_named_and_the_table_goes_on_
     assert re.findall(r"INDEX `?(\w+)", definition(copies, "replacing")) == ["range"]
 
 
-@pytest.mark.parametrize("names", [["coalescing", "summing"], rarer(list(VARIANTS))])
+@pytest.mark.parametrize("names", [["coalescing"], rarer(list(VARIANTS))])
 def test_computed_columns_are_in_the_view_and_follow_a_rename(copies, names):
     label = "CASE WHEN grp IS NULL THEN 'it''s -- none' ELSE upper(grp) END"
     copies.start(names, computed={"twice": "Amount * 2", "label": label})

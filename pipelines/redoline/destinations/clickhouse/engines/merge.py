@@ -67,6 +67,8 @@ class Merge(Engine):
         if any(self.client.system_rows(f"SELECT 1 FROM system.parts WHERE {patches} LIMIT 1", self.live)):
             mutations.require_no_backlog(self.client, self.live)
             mutations.mutate(self.client, self.live, "APPLY PATCHES")
+            if self._has_projections():  # this rebuilds them rightly, but only as a mutation of its own
+                mutations.mutate(self.client, self.live, "APPLY DELETED MASK")
 
     def current(self, table: TableRef) -> str:
         return f"SELECT {self._stored_columns} FROM {table.sql}"
@@ -78,8 +80,14 @@ class Merge(Engine):
             )
         else:
             by_patch = self._may_have_patches and self.client.release >= _FIRST_WITH_SOUND_PATCHES
+            by_patch = by_patch and not self._has_projections()
             settings = mutations.DO_NOT_WAIT | (_BY_PATCH_IF_POSSIBLE if by_patch else _BY_LIGHT_MUTATION)
             self.client.execute(f"DELETE FROM {table.sql} WHERE {rows}", settings, query_id=self.query_id)
+
+    def _has_projections(self) -> bool:
+        """A user may add one at any time. On 26.11, APPLY PATCHES rebuilds it with wrong values."""
+        has_one = f"{self.live.is_it('name')} AND position(create_table_query, ', PROJECTION ')"
+        return bool(self.client.rows(f"SELECT 1 FROM system.tables WHERE {has_one}"))
 
     def _copy(self, versioned: TableRef, table: TableRef) -> None:
         self._insert_select(table, self._stored_names, self._live_in(versioned, self._stored_columns))
