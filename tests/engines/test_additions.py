@@ -144,6 +144,7 @@ def forget_what_was_made(copies, name):
     add(copies, name, f"MODIFY COMMENT {literal(json.dumps(earlier))}")
 
 
+@thorough
 def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_known(copies):
     copies.start(["collapsing"], ttl=["due + 90 YEAR"])
     add(copies, "collapsing", "ADD COLUMN mine Int8", "ADD INDEX mine id TYPE minmax")
@@ -171,7 +172,9 @@ def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_
             {"columns": {"note": {"mask": "hash"}}},
             "the column copy, .* it uses note, which the config now hides",
         ),
-        ("append", ["ADD INDEX i note TYPE minmax"], {"exclude_columns": ["note"]}, "the index i, .* it uses note"),
+        rarer(
+            "append", ["ADD INDEX i note TYPE minmax"], {"exclude_columns": ["note"]}, "the index i, .* it uses note"
+        ),
         (
             "replacing",
             ["ADD COLUMN mark Int8", "UPDATE mark = 1 WHERE id = 2 SETTINGS mutations_sync = 2"],
@@ -185,7 +188,7 @@ def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_
             {},
             "the column TTL of note, .* clears",
         ),
-        (
+        rarer(
             "merge",
             ["MODIFY COLUMN amount CODEC(T64)"],
             {"columns": {"amount": {"type": "String"}}},
@@ -214,6 +217,7 @@ def test_one_that_cannot_be_kept_stops_the_table_before_the_swap(copies, name, c
     assert ("'new'" in str(copies.query(f"SELECT * FROM {{db}}.{name}"))) != is_hidden
 
 
+@thorough
 def test_columns_without_written_values_are_kept_and_a_history_keeps_the_values_too(copies):
     copies.start(["replacing", "append"])
     for name in ("replacing", "append"):
@@ -280,6 +284,7 @@ def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatc
     assert fuse > 12
 
 
+@thorough
 def test_a_table_of_your_own_keeps_what_is_added_during_its_reload(copies):
     copies.commit(ITEMS, insert(1))
     copies.execute("CREATE DATABASE {db}")

@@ -88,6 +88,7 @@ def test_they_follow_ddl_and_come_and_go_with_their_column(copies, name):
     assert "PROJECTION sorted (SELECT * ORDER BY k)" in sql
 
 
+@thorough
 def test_an_index_that_does_not_fit_a_wider_type_is_named_and_the_table_goes_on_without_it(copies):
     copies.commit(ITEMS.replace("NUMBER(9,2)", "NUMBER(9)"), insert(1))
     copies.configure(["replacing"], indexes={"bloom": "amount TYPE bloom_filter", "range": "amount TYPE minmax"})

@@ -3,10 +3,11 @@
 from tests.engines.copies import ITEMS, insert
 from tests.engines.test_additions import ADDITIONS, add, assert_kept
 from tests.export.support import Store
-from tests.routes.support import archive, current_scn, rebuild_all
+from tests.routes.support import archive, current_scn, rebuild_all, thorough
 from tests.routes.test_import import TWO_ROWS, load
 
 
+@thorough
 def test_they_outlast_an_import_and_a_rebuild(copies):
     copies.commit(ITEMS.replace("NUMBER(9,2)", "NUMBER"), insert(1), insert(2), "COMMENT ON COLUMN items.id IS 'Key'")
     copies.replica.configure(archive={"path": "archive"})
