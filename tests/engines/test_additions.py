@@ -13,9 +13,10 @@ from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.discovery.manifest import discover
 from redoline.operations.loading.planning import plan_load
 from redoline.runtime import table_jobs
-from tests.ddl.checks import alter, no_reload, run
+from tests.ddl.checks import alter, no_reload, rarer, run, thorough
 from tests.engines.copies import ITEMS, insert
 from tests.engines.test_clauses import definition
+from tests.engines.test_premade import TABLE
 from tests.support.faults import Faults, FaultyClient, Killed
 from tests.support.replica import sinks_on
 
@@ -55,8 +56,8 @@ def follow(copies, problem):
         copies.execute(it)
 
 
-def test_every_engine_keeps_them_through_a_reload(copies):
-    names = [*ENGINES, "soft"]
+@pytest.mark.parametrize("names", [["soft"], rarer([*ENGINES, "soft"])])
+def test_they_outlast_a_reload(copies, names):
     copies.start(names)
     run(copies, "DELETE FROM items WHERE id = 1")
     for name in names:
@@ -72,24 +73,18 @@ def test_every_engine_keeps_them_through_a_reload(copies):
     assert copies.query("SELECT loud FROM {db}.soft FINAL WHERE id < 3 ORDER BY id") == [("B",), ("C",)]
 
 
-def test_they_follow_a_rename_in_place_in_a_rebuild_and_in_an_automatic_reload(copies):
-    copies.start(["merge", "append"])
-    copies.replica.configure(
-        tables=[*copies.replica.config["tables"], {"source": "APP.ITEMS", "target": "sorted", "order_by": ["grp"]}]
-    )
-    copies.sync()
-    for name in ("merge", "append", "sorted"):
-        add(copies, name, *ADDITIONS)
+@pytest.mark.parametrize(("name", "order_by"), [("replacing", ["grp"]), rarer("merge", []), rarer("append", [])])
+def test_they_follow_a_rename_in_a_rebuild_or_in_place_and_in_an_automatic_reload(copies, name, order_by):
+    copies.start([name], order_by=order_by)
+    add(copies, name, *ADDITIONS)
 
     with no_reload(copies.replica):
         run(copies, alter("RENAME COLUMN grp TO region"))
-    for name in ("merge", "append", "sorted"):
-        assert_kept(copies, name, "region")
+    assert_kept(copies, name, "region")
     run(copies, alter("ADD who VARCHAR2(30) DEFAULT USER"), alter("RENAME COLUMN region TO area"))
 
     copies.assert_exact()
-    for name in ("merge", "append", "sorted"):
-        assert_kept(copies, name, "area")
+    assert_kept(copies, name, "area")
 
 
 def test_what_is_added_or_removed_during_the_load_counts(copies):
@@ -135,7 +130,6 @@ def test_what_the_config_no_longer_asks_for_goes(copies, is_of_an_earlier_releas
     add(copies, "merge", *ADDITIONS)
     if is_of_an_earlier_release:
         forget_what_was_made(copies, "merge")
-        copies.sync()
     copies.configure(["merge"], exclude_columns=["amount"])
 
     copies.reload()
@@ -150,6 +144,7 @@ def forget_what_was_made(copies, name):
     add(copies, name, f"MODIFY COMMENT {literal(json.dumps(earlier))}")
 
 
+@thorough
 def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_known(copies):
     copies.start(["collapsing"], ttl=["due + 90 YEAR"])
     add(copies, "collapsing", "ADD COLUMN mine Int8", "ADD INDEX mine id TYPE minmax")
@@ -177,7 +172,9 @@ def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_
             {"columns": {"note": {"mask": "hash"}}},
             "the column copy, .* it uses note, which the config now hides",
         ),
-        ("append", ["ADD INDEX i note TYPE minmax"], {"exclude_columns": ["note"]}, "the index i, .* it uses note"),
+        rarer(
+            "append", ["ADD INDEX i note TYPE minmax"], {"exclude_columns": ["note"]}, "the index i, .* it uses note"
+        ),
         (
             "replacing",
             ["ADD COLUMN mark Int8", "UPDATE mark = 1 WHERE id = 2 SETTINGS mutations_sync = 2"],
@@ -191,7 +188,7 @@ def test_an_earlier_releases_table_is_told_apart_by_its_view_if_nothing_else_is_
             {},
             "the column TTL of note, .* clears",
         ),
-        (
+        rarer(
             "merge",
             ["MODIFY COLUMN amount CODEC(T64)"],
             {"columns": {"amount": {"type": "String"}}},
@@ -220,6 +217,7 @@ def test_one_that_cannot_be_kept_stops_the_table_before_the_swap(copies, name, c
     assert ("'new'" in str(copies.query(f"SELECT * FROM {{db}}.{name}"))) != is_hidden
 
 
+@thorough
 def test_columns_without_written_values_are_kept_and_a_history_keeps_the_values_too(copies):
     copies.start(["replacing", "append"])
     for name in ("replacing", "append"):
@@ -257,7 +255,8 @@ def test_ddl_in_place_stops_at_one_that_it_would_break(copies):
         copies.assert_exact()
 
 
-def test_a_kill_at_any_write_of_an_alter_loses_no_projection(copies, monkeypatch):
+@thorough
+def test_a_kill_in_the_middle_of_an_alter_loses_no_projection(copies, monkeypatch):
     copies.start(["replacing"])
     add(copies, "replacing", *ADDITIONS)
     replica, faults, apply_ddl, fuses = copies.replica, Faults(), table_jobs.apply_ddl, []
@@ -283,3 +282,35 @@ def test_a_kill_at_any_write_of_an_alter_loses_no_projection(copies, monkeypatch
                 break
     copies.assert_exact()
     assert fuse > 12
+
+
+@thorough
+def test_a_table_of_your_own_keeps_what_is_added_during_its_reload(copies):
+    copies.commit(ITEMS, insert(1))
+    copies.execute("CREATE DATABASE {db}")
+    copies.execute(TABLE)
+    copies.configure(["replacing"], computed={"twice": "id * 2"})
+    copies.sync()
+    plan_load(copies.replica.pipeline, copies.routes[0], afresh=True)
+    add(copies, "replacing", *ADDITIONS)
+
+    copies.sync()
+
+    assert_kept(copies, "replacing")
+    assert copies.query("SELECT twice FROM {db}.replacing_current") == [(2,)]
+
+
+def test_a_projection_stays_right_beside_deletes_and_patch_parts(copies):
+    copies.start(["merge"], settings={"min_bytes_for_wide_part": "0"})
+    add(copies, "merge", *ADDITIONS, "MATERIALIZE PROJECTION sizes SETTINGS mutations_sync = 2")
+    run(copies, "DELETE FROM items WHERE id = 2")
+    assert not copies.query("SELECT 1 FROM system.parts WHERE database = '{db}' AND startsWith(name, 'patch')")
+    copies.execute("DELETE FROM {db}.merge WHERE id = 1 SETTINGS lightweight_delete_mode = 'lightweight_update_force'")
+    run(copies, "DELETE FROM items WHERE id = 1")
+    copies.assert_counts_agree(4)
+
+    # A clone has no patch parts, beside which no projection would be used.
+    copies.execute("CREATE TABLE {db}.clone AS {db}.merge")
+    add(copies, "clone", "ATTACH PARTITION ALL FROM {db}.merge")
+    sizes = "SELECT grp, count() FROM {db}.clone GROUP BY grp ORDER BY grp SETTINGS force_optimize_projection = 1"
+    assert copies.query(sizes) == [("a", 2), ("b", 1), (None, 1)]
