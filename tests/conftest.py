@@ -15,7 +15,19 @@ pytest.register_assert_rewrite("tests.engines.copies", "tests.ddl.checks")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SLOW_FOLDERS = ("commands", "ddl", "deployments", "engines", "routes", "runtime", "simulation", "values", "workers")
+SLOW_FOLDERS = (
+    "commands",
+    "ddl",
+    "deployments",
+    "engines",
+    "health",
+    "proving",
+    "routes",
+    "runtime",
+    "simulation",
+    "values",
+    "workers",
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # so that `-m slow` sees the marks

@@ -114,3 +114,14 @@ def test_a_layout_that_a_wider_key_rules_out_can_be_corrected(table):
     table.sync()
 
     table.assert_equal("t")
+
+
+def test_a_rebuild_keeps_what_the_user_added_and_drops_what_the_config_no_longer_has(table):
+    edit(table, indexes={"configured": "grp TYPE minmax"})
+    table.sync()
+    table.client.execute(f"ALTER TABLE {table.database}.t ADD INDEX mine amount TYPE minmax")
+    edit(table, order_by=["grp"])
+    table.sync()
+
+    assert "INDEX mine" in definition(table)
+    assert "INDEX configured" not in definition(table)

@@ -232,3 +232,19 @@ def test_a_sentinel_in_nanoseconds_is_carried_with_its_exact_text(replica):
         ("2261-12-31 23:59:59.999999999", "9999-12-31 23:59:59.999999999")
     ]
     assert not replica.verify("t").found.differences
+
+
+@pytest.mark.parametrize("engine", ["replacing", "merge"])
+@pytest.mark.parametrize(
+    "more",
+    [{"indexes": {"by_n": "toInt64(n) TYPE bloom_filter"}}, {"projections": {"totals": "SELECT sum(n) GROUP BY id"}}],
+)
+def test_what_depends_on_a_column_follows_its_widening(replica, engine, more):
+    replica.commit(TABLE, "INSERT INTO t VALUES (1, 1)")
+    replica.configure(tables=[{"source": "APP.T", "engine": engine, "computed": {"twice": "n + n"}, **more}])
+    replica.sync()
+    replica.commit("INSERT INTO t VALUES (2, 0.25)")
+    replica.catch_up()
+
+    assert replica.query("SELECT id, sum(n) FROM {db}.t GROUP BY id") == [(1, 1), (2, Decimal("0.25"))]
+    assert replica.query("SELECT twice FROM {db}.t_current WHERE toInt64(n) = 0") == [(Decimal("0.5"),)]

@@ -37,7 +37,7 @@ def target_of(route: Route, description: Description, previous: PreviousLayout |
     key, unique = _key(route, description, table)
     constraints = tuple(name for name, columns in description.constraints.items() if set(columns) == set(unique or ()))
     target = shaped_target(route, table.model_copy(update={"key": key, "key_constraints": constraints}), unique)
-    return target.model_copy(update={"former_source": previous.former_source}) if previous else target
+    return target.but(comments=description.comments, former_source=previous.former_source if previous else None)
 
 
 def polled_target(state: State, session: Session, route: Route) -> Target:

@@ -44,7 +44,8 @@ class Premade:
             return f"it is sorted by ({self._sorting}), and not by `order_by`"
         if wanted.partition_sql and _plain(wanted.partition_sql) != _plain(self._partitioning):
             return f"it is partitioned by ({self._partitioning}), and not by `partition_by`"
-        if given := [name for name in ("primary_key", "ttl", "settings", "codecs") if getattr(route, name)]:
+        for_our_own = ("primary_key", "ttl", "settings", "codecs", "indexes", "projections")
+        if given := [name for name in for_our_own if getattr(route, name)]:
             return f"the config gives `{given[0]}`, which is for a table that Redoline makes"
         return None
 

@@ -7,6 +7,7 @@ from redoline.core.number_types import NumberTypes, type_that_holds, types_of
 from redoline.core.target import Target
 from redoline.destinations.clickhouse.catalog import Catalog
 from redoline.destinations.clickhouse.client import Client, TableRef, quote, quoted
+from redoline.destinations.clickhouse.elements import elements_of
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.old_columns import BEFORE
 from redoline.destinations.clickhouse.table_names import live_table
@@ -39,6 +40,8 @@ def widen_in_place(old: Engine, new: Engine, table: TableRef) -> bool:
     was, now = types_of(old.target), types_of(new.target)
     placing = {new.target.name_of(it) for it in new.target.placed_by}
     if any(was[it] != now[it] for it in placing & now.keys()) or (table == new.live and new.keeps_stage):
+        return False
+    if any(it.kind == "projection" for it in elements_of(new.client, table)):  # its own columns have types too
         return False
     try:
         _alter_narrow_columns(new, table)

@@ -158,6 +158,8 @@ def _new_plan(
             else:
                 pipeline.past_start = past
         tables = Tables(client, pipeline.owner)
+        if last := pipeline.state.plans([route]).get(route.id):
+            tables.list_own_elements(last.target, last.load_id)
         former = previous_layout_of(pipeline, session, route, description)
         replaced = former if former and former.target.route.id == route.id else None
         is_config_same = bool(replaced and replaced.target.route == route)

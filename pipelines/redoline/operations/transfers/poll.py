@@ -154,21 +154,28 @@ def _poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool) -> Po
         if not afresh and load_id and takes_changes(route, last, target) and live and live.is_of(load_id):
             tables.claim(target, source, live)
             while True:
-                numbered = partial(_numbered, pipeline, engine, session)
-                changes = PolledChanges(pipeline, session, engine, load_id, numbered)
                 try:
-                    counted = changes.catch_up(cursor, last.watermark, compares=polled.compares)
+                    return _take_changes(pipeline, session, engine, polled, last, found)
                 except NarrowTypeError as error:
                     require_our_definition(target, error.needed)
                     narrow, engine = engine, sink.engine_for(target := widened(target, error.needed))
-                    if not widen_in_place(narrow, engine, engine.live):
-                        break
-                    pipeline.state.save_poll(route, _last(pipeline, route).but(target=target))
-                    continue
-                found |= {"totals": last.totals + changes.tally, "rows_in_oracle": counted}
-                return _save(pipeline, engine, _last(pipeline, route), **found)
+                if not widen_in_place(narrow, engine, engine.live):
+                    break
+                pipeline.state.save_poll(route, _last(pipeline, route).but(target=target))
+        if last.target and load_id:
+            tables.list_own_elements(last.target, load_id)
         engine, load_id, count = with_widening(target, partial(_read_whole, pipeline, session, sink))
     return swap_in(pipeline, engine, load_id, rows_in_oracle=None if target.expiry else count, **found)
+
+
+def _take_changes(
+    pipeline: Pipeline, session: Session, engine: Engine, polled: Polled, last: Poll, found: dict[str, object]
+) -> Poll:
+    numbered = partial(_numbered, pipeline, engine, session)
+    changes = PolledChanges(pipeline, session, engine, str(last.load_id), numbered)
+    counted = changes.catch_up(cursors.cursor_of(engine.target), last.watermark, compares=polled.compares)
+    totals = last.totals + changes.tally
+    return _save(pipeline, engine, _last(pipeline, polled.route), totals=totals, rows_in_oracle=counted, **found)
 
 
 def next_target(pipeline: Pipeline, session: Session, route: Route, last: Poll | None, *, afresh: bool) -> Target:

@@ -48,6 +48,7 @@ def begin_rebuild(pipeline: Pipeline, target: Target, task: TableTask) -> None:
             raise _needs_oracle(task, f"{column.name} has values that {column_type(column)} cannot hold")
     with pipeline.locks.hold(f"plan-{route.id}"):
         if state.plans([route])[route.id] == plan:
+            tables.list_own_elements(plan.target, plan.load_id)
             load_id = create_load(tables, target := tables.settle(target), copies_live_rows=True)
             state.save_replaced(route, plan)
             state.save_plan(

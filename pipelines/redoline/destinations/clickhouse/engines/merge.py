@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from redoline.destinations.clickhouse import mutations
-from redoline.destinations.clickhouse.client import TableRef, quote
+from redoline.destinations.clickhouse.client import TableRef, quote, quoted
 from redoline.destinations.clickhouse.definition import Definition
 from redoline.destinations.clickhouse.engines.base import Build, Engine
 from redoline.destinations.clickhouse.preflight import RIGHT_TO_SEE_PARTS
@@ -72,6 +72,12 @@ class Merge(Engine):
 
     def current(self, table: TableRef) -> str:
         return f"SELECT {self._stored_columns} FROM {table.sql}"
+
+    def views(self) -> dict[str, str]:
+        """ClickHouse uses the sorting key through a view with its definer's rights only if that just lists columns."""
+        if self.target.computed or self.target.expiry:
+            return super().views()
+        return {"_current": f"SELECT {quoted(self.current_columns())} FROM {self._view_source.sql}"}
 
     def _begin_deleting(self, table: TableRef, rows: str) -> None:
         if self.target.route.deletes == "mutation":
