@@ -7,6 +7,7 @@ import pytest
 
 from redoline.core.errors import ConfigError
 from redoline.operations.erase import erase
+from redoline.operations.transfers.poll import restore_views
 from redoline_sandbox.compare import oracle_rows
 from tests.support.feed_reader import FeedReader
 
@@ -161,3 +162,22 @@ def test_a_users_table_of_that_name_is_kept(table):
 def test_a_rollup_cannot_have_one(table):
     with pytest.raises(ConfigError, match="keeps only their groups"):
         table.configure(tables=[ENTRY | {"engine": "summing", "group_by": ["note"], "sum": ["id"]}])
+
+
+def test_a_former_key_is_not_carried_over(table):
+    table.commit("ALTER TABLE t ADD (ssn VARCHAR2(9))", "UPDATE t SET ssn = 'secret' || id")
+    for key in ("ssn", "note"):
+        table.configure(tables=[ENTRY | {"key": [key]}])
+        table.reload("t")
+
+    assert table.query("SELECT note FROM {db}.t_changes WHERE _deleted") == []
+
+
+def test_a_snapshots_feed_is_turned_on_and_off(table):
+    for has_feed in (False, True, False):
+        table.configure(tables=[ENTRY | {"mode": "snapshot", "change_feed": has_feed}])
+        table.poll()
+        restore_views(table.pipeline)
+        assert len(feed_tables(table)) == has_feed
+        if has_feed:
+            assert_follows(table, FeedReader(table, "t"))

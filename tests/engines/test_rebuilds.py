@@ -125,3 +125,60 @@ def test_a_rebuild_keeps_what_the_user_added_and_drops_what_the_config_no_longer
 
     assert "INDEX mine" in definition(table)
     assert "INDEX configured" not in definition(table)
+
+
+@pytest.mark.parametrize("second", [{}, {"order_by": ["amount"]}])
+def test_a_second_edit_gives_an_unfinished_rebuild_up(table, second):
+    table.sync()
+    edit(table, order_by=["grp"])
+    table.catch_up()
+    table.commit("DELETE FROM t WHERE id = 1")
+    table.catch_up()
+    reads = reads_of_the_table(table)
+
+    edit(table, **second)
+    table.commit("DELETE FROM t WHERE id = 2")
+    table.sync()
+
+    assert table.status("t").state == "live"
+    assert ("ORDER BY (amount, id)" if second else "ORDER BY id") in definition(table).replace("(id)", "id")
+    assert not [sql for sql in reads if "TO_CHAR" in sql]
+    table.assert_equal("t")
+
+
+def test_an_edit_and_a_wider_value_may_come_together(table):
+    table.sync()
+    table.commit("UPDATE t SET amount = 0.000000001")
+    edit(table, order_by=["grp"])
+    table.sync()
+
+    assert "ORDER BY (grp, id)" in definition(table)
+    table.assert_equal("t")
+
+
+def test_a_wider_type_ends_a_pause_for_a_value_that_did_not_fit(table):
+    edit(table, columns={"id": {"type": "UInt8"}})
+    table.sync()
+    table.commit("INSERT INTO t VALUES (300, 1, 1)")
+    table.sync()
+    assert table.status("t").state == "paused"
+
+    edit(table, columns={"id": {"type": "Int32"}})
+    table.sync()
+
+    table.assert_equal("t")
+
+
+@pytest.mark.parametrize(("ddl", "before", "after"), [("DROP COLUMN grp", ["grp"], []), ("ADD z NUMBER", [], ["z"])])
+def test_an_edit_for_ddl_that_is_not_applied_yet_names_a_remedy_that_works(table, ddl, before, after):
+    edit(table, order_by=before)
+    table.sync()
+    table.commit(f"ALTER TABLE t {ddl}")
+    if before:
+        table.sync()
+    edit(table, order_by=after)
+    table.sync()
+    assert "`redoline reload`" in table.status("t").problem
+
+    table.reload("t")
+    table.assert_equal("t")

@@ -66,7 +66,8 @@ class ConfigEdits:
         old = self._replica.route(entry["target"])
         plan, cursor = state.plans([old]).get(old.id), state.cursors().get(old.id)
         is_as_configured = plan and cursor and plan.load_id == cursor.load_id and plan.target.route == old
-        if not is_as_configured or not cursor.is_flowing or "group_by" in entry:
+        is_being_rebuilt = plan and plan.copies_outgoing
+        if not is_as_configured or not (cursor.is_flowing or is_being_rebuilt) or "group_by" in entry:
             return {}
         for key in ("order_by", "partition_by"):
             entry.pop(key, None)

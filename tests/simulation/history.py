@@ -49,6 +49,8 @@ REASONS_TO_RELOAD = (
     "no key but its ROWIDs",
     "was NOT NULL when the table was loaded",
     "needs a wider type for the rows of",
+    "during its rebuild",
+    "just as its rebuild was swapped in",
 )
 
 

@@ -17,7 +17,7 @@ from redoline.pipeline import Pipeline
 from redoline.runtime import unlogged_rows
 from redoline.runtime.error_policy import attempt, for_each
 from redoline.runtime.lost_writes import LostWrites
-from redoline.runtime.schema.rebuilding import edited_target
+from redoline.runtime.schema.rebuilding import admit_edit
 from redoline.runtime.table_task import TableTask
 from redoline.runtime.task_set import TaskSet
 from redoline.sources.oracle.database import Head
@@ -127,7 +127,7 @@ def verify_source(head: Head, task: TableTask) -> None:
             remedy="To follow Oracle, run `redoline repair`, which makes the copy equal, or import with --scn.",
         ).permanent()
     has_its_source = task.source_id == target.in_oracle.object_id
-    if target.route != route and not (has_its_source and route.is_like(target.route)) and not _is_to_be_rebuilt(task):
+    if target.route != route and not (has_its_source and route.is_like(target.route)) and not admit_edit(task):
         has_new_name = target.route.source != route.source and target.route.engine == route.engine
         if task.is_source_renamed and (has_new_name or not has_its_source):
             raise ReloadNeededError(f"{route.source} has been renamed, and takes other settings along.")
@@ -143,13 +143,6 @@ def verify_source(head: Head, task: TableTask) -> None:
         raise _needs_reload(task, earlier, "Point the config back, or")
     if not head.has_supplemental_logging:
         raise table_error(route, LoggingGapError(head.current_scn)).permanent()
-
-
-def _is_to_be_rebuilt(task: TableTask) -> bool:
-    """Such a table goes on with its earlier settings until its rebuild is swapped in."""
-    if reload := task.successor:
-        return reload.plan.copies_outgoing and reload.plan.target.route == task.route
-    return edited_target(task) is not None
 
 
 def verify_target(task: TableTask, found: Mapping[TableRef, Found], state: State) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 
+from redoline.core.number_types import NarrowTypeError
 from redoline.core.table_state import DdlReached, Progressed, Published, SnapshotRead
 from redoline.core.tally import Tally
 from redoline.destinations.clickhouse.tables import Tables
@@ -15,7 +16,7 @@ from redoline.runtime.inspection import verify_target
 from redoline.runtime.jobs import Lane
 from redoline.runtime.lost_writes import LostWrites
 from redoline.runtime.schema.apply import apply_ddl, needs_a_job
-from redoline.runtime.schema.rebuilding import begin_rebuild, edited_target, inherits_a_fault
+from redoline.runtime.schema.rebuilding import follow_edit, inherits_a_fault
 from redoline.runtime.schema.watch import DdlWatch
 from redoline.runtime.schema.widening import widen_table
 from redoline.runtime.table_task import TableTask
@@ -45,12 +46,14 @@ class TableJobs:
         return list(started.values())
 
     def _advance(self, session: Session, task: TableTask, dirty_scn: int) -> None:
-        may_rebuild = task.cursor.is_live and not (task.successor or task.cursor.gap or task.pending_ddl)
-        if may_rebuild and (target := edited_target(task)):  # first, as the edit may be what a widening needs
-            self._start(task, "build", partial(begin_rebuild, self._pipeline, target))
+        # A widening goes first, unless it has failed: the edit may then be its remedy.
+        if task.is_due_for_rebuild and (task.cursor.pause or not task.memory.needed_types):
+            self._start(task, "build", partial(follow_edit, self._pipeline))
+        elif task.memory.needed_types and task.successor:
+            needed, task.memory.needed_types = task.memory.needed_types, {}
+            raise NarrowTypeError(task.route.source, needed)
         elif task.memory.needed_types:
-            if not task.successor:
-                self._start(task, "build", partial(widen_table, self._pipeline, dirty_scn))
+            self._start(task, "build", partial(widen_table, self._pipeline, dirty_scn))
         elif not task.cursor.is_live:
             if self._has_caught_up(task, dirty_scn) and self._ddl.is_ddl_known(session, task):
                 self._start(task, "build", self._build_and_publish)

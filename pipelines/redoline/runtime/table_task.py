@@ -95,6 +95,7 @@ class TableTask:
     is_replacing: bool = False
     # These hold for the present step only.
     is_inspected: bool = False
+    is_due_for_rebuild: bool = False
     is_stopped: bool = False
     wants_another_step: bool = False
 
@@ -191,8 +192,8 @@ class TableTask:
     def stops(self) -> list[int]:
         """The SCNs that it must not be read past until its cursor has got there."""
         holds = [] if self.hold_scn is None else [self.hold_scn]
-        widening = [self.cursor.position.scn] if self.memory.needed_types else []
-        return [*(it.scn for it in self.pending_ddl[:1]), *holds, *widening, *self.reselect_bounds]
+        for_a_job = [self.cursor.position.scn] if self.memory.needed_types or self.is_due_for_rebuild else []
+        return [*(it.scn for it in self.pending_ddl[:1]), *holds, *for_a_job, *self.reselect_bounds]
 
     @property
     def must_stop(self) -> bool:

@@ -147,6 +147,8 @@ def catch_up(
     if not routes:
         return
     unloaded, feeds = set(not_loaded(state, routes)), frozenset[str]()
+    # The ids of the routes whose load the last step has replaced. The next step may begin a rebuild of theirs.
+    replaced: set[str] = set()
 
     def slowest_scn() -> int:
         cursors = state.cursors()
@@ -156,16 +158,20 @@ def catch_up(
         if wait.has_stopped(cursor) or (route.id in holds and holds[route.id].stops(cursor)):
             return True
         is_behind = any(it.position.scn < goal_scn for it in (cursor, cursor.shown) if it is cursor or it.is_flowing)
-        is_behind |= route.id in feeds and cursor.is_live and not cursor.feed
-        return not cursor.paused and not is_behind and (cursor.is_live or route in unloaded)
+        lacks_its_feed = route.id in feeds and cursor.is_live and not cursor.feed
+        if cursor.paused or is_behind or lacks_its_feed or route.id in replaced:
+            return False
+        return cursor.is_live or route in unloaded
 
     def on_step() -> None:
-        nonlocal feeds
+        nonlocal feeds, plans, replaced
         feeds = manifest.feeds if (manifest := state.manifest()) else feeds
         holds.update(state.holds())
-        rebuilds = {id for id, it in state.plans(routes).items() if it.copies_outgoing}  # the writer begins these
-        unloaded.update(not_loaded(state, [it for it in routes if it.id in rebuilds]) if rebuilds else ())
-        on_progress(min(slowest_scn(), goal_scn) - first_scn, goal_scn - first_scn)
+        earlier, plans = plans, state.plans(routes)
+        replaced = {id for id, it in plans.items() if it.load_id != earlier[id].load_id}
+        if rebuilds := [it for it in routes if plans[it.id].copies_outgoing]:  # the writer begins these itself
+            unloaded.update(not_loaded(state, rebuilds))
+        on_progress(max(min(slowest_scn(), goal_scn) - first_scn, 0), goal_scn - first_scn)
 
     goal_scn, first_scn, holds = current_scn(pipeline), slowest_scn(), state.holds()
     state.save_goal(Goal(scn=goal_scn))

@@ -23,6 +23,9 @@ def not_loaded(state: State, routes: Sequence[Route]) -> list[Route]:
         # The name now belongs to another table or none; the writer finds out why.
         if (today := object_ids.get(route.id, its_own)) != its_own:
             return cursor.wants_reload and today is not None
+        # The writer gives up a rebuild whose entry has been edited again. The caller's route may predate either edit.
+        if plan.copies_outgoing and manifest and plan.target.route not in manifest.routes:
+            return cursor.wants_reload
         return cursor.wants_reload or not (cursor.is_live or cursor.gone or state.loaded_scn(plan) is not None)
 
     return list(filter(is_due, routes))

@@ -159,6 +159,8 @@ class LoadPlan(Frozen):
         """Return the stored cursor if it is this load's, and otherwise the one that the load starts with."""
         if stored and stored.load_id == self.load_id:
             return stored
+        if stored and stored.outgoing and stored.outgoing.cursor.load_id == self.load_id:  # its rebuild was given up
+            return stored.outgoing.cursor
         # A write without redo counts if it is later, or if its transaction may still have been open.
         unlogged_scn = min([self.start.read_after, *(scn - 1 for scn in self.start.open.values())])
         return TableCursor(

@@ -132,6 +132,9 @@ class State:
     def save_progress(self, route: Route, chunk: int, progress: ChunkProgress) -> None:
         self.save_record(f"chunk/{route.id}/{chunk}", progress)
 
+    def has_feed(self, route: Route) -> bool:
+        return route.id in manifest.feeds if (manifest := self.manifest()) else False
+
     def polled(self) -> tuple[Polled, ...]:
         manifest = self.manifest()
         return manifest.polled if manifest else ()

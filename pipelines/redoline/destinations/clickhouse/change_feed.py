@@ -110,8 +110,7 @@ class ChangeFeed:
         """Make a table with today's columns, which has every row as a change, and the deletes of the earlier ones."""
         columns, key, alike = {it: self._columns[it] for it in self._key} | self._columns, quoted(self._key), []
         for it in earlier:
-            # If both the key and the masks have changed, its keys may be values that are hidden now.
-            if not any(map(str.__eq__, _digests_in(it)[:2], self._digests)):
+            if _digests_in(it)[0] != self._digests[0]:  # another key's values mean nothing, and may be hidden now
                 continue
             wider = list(map(_wider, self._key_types(it).values(), (columns[name] for name in self._key)))
             if all(wider):
@@ -192,8 +191,7 @@ class ChangeFeed:
     def _digests(self) -> list[str]:
         """A feed table's name has digests of its key, of what the config hid from it, and of its columns."""
         key = [(it.known_as or it.name, it.mask) for it in self._target.identity]
-        hiding = [len(key), Hiding.of(self._target).model_dump(mode="json")]
-        return [digest(it)[:8] for it in (key, hiding, list(self._columns.items()))]
+        return [digest(it)[:8] for it in (key, Hiding.of(self._target).model_dump(), list(self._columns.items()))]
 
 
 def _digests_in(table: TableRef) -> list[str]:

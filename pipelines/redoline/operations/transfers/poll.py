@@ -17,7 +17,7 @@ from redoline.core.route import Route
 from redoline.core.tally import Tally
 from redoline.core.target import Target
 from redoline.destinations.archive.upkeep import remove_revealing
-from redoline.destinations.clickhouse.change_feed import ChangeFeed, drop_feed
+from redoline.destinations.clickhouse.change_feed import ChangeFeed, drop_feed, feed_tables, feed_view
 from redoline.destinations.clickhouse.engines import ENGINES
 from redoline.destinations.clickhouse.engines.base import Engine
 from redoline.destinations.clickhouse.table_names import live_table
@@ -33,7 +33,7 @@ from redoline.operations.loading.staging import keys_in_stage, new_stage, write_
 from redoline.operations.loading.type_choice import with_chosen_types, with_widening
 from redoline.operations.rate_limit import await_heavy_hours, rate_limited
 from redoline.operations.transfers.polled_changes import PolledChanges
-from redoline.pipeline import Pipeline, Sink
+from redoline.pipeline import Pipeline, Sink, log
 from redoline.sources.oracle import cursors
 from redoline.sources.oracle.rows import has_duplicates
 from redoline.sources.oracle.selection import select
@@ -93,18 +93,33 @@ def poll(pipeline: Pipeline, sink: Sink, polled: Polled, *, afresh: bool = False
 
 
 def restore_views(pipeline: Pipeline) -> None:
-    """Recreate the missing views of polled and snapshot tables, as the writer does for the others."""
+    """Recreate the missing views and feeds of polled and snapshot tables, as the writer does for the others."""
     routes = [it.route for it in pipeline.state.polled()]
     if not (polls := pipeline.state.polls(routes)):
         return
     with pipeline.clickhouse() as client:
         tables, copied = Tables(client, pipeline.owner), [it.target.route for it in polls.values() if it.target]
-        found = tables.look_up([place for it in copied for place in (live_table(it), *tables.view_refs(it))])
+        found = tables.look_up(
+            [place for it in copied for place in (live_table(it), feed_view(it), *tables.view_refs(it))]
+        )
+        feeds = feed_tables(client, copied)
         for route in copied:
             with pipeline.locks.attempt(f"plan-{route.id}") as is_idle:
                 last = _last(pipeline, route)  # a poll may have replaced the table since
                 if is_idle and last.target and last.load_id:
                     tables.restore_views(last.target, last.load_id, found)
+                    is_in_place = (live := found.get(live_table(route))) and live.is_of(last.load_id)
+                    has_feed = route.id in feeds and feed_view(route) in found
+                    if is_in_place and has_feed != pipeline.state.has_feed(route):
+                        _restore_feed(pipeline, ENGINES[route.engine](client, last.target), last)
+
+
+def _restore_feed(pipeline: Pipeline, engine: Engine, last: Poll) -> None:
+    try:
+        with as_table_error(route := engine.target.route):
+            _keep_feed(pipeline, engine, last)
+    except TableError as error:
+        log.warning("The change feed of %s could not be made. %s", route, error)
 
 
 def swap_in(pipeline: Pipeline, engine: Engine, load_id: str, **found: object) -> Poll:
@@ -218,10 +233,13 @@ def _numbered(pipeline: Pipeline, engine: Engine, session: Session | None = None
 
 def _save(pipeline: Pipeline, engine: Engine, last: Poll, **found: object) -> Poll:
     done = last.model_copy(update={"problem": None, "rows": engine.count(engine.live, engine.cutoff()), **found})
-    route, manifest = engine.target.route, pipeline.state.manifest()
-    pipeline.state.save_poll(route, done)
-    if manifest and route.id in manifest.feeds:
-        ChangeFeed(engine, str(done.load_id)).reconcile(done.tried_at)
-    else:
-        drop_feed(engine.client, route)
+    _keep_feed(pipeline, engine, done)  # first, since a snapshot that has been saved is not read again
+    pipeline.state.save_poll(engine.target.route, done)
     return done
+
+
+def _keep_feed(pipeline: Pipeline, engine: Engine, poll: Poll) -> None:
+    if pipeline.state.has_feed(engine.target.route):
+        ChangeFeed(engine, str(poll.load_id)).reconcile(poll.tried_at)
+    else:
+        drop_feed(engine.client, engine.target.route)

@@ -6,7 +6,7 @@ taking changes until the swap, and the new one replays all those since it began.
 
 import pyarrow as pa
 
-from redoline.core.errors import TableError
+from redoline.core.errors import ReloadNeededError, TableError
 from redoline.core.limits import Limits
 from redoline.core.numbers import canonical_number
 from redoline.core.table import Column
@@ -29,15 +29,53 @@ from redoline.state.records import LoadPlan
 _INHERITED = ("database", "estimated_rows", "described_scn", "last_ddl", "key_indexes", "ddl_scn")
 
 
-def edited_target(task: TableTask) -> Target | None:
-    """Return the target that the config now asks for, if it has been edited in a way that a rebuild can follow."""
-    plan = task.plan
-    is_edited = plan.target.route != task.route and (task.cursor.is_live or not plan.pieces)
-    return rearranged(plan.target, task.route) if is_edited and plan.can_be_rearranged else None
+def admit_edit(task: TableTask) -> bool:
+    """Tell whether a table whose entry has been edited may go on, as a rebuild will follow. Note if that is due."""
+    plan, cursor = task.plan, task.cursor
+    if plan.copies_outgoing and not cursor.is_live:  # the edit has overtaken a rebuild, which is given up
+        task.is_due_for_rebuild = not cursor.wants_reload
+        return task.is_due_for_rebuild
+    # DDL is applied with the earlier settings, so an edit cannot help a table that has stopped there.
+    is_stuck = cursor.pause is not None and task.due_ddl is not None
+    if is_stuck or not (cursor.is_live or not plan.pieces) or not _edited_target(task):
+        return False
+    task.is_due_for_rebuild = cursor.is_live and not (task.successor or cursor.gap or task.pending_ddl)
+    return True
 
 
-def begin_rebuild(pipeline: Pipeline, target: Target, task: TableTask) -> None:
-    """The writer's job, for a live table that has no gap and no DDL to apply."""
+def follow_edit(pipeline: Pipeline, task: TableTask) -> None:
+    """The writer's job, for a table that `admit_edit` has found due."""
+    if not task.cursor.is_live:
+        _give_up(pipeline, task)
+    elif target := _edited_target(task):
+        _begin(pipeline, target, task)
+    task.is_stopped = True
+
+
+def _edited_target(task: TableTask) -> Target | None:
+    try:
+        return rearranged(task.plan.target, task.route) if task.plan.can_be_rearranged else None
+    except TableError as error:
+        remedy = f"{error.remedy} If the edit is for DDL that the table has not followed yet, run `redoline reload`."
+        raise TableError(error.cause, remedy=remedy) from None
+
+
+def _give_up(pipeline: Pipeline, task: TableTask) -> None:
+    """Make the earlier load the table's only one again. Its cursor is found inside the rebuild's."""
+    state, route, outgoing = pipeline.state, task.route, task.cursor.outgoing
+    with pipeline.locks.hold(f"plan-{route.id}"):
+        if state.plans([route])[route.id] != task.plan:
+            return
+        earlier = state.replaced([route]).get(route.id)
+        history = outgoing and outgoing.schema_history
+        if not earlier or (history and history.steps_after(earlier.ddl_scn)) or task.pending_ddl:
+            raise ReloadNeededError(f"{route.source}: its settings have changed during its rebuild, as has the table.")
+        if not Tables(task.engine.client, pipeline.owner).holds(task.engine.live, earlier.load_id):
+            raise ReloadNeededError(f"{route.source}: its settings changed just as its rebuild was swapped in.")
+        state.save_plan(earlier)
+
+
+def _begin(pipeline: Pipeline, target: Target, task: TableTask) -> None:
     state, plan, route, old = pipeline.state, task.plan, target.route, task.engine
     new, tables = ENGINES[route.engine](old.client, target), Tables(old.client, pipeline.owner)
     same_names = {it.target_name: it.target_name for it in target.identity}
@@ -66,7 +104,6 @@ def begin_rebuild(pipeline: Pipeline, target: Target, task: TableTask) -> None:
                 )
             )
             log.warning("%s is being rebuilt from its own rows, since its settings have changed.", route)
-    task.is_stopped = True
 
 
 def copy_outgoing_rows(pipeline: Pipeline, plan: LoadPlan, new: Engine) -> int:

@@ -81,9 +81,9 @@ def _widen_live_table(pipeline: Pipeline, task: TableTask, needed: NumberTypes, 
         tables = Tables(new.client, pipeline.owner)
         plan = seeded_plan(tables, plan, cursor, new, task.readback(), Alteration(old, new, {}, {}))
         LostWrites(pipeline).look_after_copy(task)
-        # The new load makes the command void, though the table is known to differ from Oracle.
-        is_wrong = task.command and task.command.kind in ("mend", "widen")
-        gap = cursor.gap_until(cursor.position.scn) if is_wrong else cursor.gap
+        # The new load would forget a repair of keys that is under way, or a count that is due.
+        may_be_wrong = cursor.count_due_scn or (task.command and task.command.kind in ("mend", "widen"))
+        gap = cursor.gap_until(cursor.position.scn) if may_be_wrong and task.is_countable else cursor.gap
         start_time = cursor.fresh_as_of or plan.start_time
         pipeline.state.save_plan(plan.but(start_time=start_time, gap=gap, copied_scn=written_scn))
     _log(old.target, new.target)
