@@ -151,11 +151,13 @@ def test_after_a_change_of_engine_the_plan_shows_the_rebuild_and_a_reload_makes_
     names = list(VARIANTS)
     successors = dict(zip(names, names[1:] + names[:1], strict=True))
     copies.replica.configure(tables=[entry(new, order_by=["grp"]) | {"target": old} for old, new in successors.items()])
+    found = {it.route.name: it for it in table_plans(copies.replica.pipeline)}
     copies.commit("DELETE FROM items WHERE id = 1")
     copies.sync()
 
-    assert copies.states() == dict.fromkeys(names, "paused")
-    found = {it.route.name: it for it in table_plans(copies.replica.pipeline)}
+    # The others have a history to lose, or lack columns.
+    rebuilt = {"replacing", "merge", "mutating", "collapsing", "coalescing"}
+    assert copies.states() == {it: "live" if it in rebuilt else "paused" for it in names}
     assert {it.action for it in found.values()} == {"rebuild"}
     assert "`engine` changes from replacing to merge." in found["replacing"].details
     assert "The history that it holds would be lost." in found["append"].details

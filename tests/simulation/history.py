@@ -175,15 +175,21 @@ class History:
 
     def _meanwhile(self, user, sql):
         """Transactions and DDL also go on between any two of the product's statements."""
+        if "all_col_comments" in sql:  # no row depends on its answer
+            return
         # Each beat gives a standby a new log, and a window may be only one log long.
         is_shipping = "MAX(LEAST(next_change#" in sql and self._random.random() < 0.2
         if self._is_beating and ("MIN(last_redo_change#" in sql or is_shipping):
             self._replica.app.execute("BEGIN sandbox.heartbeat; END;")
-        is_due = not self._is_quiet and self._work_left and self._random.random() < 0.2
+        # Between a comparison's clone and its checksums, chance alone would seldom commit a change to that table.
+        is_compared = not self._is_plain and self._is_beating and "STANDARD_HASH" in sql
+        is_due = not self._is_quiet and self._work_left and (is_compared or self._random.random() < 0.2)
         if is_due and self._is_working.acquire(blocking=False):
             try:
                 self._work_left -= 1
                 self._work()
+                if is_compared:
+                    self._workload.finish()
             finally:
                 self._is_working.release()
 
@@ -356,7 +362,7 @@ def _table_of(route):
 def run_history(seed, clickhouse, directory, engines=tuple(ENGINES), *, is_plain=False):
     """Return at how many settled positions each engine was judged.
 
-    A plain history has no odd numbers, change feeds or edits of layouts.
+    A plain history has no odd numbers, change feeds, edits of layouts or commits that are timed for a comparison.
     """
     kind = random.Random(seed).choice([{}, {}, {"threads": 2}, {"profile": "pdb"}])
     if profile := os.environ.get("REDOLINE_ORACLE_PROFILE"):

@@ -12,7 +12,8 @@ from tests.simulation.target_mutations import TARGET_MUTATIONS
 
 PLANTED_BUGS = REDO_MUTATIONS | TARGET_MUTATIONS | MUTATIONS | HEALING_MUTATIONS | CONFIG_MUTATIONS
 
-# ClickHouse's merges make a history a little different each time, so other seeds are tried if this one misses the bug.
+# The plain history that catches each bug. ClickHouse's merges make a history a little different each time, so full
+# histories are tried if this one misses it.
 SEEDS = {
     "ignore_the_start_of_an_extended_string": 19,
     "search_an_open_transaction_log_by_log": 19,
@@ -36,7 +37,6 @@ SEEDS = {
     "look_up_only_new_keys": 0,
     "apply_ddl_without_its_default": 7,
     "let_a_window_run_past_ddl": 1,
-    "compare_with_oracle_as_it_is_now": 61,
     "leave_out_the_first_key_of_a_slice": 17,
     "compare_only_the_keys": 29,
     "trust_a_repair_that_wrote_nothing": 1,
@@ -73,13 +73,14 @@ def first_catch(bug, other_seeds, clickhouse, directory):
     Raise if that history fails without the bug too.
     """
     engines = [PLANTED_BUGS[bug]]
-    for seed in dict.fromkeys([SEEDS[bug.__name__], *other_seeds]):
+    named = [(SEEDS[bug.__name__], True)] if bug.__name__ in SEEDS else []
+    for seed, is_plain in [*named, *((it, False) for it in other_seeds)]:
         try:
             with ExitStack() as patches, _cpu_limit():
                 for patch in bug():
                     patches.enter_context(patch)
-                run_history(seed, clickhouse, directory, engines, is_plain=True)
+                run_history(seed, clickhouse, directory, engines, is_plain=is_plain)
         except (AssertionError, Hang) as error:
-            run_history(seed, clickhouse, directory, engines, is_plain=True)
+            run_history(seed, clickhouse, directory, engines, is_plain=is_plain)
             return seed, str(error).splitlines()[0][:200]
     return None

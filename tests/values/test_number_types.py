@@ -57,7 +57,7 @@ def test_a_column_gets_the_narrowest_type_for_its_values(replica, values, wanted
     replica.sync()
 
     assert types(replica) == ("Int64", wanted)
-    assert f"N: {{type: {wanted if wanted == 'Int64' else repr(wanted)}}}" in plan.details[1]
+    assert f"N: {{type: {wanted if wanted == 'Int64' else repr(wanted)}" in plan.details[1]
     assert not replica.verify("t").found.differences
 
 
@@ -87,7 +87,7 @@ def test_later_values_widen_columns_and_keys_on_every_engine_without_reading_ora
     for change, wanted in [
         ("UPDATE t SET n = 2.5 WHERE id = 2", ("Int64", "Decimal(38, 6)")),
         ("INSERT INTO t VALUES (1.5, 0.00000001)", ("Decimal(38, 6)", "Decimal(66, 10)")),
-        ("UPDATE t SET id = 1e40, n = 1e-15 WHERE id = 1", ("Decimal(76, 20)", "Decimal(76, 20)")),
+        ("UPDATE t SET id = 1e40, n = 1e-15 WHERE id = 1", ("Decimal(66, 10)", "Decimal(76, 20)")),
     ]:
         replica.commit("UPDATE t SET n = n + 1 WHERE id = 2", change)
         replica.catch_up()

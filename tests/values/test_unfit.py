@@ -235,7 +235,7 @@ def test_a_type_override_holds_what_fits_it_and_nothing_else(replica, logging):
 
 def test_a_column_setting_that_cannot_work_is_refused(replica):
     cases = [
-        ({"columns": {"v": {"type": "Float64"}}}, "cannot have the type Float64"),
+        ({"columns": {"id": {"type": "Float64"}}}, "cannot have the type Float64"),
         ({"columns": {"v": {"type": "String); DROP TABLE t; --"}}}, "cannot have the type"),
         ({"columns": {"v": {"type": "Decimal(5, 6)"}}}, "cannot have the type"),
         ({"columns": {"id": {"on_unfit": "clamp"}}}, "is in the key"),
