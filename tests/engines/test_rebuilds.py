@@ -182,3 +182,10 @@ def test_an_edit_for_ddl_that_is_not_applied_yet_names_a_remedy_that_works(table
 
     table.reload("t")
     table.assert_equal("t")
+
+
+def test_a_comparison_does_not_wait_for_a_rebuild_that_nobody_loads(table):
+    table.sync()
+    edit(table, order_by=["grp"])
+
+    assert "is being rebuilt" in table.verify("t").stopped

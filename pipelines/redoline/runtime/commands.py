@@ -59,6 +59,9 @@ def serve(task: TableTask, dirty_scn: int) -> Callable[[Pipeline, TableTask], No
         _answer(task, command, TableError(f"{source} is gone.", remedy=f"Oracle ran: {cursor.gone}"))
     elif cursor.pause and (cursor.pause.starts_reload or task.memory.is_paused):
         _answer(task, command, TableError(f"{source} is paused.\n{cursor.pause.cause}", remedy=cursor.pause.remedy))
+    elif task.plan.copies_outgoing and not cursor.is_live:  # the writer has begun it, and nobody may be loading it
+        remedy = "Let `redoline up` or `redoline sync` finish that, and run again."
+        _answer(task, command, TableError(f"{source} is being rebuilt for its new settings.", remedy=remedy))
     elif cursor.is_live and is_still and not task.pending_ddl and not task.is_stopped:
         return partial(_run, command)
     elif task.is_held:
