@@ -16,17 +16,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 SLOW_FOLDERS = (
-    "commands",
-    "ddl",
-    "deployments",
-    "engines",
-    "health",
-    "proving",
-    "routes",
-    "runtime",
-    "simulation",
-    "values",
-    "workers",
+    *("commands", "connections", "ddl", "deployments", "engines", "export", "health", "proving", "routes", "runtime"),
+    *("simulation", "values", "workers"),
 )
 
 

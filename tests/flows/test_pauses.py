@@ -114,8 +114,8 @@ def test_a_target_that_was_emptied_or_dropped_is_noticed(two, statement, cause):
     two.assert_equal("orders")
 
 
-def test_a_changed_sorting_key_waits_for_the_user_to_reload_or_undo(two):
-    two.configure(tables=["APP.%", {"source": "APP.ORDERS", "order_by": ["status"]}])
+def test_a_changed_filter_waits_for_the_user_to_reload_or_undo(two):
+    two.configure(tables=["APP.%", {"source": "APP.ORDERS", "filter": "id > 0"}])
     two.load()
     two.commit("DELETE FROM orders WHERE id = 1")
     assert_only_orders_pauses(two, "config")
