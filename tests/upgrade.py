@@ -19,7 +19,7 @@ from tests.support.replica import Replica
 
 ROOT = Path(__file__).parents[1]
 # One commit for each format of the cursors, as CONTRIBUTING.md lists them.
-COMMITS = ("48af9a8", "86ef198", "6c15f4b", "2dcc62a")
+COMMITS = ("48af9a8", "86ef198", "6c15f4b", "ae5de7f")
 
 
 def sync(code, directory):

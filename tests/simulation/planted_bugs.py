@@ -12,8 +12,8 @@ from tests.simulation.target_mutations import TARGET_MUTATIONS
 
 PLANTED_BUGS = REDO_MUTATIONS | TARGET_MUTATIONS | MUTATIONS | HEALING_MUTATIONS | CONFIG_MUTATIONS
 
-# The plain history that catches each bug. ClickHouse's merges make a history a little different each time, so full
-# histories are tried if this one misses it.
+# A plain history that catches each of most bugs. ClickHouse's merges make a history a little different each time,
+# so full histories are tried if this one misses it.
 SEEDS = {
     "ignore_the_start_of_an_extended_string": 19,
     "search_an_open_transaction_log_by_log": 19,
@@ -37,10 +37,6 @@ SEEDS = {
     "look_up_only_new_keys": 0,
     "apply_ddl_without_its_default": 7,
     "let_a_window_run_past_ddl": 1,
-    "leave_out_the_first_key_of_a_slice": 17,
-    "compare_only_the_keys": 29,
-    "trust_a_repair_that_wrote_nothing": 1,
-    "owe_no_repair_after_a_gap": 44,
     "hash_changes_with_the_first_secret": 10,
     "never_make_way_for_a_new_run": 0,
 }
